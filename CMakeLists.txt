@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(varve VERSION 0.1.0 LANGUAGES CXX)
+
+include(ci/cmake/toolchain.cmake)
+include(ci/cmake/targets.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(server)
+add_subdirectory(faults)
+add_subdirectory(sim)
+add_subdirectory(bench)
+
+add_executable(varve main.cpp)
+target_compile_definitions(varve PRIVATE VARVE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(varve PRIVATE
+  varve_options
+)
+
+if(VARVE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

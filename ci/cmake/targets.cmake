@@ -1,0 +1,28 @@
+# One folder, one target. A target holds the .cpp files that lie directly in its folder.
+
+# Adds each folder below this one that has a CMakeLists.txt.
+function(varve_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list ${lists})
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# varve_library(NAME [libraries...])
+function(varve_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+# varve_test(NAME [libraries...])
+function(varve_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name} ${sources})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  # GoogleTest's macros are slow to optimise, and the code under test is optimised already.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE GTest::gmock_main ${ARGN})
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+endfunction()

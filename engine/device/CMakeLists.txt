@@ -1,0 +1,2 @@
+varve_library(varve_device varve_runtime)
+varve_subfolders()

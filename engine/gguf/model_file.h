@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/gguf/metadata.h"
+#include "engine/runtime/files.h"
+#include "kernels/quant/tensor_type.h"
+
+namespace varve::gguf {
+
+struct Tensor {
+  TensorType type = TensorType::f32;
+  std::vector<uint64_t> shape;  // row length first
+  size_t file = 0;              // index into ModelFile::files
+  uint64_t offset = 0;          // from the start of that file
+  uint64_t bytes = 0;
+};
+
+// A model in one GGUF file or several, with every tensor's range checked against its file.
+struct ModelFile {
+  Metadata metadata;
+  std::map<std::string, Tensor, std::less<>> tensors;
+  std::vector<std::unique_ptr<File>> files;
+};
+
+// `path` may name any file of a split model. Reads the headers only.
+Result<ModelFile> open_model(FileSystem& files, const std::string& path);
+
+}  // namespace varve::gguf

@@ -1,0 +1,2 @@
+varve_library(varve_options varve_runtime)
+target_link_libraries(varve_options PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,31 @@
+#include "engine/options/options.h"
+
+namespace varve {
+
+std::vector<Option> option_table(EngineOptions& options) {
+  constexpr bool kAuto = true;
+  using Integer = Option::Integer;
+  return {
+      {"model", Option::Text{&options.model, "MODEL"}, "A GGUF file, or a name on the hub."},
+      {"device", Option::Choice{&options.device, {"auto", "cpu", "cuda", "hip"}},
+       "Where the model runs. auto takes a GPU if the machine has one."},
+      {"pool-workers", Integer{&options.pool_workers, 1, 256, kAuto},
+       "CPU threads that compute. auto is one per physical core."},
+      {"max-context", Integer{&options.max_context, 16, 1 << 21, kAuto},
+       "The most tokens in a prompt and its answer. auto is the model's trained length, up to "
+       "32768."},
+      {"prefill", Integer{&options.prefill, 1, 32768, kAuto},
+       "The most prompt tokens read in one chunk."},
+      {"parallel", Integer{&options.parallel, 1, 16}, "Requests that run at once."},
+      {"kv", Option::Choice{&options.kv, {"fp16", "fp32"}}, "How keys and values are stored."},
+      {"vram-limit-mib", Integer{&options.vram_limit_mib, 1, 1 << 24, kAuto},
+       "A cap on all of varve's GPU memory."},
+      {"vram-reserve-mib", Integer{&options.vram_reserve_mib, 0, 1 << 24},
+       "GPU memory left free for other programs."},
+      {"graphs", Option::Switch{&options.graphs}, "Launch each decode step as one graph."},
+      {"device-timeout-s", Option::Number{&options.device_timeout_s, 0.001, 86400},
+       "How long a device may complete nothing before the engine reports a stall and exits."},
+  };
+}
+
+}  // namespace varve

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace varve {
+
+// What the engine is told. engine_options.cpp says what each means; 0 often stands for "auto".
+struct EngineOptions {
+  std::string model;
+  std::string device = "auto";
+  int64_t pool_workers = 0;
+  int64_t max_context = 0;
+  int64_t prefill = 0;
+  int64_t parallel = 4;
+  std::string kv = "fp16";
+  int64_t vram_limit_mib = 0;
+  int64_t vram_reserve_mib = 700;
+  bool graphs = true;
+  double device_timeout_s = 20;
+};
+
+}  // namespace varve

@@ -1,0 +1,74 @@
+#include "engine/options/values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+namespace varve {
+namespace {
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+template <class Number>
+bool parse_whole_text(std::string_view text, Number& number) {
+  text = trim(text);
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  return error == std::errc() && stop == end;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+Result<int64_t> parse_integer(std::string_view text) {
+  if (int64_t number = 0; parse_whole_text(text, number)) return number;
+  return make_error(ErrorCode::invalid_input, "'{}' is not a whole number", text);
+}
+
+Result<double> parse_number(std::string_view text) {
+  if (double number = 0; parse_whole_text(text, number) && std::isfinite(number)) return number;
+  return make_error(ErrorCode::invalid_input, "'{}' is not a number", text);
+}
+
+Result<bool> parse_switch(std::string_view text) {
+  std::string word(trim(text));
+  for (char& letter : word) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  if (word == "on" || word == "true" || word == "yes" || word == "1") return true;
+  if (word == "off" || word == "false" || word == "no" || word == "0") return false;
+  return make_error(ErrorCode::invalid_input, "'{}' is neither on nor off", text);
+}
+
+std::string suggestion(std::string_view typed, std::span<const std::string> known) {
+  size_t best_distance = std::min<size_t>(typed.size() / 3, 3) + 1;
+  std::string best;
+  for (const std::string& name : known) {
+    if (const size_t distance = edit_distance(typed, name); distance < best_distance) {
+      best_distance = distance;
+      best = fmt::format("; did you mean {}?", name);
+    }
+  }
+  return best;
+}
+
+}  // namespace varve

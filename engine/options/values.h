@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "engine/runtime/status.h"
+
+// Values as people type them. Surrounding white space is ignored.
+namespace varve {
+
+Result<int64_t> parse_integer(std::string_view text);
+Result<double> parse_number(std::string_view text);  // finite
+Result<bool> parse_switch(std::string_view text);    // on/off, true/false, yes/no, 1/0
+
+// "; did you mean X?" if one of `known` is close to `typed`, and otherwise "".
+std::string suggestion(std::string_view typed, std::span<const std::string> known);
+
+}  // namespace varve

@@ -1,0 +1,2 @@
+varve_library(varve_runtime fmt::fmt)
+varve_subfolders()

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/runtime/memory.h"
+#include "engine/runtime/streams.h"
+
+namespace varve {
+
+struct ExitStatus {
+  int code = 0;    // meaningful if signal is 0
+  int signal = 0;  // Linux numbering
+
+  bool operator==(const ExitStatus&) const = default;
+};
+
+// "exit code 1", or "signal 9 (SIGKILL)".
+std::string to_string(ExitStatus status);
+
+struct ChildSpec {
+  std::vector<std::string> arguments;  // from the subcommand on
+  std::vector<SharedMemory*> shared;
+};
+
+// This binary, run again. It inherits its link and standard error and nothing else, is killed when
+// its parent dies, and gets no signal from the parent's terminal. The destructor kills it without
+// waiting.
+class ChildProcess {
+ public:
+  virtual ~ChildProcess() = default;
+
+  virtual int pid() const noexcept = 0;
+  virtual ByteStream& link() noexcept = 0;
+  virtual void terminate() noexcept = 0;  // SIGTERM
+  virtual void kill() noexcept = 0;       // SIGKILL
+  // May be called again after it has succeeded.
+  virtual Result<ExitStatus> wait_for_exit(Wait wait) = 0;
+};
+
+// The child's side of a ChildProcess.
+struct ParentLink {
+  std::unique_ptr<ByteStream> link;
+  std::vector<std::unique_ptr<Mapping>> shared;  // in the order of ChildSpec::shared
+};
+
+}  // namespace varve

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/options/engine_options.h"
+#include "engine/runtime/status.h"
+
+// What server and engine say to each other. Both are one binary, so the protocol has no version.
+// Messages are aggregates, encoded field by field: a new field needs no other change.
+namespace varve::wire {
+
+using RequestId = uint64_t;
+using TokenId = int32_t;
+
+struct LogitBias {
+  TokenId token = 0;
+  float bias = 0;
+};
+
+struct Sampling {
+  uint64_t seed = 0;
+  float temperature = 0;  // 0 is greedy
+  int32_t top_k = 0;      // 0 keeps all
+  float top_p = 1;
+  float min_p = 0;
+  // All three count the answer's tokens, not the prompt's.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  float repeat_penalty = 1;
+  std::vector<LogitBias> logit_bias;
+};
+
+// The first message. The server has resolved `model` to a file and `max_context` to a number.
+struct Configure {
+  EngineOptions options;
+};
+
+// After a restart the server submits a request again, with the tokens generated so far.
+struct Submit {
+  RequestId id = 0;
+  std::vector<TokenId> tokens;  // the prompt, then any generated before
+  int32_t prompt_tokens = 0;
+  int32_t max_tokens = 0;  // of the whole answer; with the prompt, at most max_context
+  Sampling sampling;
+  std::vector<TokenId> stop_tokens;
+  std::vector<std::string> stop_strings;
+  // Prompt lengths that later requests are likely to share: the system prompt's end, turn starts.
+  std::vector<int32_t> boundaries;
+  int32_t alternatives = 0;  // how many likeliest tokens to report with each
+  bool safe_mode = false;    // runs alone, in small chunks, without graphs or restored state
+};
+
+// Gets no reply. Messages about the request may still be on their way.
+struct Cancel {
+  RequestId id = 0;
+};
+
+// The engine drops its requests and exits with 0. So it does when the link closes.
+struct Shutdown {};
+
+using ToEngine = std::variant<Configure, Submit, Cancel, Shutdown>;
+
+struct Ready {
+  std::string device;  // DeviceInfo::name
+  bool on_gpu = false;
+};
+
+// The request has left the engine's queue, and counts as running if the engine now dies.
+struct Started {
+  RequestId id = 0;
+  int32_t reused_tokens = 0;
+};
+
+struct PromptProgress {
+  RequestId id = 0;
+  int32_t tokens_read = 0;  // reused ones included
+};
+
+enum class Finish : uint8_t { none, stop_token, stop_string, length };
+
+struct Alternative {
+  TokenId token = 0;
+  float logprob = 0;
+};
+
+// The last token carries the ending, so that no death can fall between the two.
+struct Token {
+  RequestId id = 0;
+  int32_t position = 0;  // the first is at prompt_tokens
+  TokenId token = 0;
+  Finish finish = Finish::none;
+  float logprob = 0;
+  uint64_t logit_hash = 0;
+  std::vector<Alternative> alternatives;
+};
+
+// This request has ended; the engine goes on.
+struct Failed {
+  RequestId id = 0;
+  Error error;
+};
+
+// The engine's last word before it exits, with what it observed.
+struct Fatal {
+  Error error;
+  bool permanent = false;  // the model or the options are at fault: a restart cannot help
+};
+
+using FromEngine = std::variant<Ready, Started, PromptProgress, Token, Failed, Fatal>;
+
+}  // namespace varve::wire

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/quant/tensor_type.h"
+#include "kernels/region.h"
+
+// An operation is a plain struct: the arguments of a CPU kernel, of a GPU kernel and of the
+// simulator's cost model alike. Activations are F32, a row per token, rows packed. Each has
+// `kName`, and `regions(f)`, which calls f with every Region in it, empty ones too.
+namespace varve::ops {
+
+// CPU kernels give the same bits in either pass. GPU kernels give a decode row the same bits
+// whatever rows are beside it; their prefill may differ from decode within a tolerance.
+enum class Pass : uint8_t {
+  decode,   // at most kMaxDecodeRows rows of any sequences; a sequence's rows are consecutive
+  prefill,  // any number of consecutive positions of one sequence
+};
+
+inline constexpr int32_t kMaxDecodeRows = 64;
+
+// One token of a batch. Rows lie in device memory, so that one graph serves every position.
+struct Row {
+  int32_t token = 0;
+  int32_t position = 0;
+  int32_t slot = 0;  // which sequence: selects its page table and recurrent state
+};
+
+// Weights exactly as a GGUF file holds them: `rows` rows of `columns` weights.
+struct Matrix {
+  TensorType type = TensorType::f32;
+  int32_t rows = 0;
+  int32_t columns = 0;
+  In<std::byte> data;
+};
+
+enum class KvType : uint8_t { f32, f16 };
+
+// One layer's view of the paged keys and values. A page holds `page_tokens` positions of every
+// layer, so it is one range to copy. From `layer_offset_bytes` on, it holds this layer's
+// keys as [kv head][token][head_size], and then its values in the same shape.
+struct KvLayer {
+  KvType type = KvType::f16;
+  Out<std::byte> pool;
+  In<int32_t> page_table;  // [slot][pages_per_slot]; entries past a row's position are garbage
+  uint64_t page_bytes = 0;
+  uint64_t layer_offset_bytes = 0;
+  int32_t pages_per_slot = 0;
+  int32_t page_tokens = 0;  // a power of two, 16 or more
+  int32_t kv_heads = 0;
+  int32_t head_size = 0;  // 32, 64, 128 or 256
+};
+
+}  // namespace varve::ops

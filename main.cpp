@@ -1,0 +1,45 @@
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <string_view>
+#include <vector>
+
+#include "engine/options/command_line.h"
+
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;  // empty hides the command
+  int (*run)(const varve::Arguments&);
+};
+
+std::vector<Command> commands() { return {}; }
+
+void print_usage(std::FILE* to) {
+  fmt::print(to, "Usage: varve COMMAND [options]\n\n");
+  for (const Command& command : commands()) {
+    if (!command.summary.empty()) fmt::print(to, "  {:<9}{}\n", command.name, command.summary);
+  }
+  fmt::print(to, "\n'varve COMMAND --help' lists a command's options.\n");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (name == "--version") {
+    fmt::print("varve {}\n", VARVE_VERSION);
+    return varve::kExitOk;
+  }
+  if (name == "--help" || name == "-h" || name == "help") {
+    print_usage(stdout);
+    return varve::kExitOk;
+  }
+  for (const Command& command : commands()) {
+    if (command.name == name) return command.run({argv + 2, argv + argc});
+  }
+  if (!name.empty()) fmt::print(stderr, "varve: there is no command '{}'\n\n", name);
+  print_usage(stderr);
+  return varve::kExitBadInput;
+}
