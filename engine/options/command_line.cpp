@@ -13,7 +13,8 @@ struct CommandLine::Parser {
   CLI::App app;
 
   CLI::Option* add(const std::string& names, const std::string& help, Handler handler) {
-    auto call = [names, handler = std::move(handler)](const CLI::results_t& texts) {
+    const CLI::callback_t call = [names,
+                                  handler = std::move(handler)](const CLI::results_t& texts) {
       for (const std::string& text : texts) {
         const Status status = handler(text);
         if (!status.ok()) throw CLI::ValidationError(names, status.error().message);
