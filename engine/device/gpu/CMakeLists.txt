@@ -1,0 +1,1 @@
+varve_library(varve_device_gpu varve_device)
