@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "engine/runtime/files.h"
+#include "sim/runtime/pages.h"
+#include "sim/runtime/process.h"
+
+namespace varve::sim {
+
+// A file system in memory. Paths are absolute or start from "/", and there are no links.
+class Disk {
+ public:
+  explicit Disk(uint64_t capacity_bytes);
+
+  // The file system as one process sees it.
+  std::unique_ptr<FileSystem> mount(Process& process);
+  // Adds a file and its folders. Many disks can share `contents`: a write copies it first.
+  void install(const std::string& path, std::shared_ptr<Pages> contents);
+  // Null if there is no such file.
+  std::shared_ptr<Pages> contents(const std::string& path) const;
+
+  uint64_t used_bytes() const;
+  int64_t open_files() const { return open_files_; }
+
+ private:
+  struct Node;
+  class OpenFile;
+  class Mount;
+
+  Status make_directories(const std::string& path);
+  uint64_t free_bytes() const;
+
+  uint64_t capacity_bytes_;
+  std::map<std::string, std::shared_ptr<Node>> nodes_;
+  int64_t open_files_ = 0;
+};
+
+}  // namespace varve::sim

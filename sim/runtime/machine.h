@@ -1,0 +1,87 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/runtime/runtime.h"
+#include "sim/runtime/disk.h"
+#include "sim/runtime/network.h"
+#include "sim/runtime/process.h"
+#include "sim/runtime/scheduler.h"
+
+namespace varve::sim {
+
+struct MachineSpec {
+  uint64_t seed = 0;
+  Scheduling scheduling;
+  NetworkSpec network;
+  uint64_t ram_bytes = 64 * kGiB;
+  uint64_t disk_bytes = 1024 * kGiB;
+  std::map<std::string, std::string> environment;
+};
+
+struct LogLine {
+  Instant when;
+  std::string process;
+  LogLevel level = LogLevel::info;
+  std::string text;
+};
+
+// A process's main function, which returns its exit code.
+using Program = std::function<int(Runtime&, Process&)>;
+
+// A simulated computer: processes, each with its own Runtime, over one disk and one network.
+//
+//   Machine machine({.seed = 7});
+//   Process& hello = machine.start("hello", Tasking::threads, [](Runtime& runtime, Process&) {
+//     runtime.sleep(runtime.within(1h, "nothing"));
+//     return 0;
+//   });
+//   machine.run_until_exit(hello);
+class Machine {
+ public:
+  explicit Machine(MachineSpec spec);
+  ~Machine();
+
+  // An exception that leaves a task is a violation, and aborts the process.
+  Process& start(std::string name, Tasking tasking, Program program);
+  // False if it has not exited by `limit`, or waits for something that cannot happen.
+  bool run_until_exit(const Process& process, Instant limit = Instant::max());
+  // Kills what still runs and cleans up after it. Call it before destroying what processes use.
+  void power_off();
+
+  // What Runtime::start_child runs, with threads. The process is named by the first argument.
+  std::function<int(Runtime&, Process&, const std::vector<std::string>& arguments)> child_program;
+  // Gets each line as it is logged.
+  std::function<void(const LogLine&)> on_log;
+
+  Scheduler& scheduler() { return scheduler_; }
+  Ram& ram() { return ram_; }
+  Disk& disk() { return disk_; }
+  Network& network() { return network_; }
+  const MachineSpec& spec() const { return spec_; }
+  // All that ever ran, in the order of their starts.
+  const std::vector<std::unique_ptr<Process>>& processes() const { return processes_; }
+  std::string describe_tasks() const;
+
+  // For Runtime::start_child: `make_link` gives the new process its side of the link.
+  Process& start_child(const std::vector<std::string>& arguments,
+                       const std::function<ParentLink(Process&)>& make_link);
+
+ private:
+  Process& add_process(std::string name, Tasking tasking);
+  void run_program(Process& process, Program program, ParentLink link);
+
+  MachineSpec spec_;
+  Scheduler scheduler_;
+  Ram ram_;
+  Disk disk_;
+  Network network_;
+  std::vector<std::unique_ptr<Process>> processes_;
+  std::vector<std::unique_ptr<Runtime>> runtimes_;
+};
+
+}  // namespace varve::sim

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "engine/runtime/streams.h"
+#include "sim/runtime/process.h"
+
+namespace varve::sim {
+
+struct NetworkSpec {
+  uint64_t buffer_bytes = 64 << 10;  // in flight one way, before a writer blocks
+  double split_chance = 0.1;         // that a read or write moves only some of what it could
+};
+
+// Sockets in memory, all on one host.
+class Network {
+ public:
+  explicit Network(NetworkSpec spec) : spec_(spec) {}
+
+  Result<std::unique_ptr<Listener>> listen(Process& process, uint16_t port);
+  Result<std::unique_ptr<ByteStream>> connect(Process& process, uint16_t port);
+  std::pair<std::unique_ptr<ByteStream>, std::unique_ptr<ByteStream>> socket_pair(Process& first,
+                                                                                  Process& second);
+
+  // Connections and listeners that `process` holds.
+  int64_t open_sockets(const Process& process) const;
+
+ private:
+  struct Pipe;
+  struct Connection;
+  struct Port;
+  class Socket;
+  class PortListener;
+
+  std::shared_ptr<Connection> make_connection(const Scheduler& scheduler);
+
+  NetworkSpec spec_;
+  std::map<uint16_t, std::shared_ptr<Port>> ports_;
+  std::map<int, int64_t> open_sockets_;  // by pid
+  uint64_t connections_made_ = 0;
+};
+
+}  // namespace varve::sim

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/runtime/random.h"
+#include "engine/runtime/time.h"
+
+namespace varve::sim {
+
+class Fiber;
+class Process;
+class StackPool;
+
+// How the next task is chosen. Each order is one that a real machine could produce.
+struct Scheduling {
+  enum class Order { fifo, random, priority };
+  Order order = Order::random;
+  double switch_chance = 0.1;  // that a task gives way at a seam call where it may
+  double delay_chance = 0;     // that a task which gives way also loses its core for a while
+  Duration longest_delay = 2ms;
+};
+
+struct Violation {
+  std::string checker;  // "device", "one-ending", ...
+  std::string detail;
+  Instant when;
+};
+
+// The tasks that wait for one thing. See Process::wait_until.
+class WaitQueue {
+ public:
+  WaitQueue() = default;
+  WaitQueue(const WaitQueue&) = delete;
+  WaitQueue& operator=(const WaitQueue&) = delete;
+  ~WaitQueue() { wake_all(); }
+
+  // Makes them runnable; nothing switches.
+  void wake_all() noexcept;
+
+ private:
+  friend class Scheduler;
+  std::vector<Fiber*> fibers_;
+};
+
+// Virtual time, and the one thread on which a whole simulated machine runs.
+class Scheduler {
+ public:
+  using Timer = std::pair<Instant, uint64_t>;
+
+  Scheduler(uint64_t seed, Scheduling scheduling);
+  ~Scheduler();
+
+  Instant now() const { return now_; }
+  // `action` runs outside any task, so it makes no seam call. Equal times keep their order.
+  Timer at(Instant when, std::function<void()> action);
+  Timer after(Duration delay, std::function<void()> action) {
+    return at(now_ + delay, std::move(action));
+  }
+  // Harmless for one that has fired.
+  void cancel(Timer timer) { timers_.erase(timer); }
+
+  Random random(std::string_view purpose, uint64_t entity = 0) const {
+    return seed_.derive(purpose, entity);
+  }
+
+  // Adds an event, with its time, to the digest. Never give it an address.
+  void record(std::string_view event, uint64_t value = 0) noexcept;
+  void record(std::string_view event, std::span<const std::byte> bytes) noexcept;
+  uint64_t digest() const { return digest_; }
+
+  // Fails the run, which goes on. Only the first few are kept.
+  void violation(std::string checker, std::string detail);
+  const std::vector<Violation>& violations() const { return violations_; }
+
+  // False if `limit` came first, or if nothing is left that could happen.
+  bool run_until(const std::function<bool()>& done, Instant limit = Instant::max());
+
+ private:
+  friend class Process;
+  friend class WaitQueue;
+
+  // These four are called by the running task.
+  void charge_call(std::string_view call) noexcept;
+  void maybe_give_way() noexcept;
+  // False at the deadline. `queue` may be null.
+  bool suspend(WaitQueue* queue, Wait wait) noexcept;
+  Fiber& current() const;
+
+  void wake(Fiber& fiber) noexcept;
+  Fiber* take_runnable();
+  void run(Fiber& fiber);
+  void fire_first_timer();
+  void unwind_the_dead();
+
+  Random seed_;
+  Random order_;
+  Scheduling scheduling_;
+  Instant now_;
+  uint64_t digest_ = 0;
+  uint64_t timers_made_ = 0;
+  std::map<Timer, std::function<void()>> timers_;
+  std::unique_ptr<StackPool> stacks_;
+  std::vector<Fiber*> runnable_;
+  std::vector<Process*> dead_;  // whose tasks are not yet unwound
+  Fiber* current_ = nullptr;
+  std::vector<Violation> violations_;
+};
+
+}  // namespace varve::sim
