@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/gguf/metadata.h"
+#include "engine/wire/messages.h"
+#include "server/chat/conversation.h"
+#include "server/chat/output_parser.h"
+#include "server/chat/tokenizer.h"
+
+namespace varve::chat {
+
+class Format;
+
+struct Prompt {
+  std::vector<TokenId> tokens;
+  std::vector<int32_t> boundaries;  // for wire::Submit: where each turn but the first starts
+};
+
+// The text side of a model: its tokenizer and its chat format. Immutable, so any thread may use it.
+class ChatModel {
+ public:
+  // `format` is the chat-format option; "auto" goes by the file's template.
+  static Result<std::unique_ptr<ChatModel>> create(const gguf::Metadata& metadata,
+                                                   std::string_view format = "auto");
+  ~ChatModel();
+
+  // Ends with the opening of the assistant's turn. An error is the request's fault.
+  Result<Prompt> render(const Conversation& conversation) const;
+  // For the answer to `conversation`. It refers to this model, but not to `conversation`.
+  OutputParser parser(const Conversation& conversation,
+                      std::vector<std::string> stop_strings) const;
+  // What the model's makers advise, for fields that the request leaves out. The seed is 0.
+  wire::Sampling default_sampling(const Conversation& conversation) const;
+
+  const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  std::string_view format_name() const;
+
+ private:
+  ChatModel(Tokenizer tokenizer, std::unique_ptr<Format> format);
+
+  Tokenizer tokenizer_;
+  std::unique_ptr<Format> format_;
+  std::vector<TokenId> stop_tokens_;
+};
+
+}  // namespace varve::chat
