@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct Tensor {
   uint64_t offset = 0;          // from the start of that file
   uint64_t bytes = 0;
 };
+
+// Fails if no tensor can have this type and shape. `shape` is not empty.
+Result<uint64_t> tensor_bytes(TensorType type, std::span<const uint64_t> shape);
 
 // A model in one GGUF file or several, with every tensor's range checked against its file.
 struct ModelFile {
