@@ -32,10 +32,33 @@ struct RopeAndStore {
   int32_t heads = 0;
   Rope rope;
   KvLayer kv;
+  // [rows][heads][query, gate][head_size], or empty. If given, the queries are read from here.
+  In<float> gated_queries;
 
   void regions(auto&& f) const {
     f(rows), f(queries), f(keys), f(values), f(query_gain), f(key_gain), f(rope.frequencies);
-    f(kv.pool), f(kv.page_table);
+    f(kv.pool), f(kv.page_table), f(gated_queries);
+  }
+};
+
+// Narrows a row's attention to some blocks of tokens (see SelectBlocks) and to the tokens after its
+// last whole block. It is as if those tokens, in order, were the whole context.
+struct Selection {
+  In<int32_t> blocks;  // [rows][budget], or empty to attend to everything
+  int32_t budget = 0;
+  int32_t block_tokens = 0;
+
+  // How many tokens a row at `position` attends to.
+  VARVE_PORTABLE int32_t count(int32_t position) const {
+    if (blocks.empty() || (position + 1) / block_tokens <= budget) return position + 1;
+    return budget * block_tokens + (position + 1) % block_tokens;
+  }
+  // The position of number `index` of them.
+  VARVE_PORTABLE int32_t token(int32_t row, int32_t position, int32_t index) const {
+    const int32_t skipped = position + 1 - count(position);
+    if (skipped == 0 || index >= budget * block_tokens) return index + skipped;
+    return blocks.data[int64_t{row} * budget + index / block_tokens] * block_tokens +
+           index % block_tokens;
   }
 };
 
@@ -51,9 +74,13 @@ struct Attention {
   float scale = 0;
   KvLayer kv;
   Out<std::byte> scratch;
+  // As in RopeAndStore, or empty. If given, each output value is multiplied by sigmoid(its gate).
+  In<float> gated_queries;
+  Selection selection;
 
   void regions(auto&& f) const {
     f(rows), f(queries), f(output), f(In<std::byte>(kv.pool)), f(kv.page_table), f(scratch);
+    f(gated_queries), f(selection.blocks);
   }
 };
 

@@ -4,12 +4,17 @@
 
 #include "kernels/ops/attention.h"
 #include "kernels/ops/dense.h"
+#include "kernels/ops/experts.h"
+#include "kernels/ops/hyper.h"
+#include "kernels/ops/indexer.h"
+#include "kernels/ops/recurrent.h"
 #include "kernels/ops/sampling.h"
 
 namespace varve::ops {
 
 // Every operation that computes.
-using Kernel =
-    std::variant<Embed, GatherRows, RmsNorm, MatMul, GatedMatMul, RopeAndStore, Attention, Sample>;
+using Kernel = std::variant<Embed, GatherRows, RmsNorm, MatMul, GatedMatMul, RopeAndStore,
+                            Attention, Sample, DeltaNet, NgramMix, IndexBlocks, SelectBlocks,
+                            HyperUpdate, HyperRead, Route, Experts, CombineExperts>;
 
 }  // namespace varve::ops

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <string_view>
+
+#include "kernels/ops/dense.h"
+
+// Routed experts. A layer is Route, Experts and CombineExperts. When a GPU lacks some of the
+// experts, the CPU works on the same layer at the same time, from operations enqueued ahead:
+//
+//   GPU: Route, RaiseFlag a, shared expert, Experts, AwaitFlag b, CombineExperts
+//   CPU:        AwaitFlag a, Experts,                RaiseFlag b
+//
+// A long prompt chunk instead has an Experts for each range of experts, whose missing weights were
+// copied to VRAM meanwhile. Every output is kept apart until CombineExperts, so where it was
+// computed changes no bit of the sum.
+namespace varve::ops {
+
+inline constexpr int32_t kMaxExperts = 1024;
+inline constexpr int32_t kMaxExpertsUsed = 16;
+
+// Who computes an expert: the device that runs the model, or the CPU beside it.
+enum class Worker : int32_t { device, host };
+
+// An entry of a layer's table: where the device's cache holds an expert, or null. The gate, up and
+// down matrices lie there one after the other, each padded to cached_matrix_bytes(). The cache's
+// memory is in no operation's regions: its owner changes only what no table names.
+struct CachedExpert {
+  const std::byte* data = nullptr;
+};
+
+VARVE_PORTABLE uint64_t cached_matrix_bytes(uint64_t matrix_bytes) {
+  return (matrix_bytes + 255) / 256 * 256;
+}
+
+struct Choice {
+  int32_t expert = 0;
+  float weight = 0;
+  Worker worker = Worker::device;
+};
+
+// The choices of one expert: members[first] to members[first + count - 1].
+struct ExpertGroup {
+  int32_t expert = 0;
+  int32_t first = 0;
+  int32_t count = 0;
+  Worker worker = Worker::device;
+};
+
+// What the CPU needs of a layer, in pinned memory. All empty if the CPU takes no part.
+struct Handover {
+  Out<float> input;
+  Out<ExpertGroup> groups;
+  Out<int32_t> members;
+};
+
+// Each row chooses the `used` experts with the largest logits, best first and among equals the
+// lowest id; a NaN counts as the least. Their weights are the softmax of those logits alone.
+//
+// With a handover, the groups whose expert is not cached are counted from 0 in order, and number i
+// stays with the device if device_misses(i + 1) > device_misses(i). The rest go to the host.
+struct Route {
+  static constexpr std::string_view kName = "route";
+  int32_t rows = 0;
+  int32_t experts = 0;
+  int32_t used = 0;
+  In<float> logits;     // [rows][experts]
+  Out<Choice> choices;  // [rows][used]
+  // [min(experts, rows * used)]: the chosen experts in ascending order, then groups of count 0.
+  Out<ExpertGroup> groups;
+  Out<int32_t> members;  // [rows * used]: indices into `choices`, ascending within a group
+  Out<uint32_t> totals;  // [experts], or empty: each choice adds 1, modulo 2^32
+
+  // These are empty without a handover.
+  In<CachedExpert> cached;      // [experts]
+  In<int32_t> fetch_per_mille;  // [1]: the device's share of the misses
+  In<float> input;              // [rows][width]
+  Handover handover;            // gets copies of `input`, `groups` and `members`
+
+  void regions(auto&& f) const {
+    f(logits), f(choices), f(groups), f(members), f(totals), f(cached), f(fetch_per_mille);
+    f(input), f(handover.input), f(handover.groups), f(handover.members);
+  }
+};
+
+VARVE_PORTABLE int32_t device_misses(int32_t misses, int32_t fetch_per_mille) {
+  return (misses * fetch_per_mille + 500) / 1000;
+}
+
+// One matrix of each expert in a range.
+struct MatrixStack {
+  TensorType type = TensorType::f32;
+  int32_t rows = 0;
+  int32_t columns = 0;
+  uint64_t matrix_bytes = 0;
+  uint64_t stride_bytes = 0;  // from one expert's matrix to the next one's
+  In<std::byte> data;         // empty if no expert will be looked for here
+};
+
+// For each group of this worker whose expert is in the range, and each of its members m:
+//   outputs[m] = down * (silu(gate * input[m / used]) * (up * input[m / used]))
+// with the roundings of GatedMatMul and MatMul. Other outputs stay as they are. The weights come
+// from the cache if they are there, and else from the stacks, which for a GPU may lie in pinned
+// memory: it then fetches them over PCIe as it computes.
+//
+// In Pass::decode, here with any number of rows, every device gives the CPU's bits. In
+// Pass::prefill a GPU may differ within a tolerance, but not by the range or where weights lie.
+struct Experts {
+  static constexpr std::string_view kName = "experts";
+  Pass pass = Pass::decode;
+  Worker worker = Worker::device;
+  int32_t rows = 0;
+  int32_t used = 0;
+  In<float> input;  // [rows][width]
+  In<ExpertGroup> groups;
+  In<int32_t> members;
+  int32_t first_expert = 0;  // the stacks begin with it
+  int32_t expert_count = 0;
+  MatrixStack gate;
+  MatrixStack up;  // of gate's type and shape
+  MatrixStack down;
+  In<CachedExpert> cached;  // [all experts], or empty
+  Out<float> outputs;       // [rows][used][width]
+  // A layer's ranges run in order from expert 0, and may leave things here for the next one.
+  Out<std::byte> scratch;
+
+  void regions(auto&& f) const {
+    f(input), f(groups), f(members), f(gate.data), f(up.data), f(down.data), f(cached);
+    f(outputs), f(scratch);
+  }
+};
+
+constexpr uint64_t experts_scratch_bytes(uint64_t rows, uint64_t used, uint64_t width,
+                                         uint64_t hidden) {
+  return matmul_scratch_bytes(rows, width) + (rows * used + 128) * (hidden + 64) * 6 + 65536;
+}
+
+// Per value: sum = 0; for each choice in order, sum = fma(weight, its output, sum); then
+// sum = fma(sigmoid(shared_gate), shared, sum).
+struct CombineExperts {
+  static constexpr std::string_view kName = "combine_experts";
+  int32_t rows = 0;
+  int32_t used = 0;
+  int32_t width = 0;
+  In<Choice> choices;
+  In<float> device_outputs;  // [rows][used][width]
+  In<float> host_outputs;    // the same shape in pinned memory, or empty
+  In<float> shared;          // [rows][width]
+  In<float> shared_gate;     // [rows]
+  Out<float> output;         // [rows][width]
+  bool accumulate = false;   // adds the sum to the output
+
+  void regions(auto&& f) const {
+    f(choices), f(device_outputs), f(host_outputs), f(shared), f(shared_gate), f(output);
+  }
+};
+
+}  // namespace varve::ops
