@@ -1,0 +1,1 @@
+varve_library(varve_runtime_real varve_runtime Threads::Threads)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/runtime/real/descriptor.h"
+#include "engine/runtime/real/log_writer.h"
+#include "engine/runtime/runtime.h"
+
+namespace varve::posix {
+
+// All of a real Runtime but its tasks and their way of waiting.
+class PosixRuntime : public Runtime, protected Watcher {
+ public:
+  PosixRuntime();
+
+  Instant now() noexcept final { return monotonic_now(); }
+  int64_t unix_time_ms() noexcept final;
+  uint64_t random_u64() final;
+
+  Result<std::unique_ptr<Mapping>> allocate(uint64_t bytes) final;
+  Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes) final;
+  MemoryReading read_memory() final;
+
+  FileSystem& files() noexcept final { return *files_; }
+
+  Result<std::unique_ptr<Listener>> listen(const std::string& host, uint16_t port) final;
+  Result<std::unique_ptr<ByteStream>> connect(const std::string& host, uint16_t port,
+                                              Wait wait) final;
+
+  Result<std::unique_ptr<ChildProcess>> start_child(const ChildSpec& spec) final;
+  Result<ParentLink> take_parent_link() final;
+  bool wait_for_termination_request(Wait wait) final;
+  [[noreturn]] void exit_now(int code) final;
+
+  std::optional<std::string> environment(const std::string& name) final;
+  void log(LogLevel level, std::string_view line) noexcept final;
+
+ private:
+  std::unique_ptr<FileSystem> files_;
+  LogWriter log_;
+};
+
+}  // namespace varve::posix

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/runtime/runtime.h"
+
+namespace varve {
+
+// Tasks are threads, and any thread may call it. For the engine process, commands and tests.
+std::unique_ptr<Runtime> make_thread_runtime();
+
+// Runs `main` as the first task of a runtime whose tasks are coroutines on the calling thread, and
+// returns its result. For the server. Each task has a stack of 1 MiB.
+int run_on_asio(const std::function<int(Runtime&)>& main);
+
+}  // namespace varve
