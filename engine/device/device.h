@@ -19,7 +19,7 @@ namespace varve {
 enum class MemoryKind {
   device,  // the device's own: VRAM, or RAM for the CPU
   pinned,  // RAM that the host, this device's kernels and the CPU device can all address
-  mapped,  // a file's pages: for the CPU's kernels, and as the source of any device's Copy
+  mapped,  // a file's pages or shared memory: for the CPU's kernels, and for any device's Copy
 };
 
 // Aligned to 256 bytes (a mapped one: as its offset in the file), with undefined contents. Kernels
@@ -77,6 +77,8 @@ class Device {
                                                    std::string_view purpose) = 0;
   // The whole file, read-only.
   virtual Result<std::unique_ptr<Buffer>> map(File& file) = 0;
+  // Memory that the caller has mapped, and keeps for longer than the buffer; writable.
+  virtual Result<std::unique_ptr<Buffer>> wrap(std::span<std::byte> memory) = 0;
 
   virtual Result<std::unique_ptr<Stream>> create_stream(std::string_view name) = 0;
   virtual Result<std::unique_ptr<Event>> create_event() = 0;

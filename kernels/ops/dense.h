@@ -16,17 +16,6 @@ struct Embed {
   void regions(auto&& f) const { f(table.data), f(rows), f(output); }
 };
 
-// output[r] = input[indices[r]]
-struct GatherRows {
-  static constexpr std::string_view kName = "gather_rows";
-  In<float> input;
-  In<int32_t> indices;
-  Out<float> output;
-  int32_t width = 0;
-
-  void regions(auto&& f) const { f(input), f(indices), f(output); }
-};
-
 // Each run of `width` values becomes x / sqrt(mean(x^2) + epsilon) * gain. The gain is a whole
 // number of runs long, and repeats. `output` may be `input`.
 struct RmsNorm {

@@ -7,14 +7,15 @@
 #include "kernels/ops/experts.h"
 #include "kernels/ops/hyper.h"
 #include "kernels/ops/indexer.h"
+#include "kernels/ops/probes.h"
 #include "kernels/ops/recurrent.h"
 #include "kernels/ops/sampling.h"
 
 namespace varve::ops {
 
 // Every operation that computes.
-using Kernel = std::variant<Embed, GatherRows, RmsNorm, MatMul, GatedMatMul, RopeAndStore,
-                            Attention, Sample, DeltaNet, NgramMix, IndexBlocks, SelectBlocks,
+using Kernel = std::variant<Embed, RmsNorm, MatMul, GatedMatMul, RopeAndStore, Attention, Sample,
+                            ReadProbe, MultiplyProbe, DeltaNet, NgramMix, IndexBlocks, SelectBlocks,
                             HyperUpdate, HyperRead, Route, Experts, CombineExperts>;
 
 }  // namespace varve::ops
