@@ -1,0 +1,53 @@
+#include "engine/model/hyperparameters.h"
+
+#include <cmath>
+
+namespace varve {
+
+Hyperparameters::Hyperparameters(const gguf::Metadata& metadata) : metadata_(metadata) {
+  const Result<std::string> architecture = metadata.text("general.architecture");
+  status_ = architecture.status();
+  if (architecture.ok()) architecture_ = *architecture;
+}
+
+int32_t Hyperparameters::count(std::string_view key, int32_t high,
+                               std::optional<int32_t> fallback) {
+  const std::string name = full_key(key);
+  const auto value = fallback ? metadata_.integer(name, *fallback) : metadata_.integer(name);
+  if (value.ok() && *value >= 1 && *value <= high) return static_cast<int32_t>(*value);
+  fail(value.ok() ? make_error(ErrorCode::invalid_input, "{} is {}; it must be from 1 to {}", name,
+                               *value, high)
+                  : value.error());
+  return 1;
+}
+
+double Hyperparameters::number(std::string_view key, std::optional<double> fallback) {
+  const std::string name = full_key(key);
+  const auto value = fallback ? metadata_.number(name, *fallback) : metadata_.number(name);
+  if (value.ok() && std::isfinite(*value) && *value > 0) return *value;
+  fail(value.ok()
+           ? make_error(ErrorCode::invalid_input, "{} is {}; it must be positive", name, *value)
+           : value.error());
+  return 1;
+}
+
+std::string Hyperparameters::text(std::string_view key, std::string_view fallback) {
+  const Result<std::string> value = metadata_.text(full_key(key), fallback);
+  if (value.ok()) return *value;
+  fail(value.error());
+  return std::string(fallback);
+}
+
+void Hyperparameters::require(bool condition, std::string_view problem) {
+  if (!condition) fail(make_error(ErrorCode::unsupported, "unsupported model: {}", problem));
+}
+
+std::string Hyperparameters::full_key(std::string_view key) const {
+  return fmt::format("{}.{}", architecture_, key);
+}
+
+void Hyperparameters::fail(Error error) {
+  if (status_.ok()) status_ = std::move(error);
+}
+
+}  // namespace varve

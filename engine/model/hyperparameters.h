@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "engine/gguf/metadata.h"
+
+namespace varve {
+
+// Reads an architecture's keys ("llama.block_count") and checks their ranges. It keeps the first
+// error and returns harmless values after it, so that the caller checks once.
+class Hyperparameters {
+ public:
+  explicit Hyperparameters(const gguf::Metadata& metadata);
+
+  const std::string& architecture() const { return architecture_; }
+
+  // From 1 to `high`.
+  int32_t count(std::string_view key, int32_t high, std::optional<int32_t> fallback = {});
+  // Positive and finite.
+  double number(std::string_view key, std::optional<double> fallback = {});
+  std::string text(std::string_view key, std::string_view fallback);
+  // "unsupported model: `problem`" unless the condition holds.
+  void require(bool condition, std::string_view problem);
+
+  const Status& status() const { return status_; }
+
+ private:
+  std::string full_key(std::string_view key) const;
+  void fail(Error error);
+
+  const gguf::Metadata& metadata_;
+  std::string architecture_;
+  Status status_;
+};
+
+}  // namespace varve

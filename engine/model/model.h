@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "engine/gguf/metadata.h"
+#include "engine/memory/carver.h"
+#include "engine/model/program.h"
+#include "engine/model/sequence_memory.h"
+#include "engine/model/weights.h"
+
+namespace varve {
+
+// The largest work that a model is built for.
+struct Capacity {
+  int32_t slots = 1;         // sequences
+  int32_t context = 0;       // tokens in one of them
+  int32_t prefill_rows = 0;  // tokens in a chunk
+  int32_t decode_rows = 1;   // tokens in a decode step
+  int32_t output_rows = 1;   // rows of logits in any step
+
+  int32_t rows(ops::Pass pass) const {
+    return pass == ops::Pass::prefill ? prefill_rows : decode_rows;
+  }
+  int32_t most_rows() const { return prefill_rows > decode_rows ? prefill_rows : decode_rows; }
+};
+
+// What a model takes its memory from. A model is built twice: once with nothing behind these, to
+// learn what it needs, and again when that has been allocated.
+struct ModelSetup {
+  const gguf::Metadata& metadata;
+  Capacity capacity;
+  Weights& weights;
+  Carver& workspace;  // device memory
+  KvPages& pages;
+  SlotStates& states;
+};
+
+struct ModelShape {
+  int32_t layers = 0;
+  int32_t vocabulary = 0;
+  // Multiply-adds for one token, for benchmarks' floors.
+  uint64_t layer_multiply_adds = 0;      // in the matrices of all layers
+  uint64_t attention_multiply_adds = 0;  // in all layers, for each position attended to
+};
+
+// The tokens of one step, in device memory.
+struct Batch {
+  ops::Pass pass = ops::Pass::decode;
+  In<ops::Row> rows;
+
+  int32_t size() const { return static_cast<int32_t>(rows.count); }
+};
+
+// An architecture, written as the operations of its forward pass. Whole decode steps may run
+// between two layers of a prefill, so each pass keeps a residual stream of its own; all else in the
+// workspace lasts for one call only.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  virtual const ModelShape& shape() const = 0;
+
+  virtual void embed(const Batch& batch, Program& program) const = 0;
+  virtual void layer(int32_t index, const Batch& batch, Program& program) const = 0;
+  // The logits of the batch's last `rows` rows.
+  virtual void head(const Batch& batch, int32_t rows, Out<float> logits,
+                    Program& program) const = 0;
+};
+
+// A few rows of a prefill take the decode kernels, which read the output matrix only once.
+inline ops::Pass head_pass(int32_t rows) {
+  return rows <= ops::kMaxDecodeRows ? ops::Pass::decode : ops::Pass::prefill;
+}
+
+}  // namespace varve
