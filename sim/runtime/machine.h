@@ -24,7 +24,7 @@ struct MachineSpec {
 };
 
 struct LogLine {
-  Instant when;
+  Duration when{};  // since the start
   std::string process;
   LogLevel level = LogLevel::info;
   std::string text;
@@ -81,7 +81,6 @@ class Machine {
   Disk disk_;
   Network network_;
   std::vector<std::unique_ptr<Process>> processes_;
-  std::vector<std::unique_ptr<Runtime>> runtimes_;
 };
 
 }  // namespace varve::sim

@@ -24,6 +24,7 @@ class Network {
   std::pair<std::unique_ptr<ByteStream>, std::unique_ptr<ByteStream>> socket_pair(Process& first,
                                                                                   Process& second);
 
+  bool is_listening(uint16_t port) const;
   // Connections and listeners that `process` holds.
   int64_t open_sockets(const Process& process) const;
 

@@ -15,6 +15,10 @@ namespace varve::sim {
 // Unwinds the tasks of a dead process. Not a std::exception, so that no handler takes it for one.
 struct Killed {};
 
+inline constexpr int kSigAbort = 6;
+inline constexpr int kSigKill = 9;
+inline constexpr int kSigTerm = 15;
+
 enum class Tasking {
   threads,     // tasks may switch at any seam call, like the engine's
   coroutines,  // only in calls that wait, like the server's
@@ -77,7 +81,10 @@ class Process {
   void on_exit(std::function<void()> action);
 
   std::shared_ptr<Fiber> spawn(std::string name, std::function<void()> body);
+  Fiber& current_task() const { return scheduler_.current(); }
   void die(ExitStatus status) noexcept;
+  // For one of its own tasks.
+  [[noreturn]] void exit(ExitStatus status);
   void terminate() noexcept;  // SIGTERM
   void stop() noexcept;       // SIGSTOP
   void resume() noexcept;     // SIGCONT
@@ -98,7 +105,8 @@ class Process {
  private:
   friend class Scheduler;
 
-  void throw_if_dead() const;
+  bool survives() noexcept;
+  void run_task(const std::function<void()>& body);
   void forget(const Fiber& fiber);
   void unwind();
   void clean_up();
@@ -112,7 +120,9 @@ class Process {
   uint64_t fibers_made_ = 0;
   std::optional<ExitStatus> status_;
   bool stopped_ = false;
+  bool unwinding_ = false;
   bool exited_ = false;
+  bool termination_pending_ = false;  // sent while it was stopped
   bool handles_termination_ = false;
   int termination_requests_ = 0;
   WaitQueue termination_queue_;

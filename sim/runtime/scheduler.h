@@ -31,7 +31,7 @@ struct Scheduling {
 struct Violation {
   std::string checker;  // "device", "one-ending", ...
   std::string detail;
-  Instant when;
+  Duration when{};  // since the start
 };
 
 // The tasks that wait for one thing. See Process::wait_until.
@@ -59,6 +59,9 @@ class Scheduler {
   ~Scheduler();
 
   Instant now() const { return now_; }
+  Duration elapsed() const;
+  // Every run starts on the same day.
+  int64_t unix_time_ms() const { return 1'767'225'600'000 + elapsed() / 1ms; }
   // `action` runs outside any task, so it makes no seam call. Equal times keep their order.
   Timer at(Instant when, std::function<void()> action);
   Timer after(Duration delay, std::function<void()> action) {
@@ -87,9 +90,10 @@ class Scheduler {
   friend class Process;
   friend class WaitQueue;
 
-  // These four are called by the running task.
+  // These five are called by the running task.
   void charge_call(std::string_view call) noexcept;
   void maybe_give_way() noexcept;
+  void give_way() noexcept;
   // False at the deadline. `queue` may be null.
   bool suspend(WaitQueue* queue, Wait wait) noexcept;
   Fiber& current() const;
@@ -97,6 +101,7 @@ class Scheduler {
   void wake(Fiber& fiber) noexcept;
   Fiber* take_runnable();
   void run(Fiber& fiber);
+  bool timer_is_due() const;
   void fire_first_timer();
   void unwind_the_dead();
 

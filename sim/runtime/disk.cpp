@@ -1,0 +1,263 @@
+#include "sim/runtime/disk.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace varve::sim {
+namespace {
+
+std::string normal(const std::string& path) {
+  std::string result = (std::filesystem::path("/") / path).lexically_normal();
+  if (result.size() > 1 && result.back() == '/') result.pop_back();
+  return result;
+}
+
+std::string parent_of(const std::string& path) {
+  return path.substr(0, std::max<size_t>(path.rfind('/'), 1));
+}
+
+Error missing(const std::string& path) {
+  return make_error(ErrorCode::not_found, "{}: no such file or directory", path);
+}
+
+class FileMapping final : public Mapping {
+ public:
+  explicit FileMapping(std::shared_ptr<Pages> pages) : pages_(std::move(pages)) {}
+  std::span<std::byte> bytes() const noexcept override { return pages_->bytes(); }
+
+ private:
+  std::shared_ptr<Pages> pages_;
+};
+
+}  // namespace
+
+struct Disk::Node {
+  std::shared_ptr<Pages> contents;  // null for a directory
+  int64_t modified_unix_ms = 0;
+  bool locked = false;
+
+  uint64_t size() const { return contents ? contents->bytes().size() : 0; }
+  FileInfo info(const std::string& path) const {
+    return {path.substr(path.rfind('/') + 1), !contents, size(), modified_unix_ms};
+  }
+};
+
+class Disk::OpenFile final : public File {
+ public:
+  OpenFile(Disk& disk, Process& process, std::string path, std::shared_ptr<Node> node, bool writes)
+      : disk_(disk),
+        process_(process),
+        path_(std::move(path)),
+        node_(std::move(node)),
+        writes_(writes) {
+    ++disk_.open_files_;
+  }
+
+  ~OpenFile() override {
+    --disk_.open_files_;
+    if (locks_) process_.release([node = node_] { node->locked = false; });
+  }
+
+  const std::string& path() const noexcept override { return path_; }
+
+  Result<uint64_t> size() override {
+    process_.enter("file size");
+    return node_->size();
+  }
+
+  Status read_at(uint64_t offset, std::span<std::byte> into) override {
+    process_.enter("file read");
+    if (into.empty()) return {};
+    if (offset > node_->size() || into.size() > node_->size() - offset) {
+      return make_error(ErrorCode::io, "{} ends at byte {}", path_, node_->size());
+    }
+    std::ranges::copy(node_->contents->bytes().subspan(offset, into.size()), into.begin());
+    return {};
+  }
+
+  Status write_at(uint64_t offset, std::span<const std::byte> bytes) override {
+    process_.enter("file write");
+    VARVE_TRY(prepare_change(std::max(node_->size(), offset + bytes.size())));
+    std::ranges::copy(bytes, node_->contents->bytes().subspan(offset).begin());
+    process_.scheduler().record(path_, bytes);
+    return {};
+  }
+
+  Status resize(uint64_t size) override {
+    process_.enter("file resize");
+    return prepare_change(size);
+  }
+
+  Status sync() override {
+    process_.enter("file sync");
+    return {};
+  }
+
+  Status lock() override {
+    process_.enter("file lock");
+    if (node_->locked && !locks_) {
+      return make_error(ErrorCode::in_use, "{} is in use by another process", path_);
+    }
+    node_->locked = locks_ = true;
+    return {};
+  }
+
+  Result<std::unique_ptr<Mapping>> map() override {
+    process_.enter("file map");
+    return std::make_unique<FileMapping>(node_->contents);
+  }
+
+ private:
+  Status prepare_change(uint64_t new_size) {
+    if (!writes_) return make_error(ErrorCode::io, "{} is open for reading only", path_);
+    if (new_size > node_->size() + disk_.free_bytes()) {
+      return make_error(ErrorCode::disk_full, "{}: the disk is full", path_);
+    }
+    std::shared_ptr<Pages>& contents = node_->contents;
+    if (contents.use_count() > 1) contents = std::make_shared<Pages>(contents->bytes());
+    contents->resize(new_size);
+    node_->modified_unix_ms = process_.scheduler().unix_time_ms();
+    return {};
+  }
+
+  Disk& disk_;
+  Process& process_;
+  std::string path_;
+  std::shared_ptr<Node> node_;
+  bool writes_;
+  bool locks_ = false;
+};
+
+class Disk::Mount final : public FileSystem {
+ public:
+  Mount(Disk& disk, Process& process) : disk_(disk), process_(process) {}
+
+  Result<std::unique_ptr<File>> open(const std::string& path, OpenMode mode) override {
+    process_.enter("open");
+    const std::string name = normal(path);
+    std::shared_ptr<Node> node = find(name);
+    if (node && !node->contents) return make_error(ErrorCode::io, "{}: is a directory", path);
+    if (!node && (mode == OpenMode::read || !is_directory(parent_of(name)))) return missing(path);
+    if (!node) node = disk_.nodes_[name] = std::make_shared<Node>();
+    if (!node->contents || mode == OpenMode::replace) {
+      node->contents = std::make_shared<Pages>();
+      node->modified_unix_ms = process_.scheduler().unix_time_ms();
+    }
+    return std::make_unique<OpenFile>(disk_, process_, path, node, mode != OpenMode::read);
+  }
+
+  Result<FileInfo> info(const std::string& path) override {
+    process_.enter("info");
+    const std::string name = normal(path);
+    if (const auto node = find(name)) return node->info(name);
+    return missing(path);
+  }
+
+  Result<std::vector<FileInfo>> list(const std::string& directory) override {
+    process_.enter("list");
+    const std::string name = normal(directory);
+    if (!is_directory(name)) return missing(directory);
+    return children(name);
+  }
+
+  Status make_directories(const std::string& path) override {
+    process_.enter("make_directories");
+    return disk_.make_directories(normal(path));
+  }
+
+  Status rename(const std::string& from, const std::string& to) override {
+    process_.enter("rename");
+    const std::string old_name = normal(from);
+    const std::string new_name = normal(to);
+    if (!find(old_name)) return missing(from);
+    if (!is_directory(parent_of(new_name))) return missing(to);
+    if (!children(new_name).empty()) return make_error(ErrorCode::io, "{}: is not empty", to);
+    move(old_name, new_name);
+    return {};
+  }
+
+  Status remove(const std::string& path) override {
+    process_.enter("remove");
+    const std::string name = normal(path);
+    if (!children(name).empty()) return make_error(ErrorCode::io, "{}: is not empty", path);
+    if (disk_.nodes_.erase(name) == 0) return missing(path);
+    return {};
+  }
+
+  Result<uint64_t> free_bytes(const std::string& path) override {
+    process_.enter("free_bytes");
+    if (!find(normal(path))) return missing(path);
+    return disk_.free_bytes();
+  }
+
+ private:
+  std::shared_ptr<Node> find(const std::string& name) const {
+    const auto found = disk_.nodes_.find(name);
+    return found == disk_.nodes_.end() ? nullptr : found->second;
+  }
+
+  bool is_directory(const std::string& name) const {
+    const auto node = find(name);
+    return node && !node->contents;
+  }
+
+  std::vector<FileInfo> children(const std::string& directory) const {
+    std::vector<FileInfo> found;
+    for (const auto& [name, node] : disk_.nodes_) {
+      if (name != "/" && parent_of(name) == directory) found.push_back(node->info(name));
+    }
+    return found;
+  }
+
+  void move(const std::string& old_name, const std::string& new_name) {
+    for (const FileInfo& child : children(old_name)) {
+      move(old_name + "/" + child.name, new_name + "/" + child.name);
+    }
+    auto node = std::move(disk_.nodes_.extract(old_name).mapped());
+    disk_.nodes_[new_name] = std::move(node);
+  }
+
+  Disk& disk_;
+  Process& process_;
+};
+
+Disk::Disk(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {
+  nodes_["/"] = std::make_shared<Node>();
+}
+
+std::unique_ptr<FileSystem> Disk::mount(Process& process) {
+  return std::make_unique<Mount>(*this, process);
+}
+
+void Disk::install(const std::string& path, std::shared_ptr<Pages> contents) {
+  const std::string name = normal(path);
+  VARVE_CHECK(make_directories(parent_of(name)).ok());
+  nodes_[name] = std::make_shared<Node>(Node{.contents = std::move(contents)});
+}
+
+std::shared_ptr<Pages> Disk::contents(const std::string& path) const {
+  const auto found = nodes_.find(normal(path));
+  return found == nodes_.end() ? nullptr : found->second->contents;
+}
+
+uint64_t Disk::used_bytes() const {
+  uint64_t total = 0;
+  for (const auto& [name, node] : nodes_) total += node->size();
+  return total;
+}
+
+uint64_t Disk::free_bytes() const {
+  return capacity_bytes_ - std::min(used_bytes(), capacity_bytes_);
+}
+
+Status Disk::make_directories(const std::string& path) {
+  if (const auto found = nodes_.find(path); found != nodes_.end()) {
+    if (!found->second->contents) return {};
+    return make_error(ErrorCode::io, "{}: is not a directory", path);
+  }
+  VARVE_TRY(make_directories(parent_of(path)));
+  nodes_[path] = std::make_shared<Node>();
+  return {};
+}
+
+}  // namespace varve::sim

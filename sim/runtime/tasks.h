@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "engine/runtime/tasks.h"
+#include "sim/runtime/process.h"
+
+namespace varve::sim {
+
+std::unique_ptr<Task> make_task(Process& process, std::string name, std::function<void()> body);
+std::unique_ptr<Monitor> make_monitor(Process& process);
+
+}  // namespace varve::sim
