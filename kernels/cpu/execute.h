@@ -22,6 +22,8 @@ struct Share {
 
 // A kernel runs as phases: all shares of one end before the next begins.
 int32_t phase_count(const ops::Kernel& kernel);
+// The most shares that are worth their overhead; any number gives the right result.
+int32_t useful_shares(const ops::Kernel& kernel, int32_t phase);
 void execute(const ops::Kernel& kernel, int32_t phase, Share share, Isa isa);
 
 // All of it, on the calling thread.

@@ -69,7 +69,7 @@ struct GatedMatMul {
 
 // Enough for MatMul and GatedMatMul on any device.
 constexpr uint64_t matmul_scratch_bytes(uint64_t rows, uint64_t columns) {
-  return (rows + 128) * (columns + 256) * 4;
+  return (rows + 128) * (columns + 320) * 4;
 }
 
 }  // namespace varve::ops

@@ -34,11 +34,20 @@ struct Matrix {
   In<std::byte> data;
 };
 
-enum class KvType : uint8_t { f32, f16 };
+// int8 rounds each 32 values as quant::round_group() does, and keeps their F32 scale.
+enum class KvType : uint8_t { f32, f16, int8 };
+
+// Of one head's key or value, scales included.
+constexpr uint64_t kv_head_bytes(KvType type, uint64_t head_size) {
+  return type == KvType::int8 ? head_size + head_size / 8
+                              : head_size * (type == KvType::f32 ? 4 : 2);
+}
 
 // One layer's view of the paged keys and values. A page holds `page_tokens` positions of every
 // layer, so it is one range to copy. From `layer_offset_bytes` on, it holds this layer's
-// keys as [kv head][token][head_size], and then its values in the same shape.
+// keys as [kv head][token][head_size], and then its values in the same shape. With int8, the
+// keys' part has their scales after all of them, as [kv head][token][head_size / 32]; so has the
+// values' part.
 struct KvLayer {
   KvType type = KvType::f16;
   Out<std::byte> pool;

@@ -1,0 +1,3 @@
+varve_library(varve_cpu_kernels varve_quant)
+# The plain loops between the routines are left to the compiler's vectoriser.
+target_compile_options(varve_cpu_kernels PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)

@@ -1,0 +1,57 @@
+#include "kernels/cpu/kv_cache.h"
+
+#include <bit>
+#include <cstring>
+
+namespace varve::cpu {
+
+CachedVectors::CachedVectors(const ops::KvLayer& kv, int32_t slot, KvPart part, int32_t head,
+                             int32_t block_tokens)
+    : kv_(kv), pages_(kv.page_table.data + int64_t{slot} * kv.pages_per_slot) {
+  const uint64_t per_page = kv.page_tokens / block_tokens;
+  page_shift_ = std::countr_zero(per_page);
+  index_mask_ = static_cast<int32_t>(per_page - 1);
+  const uint64_t head_bytes = ops::kv_head_bytes(kv.type, kv.head_size);
+  scale_bytes_ = kv.type == ops::KvType::int8 ? head_bytes - kv.head_size : 0;
+  vector_bytes_ = head_bytes - scale_bytes_;
+  const uint64_t vectors = kv.kv_heads * per_page;
+  const uint64_t start =
+      kv.layer_offset_bytes + (part == KvPart::values ? vectors * head_bytes : 0);
+  vectors_offset_ = start + head * per_page * vector_bytes_;
+  scales_offset_ = start + vectors * vector_bytes_ + head * per_page * scale_bytes_;
+}
+
+void CachedVectors::store(int32_t index, const float* values, const Routines& routines) const {
+  std::byte* page = page_of(index);
+  std::byte* vector = vector_in(page, index);
+  switch (kv_.type) {
+    case ops::KvType::f32:
+      std::memcpy(vector, values, vector_bytes_);
+      break;
+    case ops::KvType::f16:
+      routines.to_f16(values, kv_.head_size, reinterpret_cast<uint16_t*>(vector));
+      break;
+    case ops::KvType::int8:
+      RoundedChunk rounded;
+      routines.round(values, kv_.head_size, &rounded);
+      std::memcpy(scales_in(page, index), rounded.scale, scale_bytes_);
+      for (int32_t i = 0; i < kv_.head_size / 4; ++i) {
+        std::memcpy(vector + 4 * i, &rounded.words[i % quant::kGroupWords][i / quant::kGroupWords],
+                    4);
+      }
+      break;
+  }
+}
+
+void CachedVectors::gather(std::span<const int32_t> indices, CacheTile& tile) const {
+  tile.type = kv_.type;
+  tile.head_size = kv_.head_size;
+  tile.count = static_cast<int32_t>(indices.size());
+  for (size_t i = 0; i < indices.size(); ++i) {
+    std::byte* page = page_of(indices[i]);
+    tile.vectors[i] = vector_in(page, indices[i]);
+    tile.scales[i] = scales_in(page, indices[i]);
+  }
+}
+
+}  // namespace varve::cpu

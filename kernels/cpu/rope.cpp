@@ -1,0 +1,64 @@
+#include "kernels/cpu/rope.h"
+
+#include "kernels/cpu/dense.h"
+#include "kernels/cpu/kv_cache.h"
+#include "kernels/cpu/operations.h"
+
+namespace varve::cpu {
+
+HeadTurner::HeadTurner(const ops::Rope& rope, int32_t position, int32_t head_size, float epsilon,
+                       const Routines& routines)
+    : pairing_(rope.pairing),
+      pairs_(static_cast<int32_t>(rope.frequencies.count)),
+      head_size_(head_size),
+      epsilon_(epsilon),
+      routines_(routines) {
+  routines.sin_cos(rope.frequencies.data, pairs_, static_cast<float>(position), sines_, cosines_);
+}
+
+void HeadTurner::apply(const float* input, In<float> gain, float* output) const {
+  if (!gain.empty()) {
+    normalize(input, gain.data, head_size_, epsilon_, output, routines_);
+  } else if (output != input) {
+    std::copy_n(input, head_size_, output);
+  }
+  const auto turn = [&](int32_t pair, float& first, float& second) {
+    const float x = first;
+    const float y = second;
+    first = x * cosines_[pair] - y * sines_[pair];
+    second = x * sines_[pair] + y * cosines_[pair];
+  };
+  if (pairing_ == ops::RopePairing::adjacent) {
+    for (int32_t i = 0; i < pairs_; ++i) turn(i, output[2 * i], output[2 * i + 1]);
+  } else {
+    for (int32_t i = 0; i < pairs_; ++i) turn(i, output[i], output[i + pairs_]);
+  }
+}
+
+int32_t shares(const ops::RopeAndStore& op, int32_t /*phase*/) {
+  return shares_for(op.queries.size_bytes(), op.rows.count);
+}
+
+void run(const ops::RopeAndStore& op, const Task& task) {
+  const int64_t size = op.kv.head_size;
+  const Range part = part_of(op.rows.count, task.share);
+  for (int64_t r = part.begin; r < part.end; ++r) {
+    const ops::Row& row = op.rows.data[r];
+    const HeadTurner turner(op.rope, row.position, op.kv.head_size, op.epsilon, task.routines);
+    for (int64_t h = r * op.heads; h < (r + 1) * op.heads; ++h) {
+      float* query = op.queries.data + h * size;
+      turner.apply(op.gated_queries.empty() ? query : op.gated_queries.data + 2 * h * size,
+                   op.query_gain, query);
+    }
+    for (int32_t h = 0; h < op.kv.kv_heads; ++h) {
+      const int64_t at = (r * op.kv.kv_heads + h) * size;
+      float key[kMaxHeadSize];
+      turner.apply(op.keys.data + at, op.key_gain, key);
+      CachedVectors(op.kv, row.slot, KvPart::keys, h).store(row.position, key, task.routines);
+      CachedVectors(op.kv, row.slot, KvPart::values, h)
+          .store(row.position, op.values.data + at, task.routines);
+    }
+  }
+}
+
+}  // namespace varve::cpu
