@@ -15,6 +15,7 @@ add_executable(varve main.cpp)
 target_compile_definitions(varve PRIVATE VARVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(varve PRIVATE
   varve_options
+  varve_synth_command
 )
 
 if(VARVE_TESTS)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/options/command_line.h"
+#include "engine/synth/command/synth_command.h"
 
 namespace {
 
@@ -14,7 +15,11 @@ struct Command {
   int (*run)(const varve::Arguments&);
 };
 
-std::vector<Command> commands() { return {}; }
+std::vector<Command> commands() {
+  return {
+      {"synth", "Write a model with random weights", varve::synth_command},
+  };
+}
 
 void print_usage(std::FILE* to) {
   fmt::print(to, "Usage: varve COMMAND [options]\n\n");

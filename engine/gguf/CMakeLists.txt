@@ -1,1 +1,2 @@
 varve_library(varve_gguf varve_runtime)
+varve_subfolders()

@@ -14,4 +14,7 @@ std::unique_ptr<Runtime> make_thread_runtime();
 // returns its result. For the server. Each task has a stack of 1 MiB.
 int run_on_asio(const std::function<int(Runtime&)>& main);
 
+// How many threads can run at once; at least 1.
+unsigned processor_count();
+
 }  // namespace varve

@@ -114,4 +114,6 @@ namespace varve {
 
 std::unique_ptr<Runtime> make_thread_runtime() { return std::make_unique<posix::ThreadRuntime>(); }
 
+unsigned processor_count() { return std::max(1U, std::thread::hardware_concurrency()); }
+
 }  // namespace varve

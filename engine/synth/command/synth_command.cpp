@@ -1,0 +1,115 @@
+#include "engine/synth/command/synth_command.h"
+
+#include <atomic>
+#include <nlohmann/json.hpp>
+
+#include "engine/gguf/model_file.h"
+#include "engine/runtime/real/real_runtime.h"
+#include "engine/synth/synth.h"
+
+namespace varve {
+namespace {
+
+constexpr int64_t kMaxLayers = 256;
+
+struct SynthFlags {
+  std::string architecture;
+  std::string size;
+  std::string pack;
+  std::string output;
+  std::string mtp;
+  int64_t seed = 1;
+  int64_t layers = 0;
+  bool json = false;
+};
+
+Result<layout::Mtp> parse_mtp(const std::string& place, const layout::Geometry& geometry) {
+  if (place.empty()) return layout::Mtp::none;
+  if (!geometry.is_hybrid()) {
+    return make_error(ErrorCode::invalid_input, "{} has no MTP layer",
+                      name_of(geometry.architecture));
+  }
+  if (place == "included") return layout::Mtp::included;
+  if (place == "alone") return layout::Mtp::alone;
+  return make_error(ErrorCode::invalid_input, "--mtp is included or alone, not '{}'", place);
+}
+
+Result<synth::Recipe> make_recipe(const SynthFlags& flags) {
+  VARVE_ASSIGN(const auto architecture, layout::parse_architecture(flags.architecture));
+  if (flags.size != "tiny" && flags.size != "full") {
+    return make_error(ErrorCode::invalid_input, "--size is tiny or full, not '{}'", flags.size);
+  }
+  if (flags.layers < 0 || flags.layers > kMaxLayers) {
+    return make_error(ErrorCode::invalid_input, "--layers is from 1 to {}", kMaxLayers);
+  }
+  synth::Recipe recipe =
+      flags.size == "full" ? synth::full(architecture)
+                           : synth::tiny(architecture, synth::tiny_width(architecture, flags.pack));
+  recipe.seed = flags.seed;
+  if (!flags.pack.empty()) recipe.pack = flags.pack;
+  if (flags.layers > 0) recipe.geometry.layers = flags.layers;
+  VARVE_ASSIGN(recipe.geometry.mtp, parse_mtp(flags.mtp, recipe.geometry));
+  return recipe;
+}
+
+Status run_on_all_cores(Runtime& runtime, size_t count, const std::function<Status(size_t)>& job) {
+  std::atomic<size_t> next = 0;
+  std::vector<Status> outcomes(processor_count());
+  const auto work = [&](Status& outcome) {
+    for (size_t index = 0; outcome.ok() && (index = next++) < count;) outcome = job(index);
+    next = count;  // after a failure the others stop too
+  };
+  std::vector<std::unique_ptr<Task>> workers;
+  for (Status& outcome : outcomes) {
+    VARVE_ASSIGN(workers.emplace_back(), runtime.spawn("synth", [&] { work(outcome); }));
+  }
+  workers.clear();
+  for (const Status& outcome : outcomes) VARVE_TRY(outcome);
+  return {};
+}
+
+Status synthesise(const SynthFlags& flags) {
+  VARVE_ASSIGN(const synth::Recipe recipe, make_recipe(flags));
+  const auto runtime = make_thread_runtime();
+  const auto run_jobs = [&](size_t count, const std::function<Status(size_t)>& job) {
+    return run_on_all_cores(*runtime, count, job);
+  };
+  VARVE_ASSIGN(const auto path,
+               synth::write_model(runtime->files(), flags.output, recipe, run_jobs));
+  if (!flags.json) {
+    fmt::print("{}\n", path);
+    return {};
+  }
+  VARVE_ASSIGN(const auto model, gguf::open_model(runtime->files(), path));
+  uint64_t bytes = 0;
+  for (const auto& [name, tensor] : model.tensors) bytes += tensor.bytes;
+  const nlohmann::json report = {
+      {"path", path}, {"tensors", model.tensors.size()}, {"tensor_bytes", bytes}};
+  fmt::print("{}\n", report.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  return {};
+}
+
+}  // namespace
+
+int synth_command(const Arguments& arguments) {
+  constexpr auto kRequired = CommandLine::Presence::required;
+  SynthFlags flags;
+  CommandLine line("synth", "Writes a model with seeded random weights, and prints its path");
+  line.value("--arch", flags.architecture, "llama, qwen3, qwen35, qwen35moe or qwen4exp",
+             kRequired);
+  line.value("--size", flags.size, "tiny, or full for a published model's geometry", kRequired);
+  line.value("-o,--output", flags.output, "The GGUF file to write", kRequired);
+  line.value("--pack", flags.pack,
+             "A tensor type such as Q8_0, or for qwen4exp a published pack: Q2_0, IQ2_XS, IQ3_XXS, "
+             "IQ3_S, UD-Q4_K_XL");
+  line.value("--seed", flags.seed, "The same seed gives the same file");
+  line.value("--layers", flags.layers, "Another number of layers, for a smaller file");
+  line.value("--mtp", flags.mtp, "Adds the drafting layer (included), or writes only it (alone)");
+  line.flag("--json", flags.json, "Prints path, tensors and tensor_bytes as JSON");
+  if (const auto status = line.parse(arguments)) return *status;
+
+  const Status done = synthesise(flags);
+  return done.ok() ? kExitOk : report_failure(done.error());
+}
+
+}  // namespace varve

@@ -1,0 +1,158 @@
+#include "engine/synth/packs.h"
+
+#include <algorithm>
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include "engine/synth/synth.h"
+
+namespace varve::synth {
+namespace {
+
+using layout::Role;
+using layout::TensorLayout;
+using enum TensorType;
+
+// Types, each with the number of Flash-Next's 48 layers that have it.
+using Mix = std::vector<std::pair<TensorType, uint32_t>>;
+constexpr uint32_t kMixLayers = 48;
+
+// The experts' mixes are the published ones. For the other matrices only the types that occur and
+// their total size are known, and these mixes meet both.
+struct PublishedPack {
+  std::string_view name;
+  Mix expert_input;
+  Mix expert_output;
+  Mix matrices;
+  TensorType embedding;
+  TensorType output;
+  bool small_matrices_in_bf16 = true;
+};
+
+std::vector<PublishedPack> published_packs() {
+  return {
+      {"Q2_0",
+       {{q2_0, 48}},
+       {{q2_0, 48}},
+       {{q3_k, 18}, {iq4_xs, 10}, {q4_k, 8}, {iq3_s, 6}, {q2_0, 3}, {q5_k, 2}, {q6_k, 1}},
+       q3_k,
+       q5_k},
+      {"IQ2_XS",
+       {{iq2_s, 34}, {iq2_xxs, 11}, {iq1_m, 3}},
+       {{q2_0, 48}},
+       {{iq4_xs, 16}, {q4_k, 12}, {q3_k, 8}, {iq3_s, 6}, {q5_k, 4}, {q6_k, 2}},
+       iq4_xs,
+       iq4_xs},
+      {"IQ3_XXS",
+       {{iq3_s, 13}, {iq2_s, 10}, {iq2_xs, 10}, {iq2_xxs, 9}, {iq3_xxs, 6}},
+       {{q2_0, 30}, {iq4_nl, 18}},
+       {{q5_k, 15}, {iq4_xs, 12}, {q4_k, 12}, {q6_k, 8}, {q8_0, 1}},
+       iq3_s,
+       q5_k},
+      {"IQ3_S",
+       {{iq2_s, 20}, {iq3_xxs, 17}, {iq3_s, 10}, {iq4_xs, 1}},
+       {{iq4_nl, 39}, {q2_0, 9}},
+       {{q6_k, 20}, {q5_k, 18}, {q4_k, 8}, {q8_0, 2}},
+       iq4_xs,
+       q6_k},
+      {"UD-Q4_K_XL",
+       {{q4_k, 47}, {q5_k, 1}},
+       {{q5_1, 43}, {q8_0, 5}},
+       {{q8_0, 48}},
+       q8_0,
+       q8_0,
+       false},
+  };
+}
+
+// The stride shares no factor with 48, so it deals the types over the layers, and a model of a few
+// layers gets several of them.
+TensorType type_at(const Mix& mix, uint32_t layer) {
+  uint32_t place = layer * 23 % kMixLayers;
+  for (const auto& [type, layers] : mix) {
+    if (place < layers) return type;
+    place -= layers;
+  }
+  return mix.back().first;
+}
+
+TensorType type_in_pack(const PublishedPack& pack, const TensorLayout& tensor) {
+  const auto fitted = [&](TensorType type) { return layout::type_in_model_of(type, tensor); };
+  const bool in_bf16 = pack.small_matrices_in_bf16;
+  switch (tensor.role) {
+    case Role::embedding:
+      return fitted(pack.embedding);
+    case Role::output:
+      return fitted(pack.output);
+    case Role::matrix:
+      return fitted(type_at(pack.matrices, tensor.layer));
+    case Role::expert_input:
+      return fitted(type_at(pack.expert_input, tensor.layer));
+    case Role::expert_output:
+      return fitted(type_at(pack.expert_output, tensor.layer));
+    case Role::ngram_table:
+      return fitted(iq4_nl);
+    case Role::indexer:
+      return bf16;
+    case Role::stream_mix:
+    case Role::ngram_matrix:
+      return fitted(in_bf16 ? bf16 : q8_0);
+    case Role::router:
+    case Role::gate:
+      return in_bf16 ? bf16 : f32;
+    case Role::convolution:
+      return in_bf16 && tensor.name.ends_with("ple_conv1d.weight") ? f16 : f32;
+    default:
+      return f32;
+  }
+}
+
+Error unknown_pack(std::string_view pack) {
+  std::string types;
+  for (const TensorTypeInfo& info : kTensorTypes) types += fmt::format(" {}", info.name);
+  std::string packs;
+  for (const PublishedPack& known : published_packs()) packs += fmt::format(" {}", known.name);
+  return make_error(ErrorCode::invalid_input,
+                    "there is no pack '{}'; the tensor types are{}, and qwen4exp has the packs{}",
+                    pack, types, packs);
+}
+
+std::optional<PublishedPack> find_published(Architecture architecture, std::string_view name) {
+  for (const PublishedPack& pack : published_packs()) {
+    if (architecture == Architecture::qwen4exp &&
+        pack.name == boost::to_upper_copy(std::string(name)))
+      return pack;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+uint32_t tiny_width(Architecture architecture, std::string_view pack) {
+  if (find_published(architecture, pack)) return 256;
+  const TensorType type =
+      tensor_type_from_name(boost::to_upper_copy(std::string(pack))).value_or(f32);
+  return std::max(64, info_of(type).block_weights);
+}
+
+Result<std::vector<gguf::TensorPlan>> plan_pack(std::string_view pack,
+                                                const layout::Geometry& geometry,
+                                                std::span<const TensorLayout> tensors) {
+  const std::optional<PublishedPack> published = find_published(geometry.architecture, pack);
+  const std::optional<TensorType> type =
+      tensor_type_from_name(boost::to_upper_copy(std::string(pack)));
+  if (!published && !type) return unknown_pack(pack);
+
+  std::vector<gguf::TensorPlan> plans;
+  for (const TensorLayout& tensor : tensors) {
+    plans.push_back({
+        .name = tensor.name,
+        .type =
+            published ? type_in_pack(*published, tensor) : layout::type_in_model_of(*type, tensor),
+        .shape = tensor.shape,
+        .file = published && tensor.role == Role::ngram_table ? 1U : 0U,
+    });
+  }
+  return plans;
+}
+
+}  // namespace varve::synth

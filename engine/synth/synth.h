@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "engine/gguf/layout/geometry.h"
+#include "engine/runtime/files.h"
+
+// Models with seeded random weights and a working tokenizer.
+namespace varve::synth {
+
+using layout::Architecture;
+
+struct Recipe {
+  layout::Geometry geometry;
+  std::string pack = "F32";  // a tensor type, or for qwen4exp a published pack
+  uint64_t seed = 1;
+  // Multiplies the end token's logit. In a tiny model 1.5 ends an answer after tens of tokens, and
+  // 0 lets greedy decoding run on.
+  float end_token_gain = 1.5F;
+  // Without them only the header is written, and the rest of the file is a hole.
+  bool weights = true;
+};
+
+// A few layers and a few hundred tokens, in F32. `width` is a multiple of 64.
+Recipe tiny(Architecture architecture, uint32_t width = 64);
+// The least width at which rows are whole blocks of the pack's types.
+uint32_t tiny_width(Architecture architecture, std::string_view pack);
+// The geometry of Llama-3-8B, Qwen3-8B, Qwen3.5-0.8B and Qwen3.6-35B-A3B in Q8_0, or of
+// Qwen3.8-Flash-Next in its Q2_0 pack.
+Recipe full(Architecture architecture);
+
+// Calls job(0) to job(count - 1), in any order and on any threads, until one fails.
+using JobRunner = std::function<Status(size_t count, const std::function<Status(size_t)>& job)>;
+
+// The bytes depend on the recipe alone. Returns the path to open: a published pack is split, and
+// its files' names are made from `path`.
+Result<std::string> write_model(FileSystem& files, const std::string& path, const Recipe& recipe,
+                                const JobRunner& run_jobs = {});
+
+}  // namespace varve::synth

@@ -1,0 +1,99 @@
+#include "engine/synth/weights.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/runtime/random.h"
+#include "engine/synth/tokenizer.h"
+#include "kernels/quant/convert.h"
+
+namespace varve::synth {
+namespace {
+
+using layout::Role;
+using layout::TensorLayout;
+
+// Queries and keys each get this, so that attention picks out tokens instead of averaging them.
+constexpr double kAttentionGain = 1.5;
+constexpr double kLogitDeviation = 2;
+// The deviation of the logarithm of a router row's length. Long rows win more often: with this
+// value 22% of Flash-Next's experts, as many as fit a 12 GB card, get about 75% of the picks.
+constexpr double kRouterSkew = 0.37;
+
+bool is_one_of(const TensorLayout& tensor, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(
+      parts, [&](std::string_view part) { return tensor.name.find(part) != std::string::npos; });
+}
+
+double uniform(Random& random, double low, double high) {
+  return low + (high - low) * random.unit();
+}
+
+double nearly_normal(Random random) {
+  double sum = -6;
+  for (int draw = 0; draw < 12; ++draw) sum += random.unit();
+  return sum;
+}
+
+double deviation_of(const layout::Geometry& geometry, const TensorLayout& tensor) {
+  if (tensor.role == Role::embedding || tensor.role == Role::ngram_table) return 1;
+  const double keeps_scale = 1 / std::sqrt(static_cast<double>(tensor.shape[0]));
+  if (tensor.role == Role::output) return keeps_scale * kLogitDeviation;
+  if (is_one_of(tensor, {"attn_q.", "attn_k."})) return keeps_scale * kAttentionGain;
+  // All layers together add about as much as the embedding gave, so the stream never forgets the
+  // token, as it must for decoding to settle on one.
+  if (is_one_of(tensor, {"attn_output", "ssm_out", "ffn_down"})) {
+    return keeps_scale * std::sqrt(2.0 / geometry.layers);
+  }
+  return keeps_scale;
+}
+
+double vector_value(const Recipe& recipe, const TensorLayout& tensor, size_t index,
+                    Random& random) {
+  switch (tensor.role) {
+    case Role::rope_factors:
+      return recipe.geometry.attention.rope_factors[index];
+    case Role::decay:
+      return -std::exp(uniform(random, -5, 0));
+    case Role::bias:
+      return uniform(random, -2, 0);
+    default:
+      return uniform(random, 0.7, 1.3) *
+             (is_one_of(tensor, {"attn_q_norm", "attn_k_norm"}) ? kAttentionGain : 1);
+  }
+}
+
+}  // namespace
+
+void fill_rows(const Recipe& recipe, const TensorLayout& tensor, TensorType type,
+               uint64_t first_row, std::span<std::byte> bytes) {
+  Random random = Random(recipe.seed).derive(tensor.name, first_row);
+  if (tensor.role >= Role::norm) {
+    std::vector<float> values(tensor.shape[0]);
+    for (size_t index = 0; index < values.size(); ++index) {
+      values[index] = vector_value(recipe, tensor, index, random);
+    }
+    quant::quantize(type, values, bytes);
+    return;
+  }
+
+  const double deviation = deviation_of(recipe.geometry, tensor);
+  quant::fill_random(type, random.next(), deviation, bytes);
+
+  const uint64_t stride = row_bytes(type, tensor.shape[0]);
+  const uint64_t rows = bytes.size() / stride;
+  const auto refill = [&](uint64_t row, double gain) {
+    quant::fill_random(type, random.next(), deviation * gain, bytes.subspan(row * stride, stride));
+  };
+  if (tensor.role == Role::router) {
+    for (uint64_t row = 0; row < rows; ++row) {
+      refill(row, std::exp(kRouterSkew * nearly_normal(random.derive("length", row))));
+    }
+  }
+  const uint64_t end = added_token(recipe.geometry, "<|im_end|>");
+  if (tensor.role == Role::output && end >= first_row && end < first_row + rows) {
+    refill(end - first_row, recipe.end_token_gain);
+  }
+}
+
+}  // namespace varve::synth
