@@ -9,6 +9,10 @@ std::vector<Option> option_table(ServerOptions& options) {
       {"state-dir", Option::Text{&options.state_dir, "DIR"},
        "Where models and other state are kept. The default is $XDG_STATE_HOME/varve, or "
        "~/.local/state/varve."},
+      {"chat-format",
+       Option::Choice{&options.chat_format,
+                      {"auto", "chatml", "qwen3", "qwen3.5", "flash-next", "llama3"}},
+       "How a conversation is written for the model. auto goes by the template in its file."},
       {"watchdog-s", Option::Number{&options.watchdog_s, 0.01, 86400},
        "How long an engine with work may complete nothing before it is restarted."},
   };

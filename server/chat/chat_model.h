@@ -9,6 +9,7 @@
 #include "engine/wire/messages.h"
 #include "server/chat/conversation.h"
 #include "server/chat/output_parser.h"
+#include "server/chat/prompt_cache.h"
 #include "server/chat/tokenizer.h"
 
 namespace varve::chat {
@@ -18,6 +19,7 @@ class Format;
 struct Prompt {
   std::vector<TokenId> tokens;
   std::vector<int32_t> boundaries;  // for wire::Submit: where each turn but the first starts
+  Transcript turns;                 // those before the last boundary
 };
 
 // The text side of a model: its tokenizer and its chat format. Immutable, so any thread may use it.
@@ -29,7 +31,9 @@ class ChatModel {
   ~ChatModel();
 
   // Ends with the opening of the assistant's turn. An error is the request's fault.
-  Result<Prompt> render(const Conversation& conversation) const;
+  Result<Prompt> render(const Conversation& conversation, const PromptCache& cache = {}) const;
+  // For PromptCache::remember: the prompt's turns, and the answer's if it ended cleanly.
+  Transcript transcript(const Prompt& prompt, const OutputParser& answer) const;
   // For the answer to `conversation`. It refers to this model, but not to `conversation`.
   OutputParser parser(const Conversation& conversation,
                       std::vector<std::string> stop_strings) const;

@@ -1,47 +1,51 @@
 #pragma once
 
-#include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
+#include "engine/gguf/vocabulary.h"
 #include "engine/wire/messages.h"
-#include "server/chat/conversation.h"
+#include "engine/wire/stop_strings.h"
+#include "server/chat/answer_reader.h"
+#include "server/chat/utf8.h"
 
 namespace varve::chat {
-
-// Text in an event is valid UTF-8, and never empty.
-struct ReasoningDelta {
-  std::string text;
-};
-struct TextDelta {
-  std::string text;
-};
-
-// Reasoning comes first. A ToolCall is whole, its arguments a JSON object and its id empty.
-using OutputEvent = std::variant<ReasoningDelta, TextDelta, ToolCall>;
 
 // Turns one answer's tokens into events. Joined up, these depend on the answer's bytes alone, not
 // on how tokens divide them.
 class OutputParser {
  public:
-  struct State;
-  explicit OutputParser(std::unique_ptr<State> state);
-  OutputParser(OutputParser&&) noexcept;
-  OutputParser& operator=(OutputParser&&) noexcept;
-  ~OutputParser();
+  OutputParser(const gguf::Vocabulary& vocabulary, AnswerReader reader,
+               std::vector<std::string> stop_strings);
 
   // Takes every token. `finish` is wire::Token's; with the last, all that was held back comes out,
   // except for a tool call that was cut short.
   std::vector<OutputEvent> feed(wire::TokenId token, wire::Finish finish);
 
   // The stop string that ended the answer, or null.
-  const std::string* stop_string() const;
-  int32_t reasoning_tokens() const;
-  int32_t tool_calls() const;
+  const std::string* stop_string() const { return stops_.matched(); }
+  int32_t reasoning_tokens() const { return reasoning_tokens_; }
+  int32_t tool_calls() const { return static_cast<int32_t>(message_.tool_calls.size()); }
+
+  // The events so far, joined.
+  const Message& message() const { return message_; }
+  // Without a stop token.
+  const std::vector<wire::TokenId>& tokens() const { return tokens_; }
+  // Whether the answer has ended, and tokens() and message() say the same: nothing was cut away
+  // and nothing is left open.
+  bool ended_cleanly() const { return ended_cleanly_; }
 
  private:
-  std::unique_ptr<State> state_;
+  void record(const OutputEvent& event);
+
+  const gguf::Vocabulary* vocabulary_;
+  wire::StopStrings stops_;
+  Utf8Repair utf8_;
+  AnswerReader reader_;
+  Message message_{.role = Role::assistant};
+  std::vector<wire::TokenId> tokens_;
+  int32_t reasoning_tokens_ = 0;
+  bool ended_cleanly_ = false;
 };
 
 }  // namespace varve::chat

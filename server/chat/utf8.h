@@ -18,6 +18,9 @@ class Utf8Repair {
 
 std::string repair_utf8(std::string_view bytes);
 
+// Normalisation form C of valid UTF-8, in time n log n.
+std::string to_nfc(std::string_view text);
+
 // Without the white space at either end, by Python's idea of it, which chat templates have.
 std::string_view trim(std::string_view text);
 

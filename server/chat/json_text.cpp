@@ -1,0 +1,234 @@
+#include "server/chat/json_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "server/chat/utf8.h"
+
+namespace varve::chat {
+namespace {
+
+constexpr size_t kMaxIndentedDepth = 64;  // or the output would be quadratic
+
+void append_escaped(char byte, std::string& out) {
+  constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
+  constexpr std::string_view kLetters = "\"\\bfnrt";
+  if (static_cast<uint8_t>(byte) >= 0x20 && byte != '"' && byte != '\\') {
+    out += byte;
+  } else if (const size_t special = kSpecial.find(byte); special != std::string_view::npos) {
+    out += {'\\', kLetters[special]};
+  } else {
+    out += fmt::format("\\u{:04x}", static_cast<int>(byte));
+  }
+}
+
+// nlohmann's SAX interface.
+class SpacedWriter {
+ public:
+  explicit SpacedWriter(int indent, std::vector<JsonMember>* members = nullptr)
+      : indent_(indent), members_(members) {}
+
+  std::string take() { return std::move(out_); }
+
+  bool null() { return scalar("null"); }
+  bool boolean(bool value) { return scalar(value ? "true" : "false"); }
+  bool number_integer(int64_t value) { return scalar(std::to_string(value)); }
+  bool number_unsigned(uint64_t value) { return scalar(std::to_string(value)); }
+  bool number_float(double /*value*/, const std::string& text) { return scalar(text); }
+  bool string(std::string& value) {
+    scalar(quote_json(value));
+    if (is_member()) members_->back().text = std::move(value);
+    return true;
+  }
+  bool key(std::string& name) {
+    separate();
+    out_ += quote_json(name) + ": ";
+    if (is_member()) key_ = std::move(name);
+    after_key_ = true;
+    return true;
+  }
+  bool start_object(size_t /*size*/) { return open('{'); }
+  bool end_object() { return close('}'); }
+  bool start_array(size_t /*size*/) { return open('['); }
+  bool end_array() { return close(']'); }
+  static bool binary(nlohmann::json::binary_t& /*value*/) { return false; }
+  static bool parse_error(size_t, const std::string&, const std::exception&) { return false; }
+
+ private:
+  bool is_member() const { return members_ != nullptr && depth_ == 1; }
+
+  void break_line() {
+    out_ += '\n';
+    out_.append(std::min(depth_, kMaxIndentedDepth) * indent_, ' ');
+  }
+
+  void separate() {
+    if (!first_) out_ += indent_ > 0 ? "," : ", ";
+    if (indent_ > 0 && depth_ > 0) break_line();
+    first_ = false;
+  }
+
+  void begin_value() {
+    if (!std::exchange(after_key_, false)) separate();
+    if (is_member()) member_start_ = out_.size();
+  }
+
+  bool end_value() {
+    if (is_member()) {
+      const std::string json = out_.substr(member_start_);
+      members_->push_back({std::exchange(key_, ""), json, json});
+    }
+    return true;
+  }
+
+  bool scalar(std::string_view json) {
+    begin_value();
+    out_ += json;
+    return end_value();
+  }
+
+  bool open(char bracket) {
+    begin_value();
+    out_ += bracket;
+    ++depth_;
+    first_ = true;
+    return true;
+  }
+
+  bool close(char bracket) {
+    --depth_;
+    if (indent_ > 0 && !first_) break_line();
+    out_ += bracket;
+    first_ = false;
+    return end_value();
+  }
+
+  int indent_;
+  std::vector<JsonMember>* members_;
+  std::string out_;
+  std::string key_;
+  size_t member_start_ = 0;
+  size_t depth_ = 0;
+  bool first_ = true;
+  bool after_key_ = false;
+};
+
+bool write(std::string_view json, SpacedWriter& writer) {
+  // The parser would take a NUL for the end, and skip a byte order mark.
+  return json.find('\0') == std::string_view::npos && !json.starts_with("\xEF") &&
+         nlohmann::json::sax_parse(json, &writer);
+}
+
+// Moves the string literal at the front of `text` to `out`. False if it has no end.
+bool repair_string(std::string_view& text, std::string& out) {
+  const char quote = text[0];
+  out += '"';
+  for (size_t at = 1; at < text.size(); ++at) {
+    if (text[at] == quote) {
+      out += '"';
+      text.remove_prefix(at + 1);
+      return true;
+    }
+    const char escaped = text[at] == '\\' && at + 1 < text.size() ? text[at + 1] : ' ';
+    if (std::string_view("\"\\/bfnrtu").find(escaped) != std::string_view::npos) {
+      out += text.substr(at++, 2);
+    } else {
+      append_escaped(escaped == '\'' ? text[++at] : text[at], out);
+    }
+  }
+  return false;
+}
+
+bool repair_constant(std::string_view& text, std::string& out) {
+  using Spellings = std::pair<std::string_view, std::string_view>;
+  for (const auto& [python, json] :
+       {Spellings{"True", "true"}, {"False", "false"}, {"None", "null"}}) {
+    if (!text.starts_with(python)) continue;
+    out += json;
+    text.remove_prefix(python.size());
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string quote_json(std::string_view text) {
+  std::string out = "\"";
+  out.reserve(text.size() + 2);
+  for (const char byte : text) append_escaped(byte, out);
+  out += '"';
+  return out;
+}
+
+std::optional<std::string> spaced_json(std::string_view json, int indent) {
+  SpacedWriter writer(indent);
+  if (!write(json, writer)) return std::nullopt;
+  return writer.take();
+}
+
+std::optional<std::vector<JsonMember>> json_members(std::string_view json) {
+  json = trim(json);
+  if (!json.starts_with('{') && !json.starts_with('[')) return std::nullopt;
+  std::vector<JsonMember> members;
+  SpacedWriter writer(0, &members);
+  if (!write(json, writer)) return std::nullopt;
+  return members;
+}
+
+std::optional<std::vector<JsonMember>> json_object(std::string_view json) {
+  return trim(json).starts_with('{') ? json_members(json) : std::nullopt;
+}
+
+const JsonMember* find_member(const std::vector<JsonMember>& members, std::string_view key) {
+  const auto found = std::ranges::find(members, key, &JsonMember::key);
+  return found == members.end() ? nullptr : &*found;
+}
+
+std::optional<std::string> repair_json(std::string_view text) {
+  std::string out;
+  std::string closers;
+  const auto close = [&] {
+    out.resize(out.find_last_not_of(" \t\r\n") + 1);
+    if (out.ends_with(',')) out.pop_back();
+    out += closers.back();
+    closers.pop_back();
+  };
+  while (!text.empty()) {
+    const char byte = text[0];
+    if (byte == '"' || byte == '\'') {
+      if (!repair_string(text, out)) return std::nullopt;
+      continue;
+    }
+    if (repair_constant(text, out)) continue;
+    text.remove_prefix(1);
+    if (byte != '}' && byte != ']') {
+      if (byte == '{' || byte == '[') closers += byte == '{' ? '}' : ']';
+      out += byte;
+    } else if (!closers.empty()) {
+      close();
+    }
+  }
+  while (!closers.empty()) close();
+  return spaced_json(out);
+}
+
+JsonNesting json_nesting(std::string_view text) {
+  JsonNesting nesting;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (byte == '"') nesting.in_string = !nesting.in_string;
+    if (nesting.in_string) {
+      at += byte == '\\' ? 1 : 0;
+    } else if (byte == '{' || byte == '[') {
+      ++nesting.depth;
+    } else if (byte == '}' || byte == ']') {
+      --nesting.depth;
+    }
+  }
+  return nesting;
+}
+
+}  // namespace varve::chat
