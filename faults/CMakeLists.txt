@@ -1,1 +1,1 @@
-varve_subfolders()
+varve_library(varve_faults varve_runtime varve_device)

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "engine/runtime/status.h"
+
+namespace varve::faults {
+
+// catalogue.cpp says what each does, in this order.
+enum class Kind {
+  engine_crash,
+  engine_exit,
+  oom_kill,
+  engine_stop,
+  engine_hang,
+  bad_alloc,
+  sigterm_ignored,
+  slow_death,
+  child_start_fails,
+  task_start_fails,
+
+  vram_allocation_fails,
+  pinned_allocation_fails,
+  ram_allocation_fails,
+  shared_memory_fails,
+  map_fails,
+  graph_fails,
+  vram_taken,
+  ram_taken,
+
+  device_open_fails,
+  device_object_fails,
+  device_lost,
+  stream_stall,
+  stream_stuck,
+  device_slow,
+  device_slowing,
+  late_copy,
+  late_worker,
+  non_finite_logits,
+
+  disk_slow,
+  disk_full,
+  disk_read_error,
+  torn_write,
+
+  link_breaks,
+  link_slow,
+  connection_reset,
+  connection_slow,
+  accept_fails,
+  client_leaves,
+  client_stops_reading,
+  client_trickles,
+
+  clock_step,
+  suspend,
+  server_terminated,
+  server_killed,
+};
+
+inline constexpr size_t kKinds = static_cast<size_t>(Kind::server_killed) + 1;
+
+// The worst that a correct varve may make of a fault. The checkers excuse no more than this.
+enum class Harm {
+  delay,
+  connection,  // a client's connection is cut
+  engine,      // the engine is replaced
+  request,     // that, or a request ends with an error
+  server,      // any of these, or the server ends
+};
+
+// Which of a Fault's parameters a kind reads.
+struct Parameters {
+  bool duration = false;
+  bool delay = false;
+  bool mib = false;
+};
+
+struct KindInfo {
+  Kind kind;
+  std::string_view name;
+  Harm harm;
+  Parameters takes;
+  std::string_view occasion;  // what a trigger counts
+  std::string_view effect;
+};
+
+std::span<const KindInfo> catalogue();
+inline const KindInfo& info(Kind kind) { return catalogue()[static_cast<size_t>(kind)]; }
+
+// The catalogue as a Markdown table.
+std::string catalogue_table();
+
+}  // namespace varve::faults

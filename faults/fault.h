@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "engine/runtime/time.h"
+#include "faults/catalogue.h"
+
+namespace varve::faults {
+
+// On which of its kind's occasions a fault fires. The conditions apply in this order.
+struct Trigger {
+  Duration at{};          // not before this time
+  std::string stage;      // only device work of this stage,
+  int32_t layer = -1;     // of this layer,
+  int32_t position = -1;  // and at or past this position
+  int64_t skip = 0;       // the first occasions that get this far pass
+  double chance = 1;
+  int64_t times = 1;
+
+  bool aims_at_a_place() const { return !stage.empty() || layer >= 0 || position >= 0; }
+};
+
+struct Fault {
+  Kind kind = Kind::engine_crash;
+  Trigger trigger;
+  Duration duration{};  // zero is for ever
+  Duration delay{};
+  int64_t mib = 0;
+  std::string note;
+};
+
+}  // namespace varve::faults

@@ -1,0 +1,54 @@
+#include "faults/injector.h"
+
+namespace varve::faults {
+namespace {
+
+bool matches(const Trigger& trigger, const Label& place) {
+  return (trigger.stage.empty() || trigger.stage == place.stage) &&
+         (trigger.layer < 0 || trigger.layer == place.layer) &&
+         (trigger.position < 0 || trigger.position <= place.position);
+}
+
+}  // namespace
+
+Injector::Injector(const std::vector<Fault>& plan, Random random, Clock clock, Observer on_fire)
+    : clock_(std::move(clock)), on_fire_(std::move(on_fire)) {
+  for (const Fault& fault : plan) {
+    std::vector<Armed*>& of_kind = kinds_[static_cast<size_t>(fault.kind)].faults;
+    const Random stream = random.derive(info(fault.kind).name, of_kind.size());
+    of_kind.push_back(&armed_.emplace_back(fault, armed_.size(), stream));
+  }
+}
+
+const Fault* Injector::fires(Kind kind, const Label& place) {
+  OfKind& of_kind = kinds_[static_cast<size_t>(kind)];
+  of_kind.occasions.fetch_add(1, std::memory_order_relaxed);
+  for (Armed* armed : of_kind.faults) {
+    if (disarmed_ || !pull_trigger(*armed, place)) continue;
+    const Duration duration = armed->fault.duration;
+    armed->lasts_until = duration == Duration::zero() ? Duration::max() : clock_() + duration;
+    if (on_fire_) on_fire_(armed->index, place);
+    return &armed->fault;
+  }
+  return nullptr;
+}
+
+const Fault* Injector::holds(Kind kind, const Label& place) {
+  for (const Armed* armed : kinds_[static_cast<size_t>(kind)].faults) {
+    if (!disarmed_ && clock_() < armed->lasts_until.load()) return &armed->fault;
+  }
+  return fires(kind, place);
+}
+
+bool Injector::pull_trigger(Armed& armed, const Label& place) {
+  const Trigger& trigger = armed.fault.trigger;
+  if (armed.fired >= trigger.times || !matches(trigger, place) || clock_() < trigger.at) {
+    return false;
+  }
+  const int64_t occasion = armed.seen++;
+  return occasion >= trigger.skip &&
+         armed.random.derive("", static_cast<uint64_t>(occasion)).chance(trigger.chance) &&
+         armed.fired++ < trigger.times;
+}
+
+}  // namespace varve::faults

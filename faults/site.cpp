@@ -1,0 +1,47 @@
+#include "faults/site.h"
+
+#include <algorithm>
+#include <new>
+
+namespace varve::faults {
+
+void offer_strikes(Injector& injector, const Strike& strike, const Label& place) {
+  for (const Kind kind : {Kind::engine_crash, Kind::engine_exit, Kind::oom_kill, Kind::engine_stop,
+                          Kind::suspend, Kind::server_terminated, Kind::server_killed}) {
+    if (const Fault* fault = injector.fires(kind, place)) {
+      strike(*fault);
+      return;
+    }
+  }
+}
+
+void Site::at_noexcept_call(const Label& place) const noexcept {
+  if (role == Role::engine) offer_strikes(injector, strike, place);
+}
+
+void Site::at_call(const Label& place) const {
+  if (role != Role::engine) return;
+  at_noexcept_call(place);
+  if (const Fault* hang = injector.fires(Kind::engine_hang, place)) {
+    constexpr std::string_view kWhat = "a call that hangs";
+    const bool for_ever = hang->duration == Duration::zero();
+    runtime.sleep(for_ever ? Wait::idle(kWhat) : runtime.within(hang->duration, kWhat));
+  }
+  if (injector.fires(Kind::bad_alloc, place) != nullptr) throw std::bad_alloc();
+}
+
+void Site::delay(const Fault& fault, Instant deadline) const {
+  runtime.sleep({info(fault.kind).name, std::min(deadline, runtime.now() + fault.delay)});
+}
+
+Error injected(ErrorCode code, const Fault& fault, std::string_view what) {
+  return make_error(code, "{} (injected: {})", what, info(fault.kind).name);
+}
+
+MemoryReading reduced_by(const Fault& taken, MemoryReading reading) {
+  const uint64_t bytes = taken.mib == 0 ? reading.available_bytes : taken.mib * kMiB;
+  reading.available_bytes -= std::min(bytes, reading.available_bytes);
+  return reading;
+}
+
+}  // namespace varve::faults

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/runtime/runtime.h"
+#include "faults/injector.h"
+
+namespace varve::faults {
+
+enum class Role { server, engine };
+
+// Carries out a fault that the seam has no call for: a signal, an exit, a suspend.
+using Strike = std::function<void(const Fault&)>;
+
+// Offers `strike` an occasion for each kind that is its job.
+void offer_strikes(Injector& injector, const Strike& strike, const Label& place = {});
+
+// What the wrappers in one process share.
+struct Site {
+  Runtime& runtime;  // the one that is wrapped
+  Injector& injector;
+  Role role;
+  Strike strike;
+
+  // Every wrapped call begins with one of these two.
+  void at_call(const Label& place = {}) const;
+  void at_noexcept_call(const Label& place = {}) const noexcept;
+
+  void delay(const Fault& fault, Instant deadline = Instant::max()) const;
+};
+
+// The error that a fault causes, which names it.
+Error injected(ErrorCode code, const Fault& fault, std::string_view what);
+
+// What is left of `reading` while a vram-taken or ram-taken fault holds.
+MemoryReading reduced_by(const Fault& taken, MemoryReading reading);
+
+}  // namespace varve::faults

@@ -1,0 +1,134 @@
+#include <atomic>
+
+#include "faults/wrappers.h"
+
+namespace varve::faults {
+namespace {
+
+class FaultyChild final : public ChildProcess {
+ public:
+  FaultyChild(Injector& injector, std::unique_ptr<ChildProcess> inner)
+      : injector_(injector), inner_(std::move(inner)) {}
+
+  int pid() const noexcept override { return inner_->pid(); }
+  ByteStream& link() noexcept override { return inner_->link(); }
+  void terminate() noexcept override {
+    if (injector_.fires(Kind::sigterm_ignored) == nullptr) inner_->terminate();
+  }
+  void kill() noexcept override { inner_->kill(); }
+  Result<ExitStatus> wait_for_exit(Wait wait) override { return inner_->wait_for_exit(wait); }
+
+ private:
+  Injector& injector_;
+  std::unique_ptr<ChildProcess> inner_;
+};
+
+class FaultyRuntime final : public Runtime {
+ public:
+  explicit FaultyRuntime(const Site& site)
+      : site_(site), inner_(site.runtime), files_(wrap_files(site, inner_.files())) {}
+
+  Instant now() noexcept override {
+    site_.at_noexcept_call();
+    return inner_.now();
+  }
+  int64_t unix_time_ms() noexcept override {
+    if (const Fault* step = site_.injector.fires(Kind::clock_step)) {
+      clock_offset_ms_ = clock_offset_ms_ < 0 ? step->delay / 1ms : -(step->delay / 1ms);
+    }
+    return inner_.unix_time_ms() + clock_offset_ms_;
+  }
+  uint64_t random_u64() override { return inner_.random_u64(); }
+  void sleep(Wait wait) override {
+    site_.at_call();
+    inner_.sleep(wait);
+  }
+
+  Result<std::unique_ptr<Task>> spawn(std::string name, std::function<void()> body) override {
+    VARVE_TRY(may_fail(Kind::task_start_fails, "cannot start a task"));
+    return inner_.spawn(std::move(name), std::move(body));
+  }
+  std::unique_ptr<Monitor> make_monitor() override { return inner_.make_monitor(); }
+  void offload(std::string_view what, const std::function<void()>& work) override {
+    site_.at_call();
+    inner_.offload(what, work);
+  }
+
+  Result<std::unique_ptr<Mapping>> allocate(uint64_t bytes) override {
+    VARVE_TRY(may_fail(Kind::ram_allocation_fails, "cannot allocate RAM"));
+    const Fault* taken = site_.injector.holds(Kind::ram_taken);
+    if (taken != nullptr && bytes > reduced_by(*taken, inner_.read_memory()).available_bytes) {
+      return injected(ErrorCode::out_of_memory, *taken, "cannot allocate RAM");
+    }
+    return inner_.allocate(bytes);
+  }
+  Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes) override {
+    VARVE_TRY(may_fail(Kind::shared_memory_fails, "cannot create shared memory"));
+    return inner_.create_shared_memory(bytes);
+  }
+  MemoryReading read_memory() override {
+    site_.at_call();
+    const Fault* taken = site_.injector.holds(Kind::ram_taken);
+    return taken == nullptr ? inner_.read_memory() : reduced_by(*taken, inner_.read_memory());
+  }
+
+  FileSystem& files() noexcept override { return *files_; }
+
+  Result<std::unique_ptr<Listener>> listen(const std::string& host, uint16_t port) override {
+    VARVE_ASSIGN(auto listener, inner_.listen(host, port));
+    return wrap_listener(site_, std::move(listener));
+  }
+  Result<std::unique_ptr<ByteStream>> connect(const std::string& host, uint16_t port,
+                                              Wait wait) override {
+    return inner_.connect(host, port, wait);
+  }
+
+  Result<std::unique_ptr<ChildProcess>> start_child(const ChildSpec& spec) override {
+    VARVE_TRY(may_fail(Kind::child_start_fails, "cannot start a process"));
+    VARVE_ASSIGN(auto child, inner_.start_child(spec));
+    return std::make_unique<FaultyChild>(site_.injector, std::move(child));
+  }
+  Result<ParentLink> take_parent_link() override {
+    site_.at_call();
+    VARVE_ASSIGN(ParentLink parent, inner_.take_parent_link());
+    parent.link = wrap_link(site_, std::move(parent.link));
+    return parent;
+  }
+  bool wait_for_termination_request(Wait wait) override {
+    return inner_.wait_for_termination_request(wait);
+  }
+  [[noreturn]] void exit_now(int code) override {
+    site_.at_noexcept_call();
+    inner_.exit_now(code);
+    __builtin_unreachable();
+  }
+
+  std::optional<std::string> environment(const std::string& name) override {
+    return inner_.environment(name);
+  }
+  void log(LogLevel level, std::string_view line) noexcept override {
+    site_.at_noexcept_call();
+    inner_.log(level, line);
+  }
+
+ private:
+  Status may_fail(Kind kind, std::string_view what) {
+    site_.at_call();
+    const Fault* fault = site_.injector.fires(kind);
+    if (fault == nullptr) return {};
+    return injected(ErrorCode::out_of_memory, *fault, what);
+  }
+
+  const Site& site_;
+  Runtime& inner_;
+  std::unique_ptr<FileSystem> files_;
+  std::atomic<int64_t> clock_offset_ms_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Runtime> wrap_runtime(const Site& site) {
+  return std::make_unique<FaultyRuntime>(site);
+}
+
+}  // namespace varve::faults
