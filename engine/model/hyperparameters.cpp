@@ -1,5 +1,6 @@
 #include "engine/model/hyperparameters.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace varve {
@@ -12,13 +13,35 @@ Hyperparameters::Hyperparameters(const gguf::Metadata& metadata) : metadata_(met
 
 int32_t Hyperparameters::count(std::string_view key, int32_t high,
                                std::optional<int32_t> fallback) {
+  return integer(key, 1, high, fallback);
+}
+
+int32_t Hyperparameters::index(std::string_view key, int32_t size) {
+  return integer(key, 0, size - 1, {});
+}
+
+int32_t Hyperparameters::integer(std::string_view key, int32_t low, int32_t high,
+                                 std::optional<int32_t> fallback) {
   const std::string name = full_key(key);
   const auto value = fallback ? metadata_.integer(name, *fallback) : metadata_.integer(name);
-  if (value.ok() && *value >= 1 && *value <= high) return static_cast<int32_t>(*value);
-  fail(value.ok() ? make_error(ErrorCode::invalid_input, "{} is {}; it must be from 1 to {}", name,
-                               *value, high)
+  if (value.ok() && *value >= low && *value <= high) return static_cast<int32_t>(*value);
+  fail(value.ok() ? make_error(ErrorCode::invalid_input, "{} is {}; it must be from {} to {}", name,
+                               *value, low, high)
                   : value.error());
-  return 1;
+  return low;
+}
+
+std::vector<int64_t> Hyperparameters::list(std::string_view key, size_t size, int64_t high) {
+  const std::string name = full_key(key);
+  const Result<std::vector<int64_t>> values = metadata_.integers(name);
+  const auto in_range = [&](int64_t value) { return value >= 0 && value <= high; };
+  if (values.ok() && values->size() == size && std::ranges::all_of(*values, in_range)) {
+    return *values;
+  }
+  fail(values.ok() ? make_error(ErrorCode::invalid_input, "{} must be {} numbers from 0 to {}",
+                                name, size, high)
+                   : values.error());
+  return std::vector<int64_t>(size);
 }
 
 double Hyperparameters::number(std::string_view key, std::optional<double> fallback) {

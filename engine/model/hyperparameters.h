@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/gguf/metadata.h"
 
@@ -17,8 +18,13 @@ class Hyperparameters {
 
   const std::string& architecture() const { return architecture_; }
 
+  bool has(std::string_view key) const { return metadata_.has(full_key(key)); }
   // From 1 to `high`.
   int32_t count(std::string_view key, int32_t high, std::optional<int32_t> fallback = {});
+  // From 0 to `size` - 1.
+  int32_t index(std::string_view key, int32_t size);
+  // `size` values from 0 to `high`.
+  std::vector<int64_t> list(std::string_view key, size_t size, int64_t high);
   // Positive and finite.
   double number(std::string_view key, std::optional<double> fallback = {});
   std::string text(std::string_view key, std::string_view fallback);
@@ -29,6 +35,7 @@ class Hyperparameters {
 
  private:
   std::string full_key(std::string_view key) const;
+  int32_t integer(std::string_view key, int32_t low, int32_t high, std::optional<int32_t> fallback);
   void fail(Error error);
 
   const gguf::Metadata& metadata_;

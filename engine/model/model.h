@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "engine/gguf/metadata.h"
 #include "engine/memory/carver.h"
+#include "engine/model/expert_layers.h"
+#include "engine/model/ngram_table.h"
 #include "engine/model/program.h"
 #include "engine/model/sequence_memory.h"
 #include "engine/model/weights.h"
@@ -42,12 +45,17 @@ struct ModelShape {
   // Multiply-adds for one token, for benchmarks' floors.
   uint64_t layer_multiply_adds = 0;      // in the matrices of all layers
   uint64_t attention_multiply_adds = 0;  // in all layers, for each position attended to
+  // What stays in the mapped files, and so is not among the weights that are loaded.
+  ExpertLayers experts;
+  std::optional<NgramTable> ngrams;
 };
 
 // The tokens of one step, in device memory.
 struct Batch {
   ops::Pass pass = ops::Pass::decode;
   In<ops::Row> rows;
+  In<int32_t> kept;         // see ops::Recurrence; empty unless the batch has drafts
+  In<ops::Row> ngram_rows;  // from NgramTable::append_rows for each row, in pinned memory
 
   int32_t size() const { return static_cast<int32_t>(rows.count); }
 };
@@ -66,6 +74,9 @@ class Model {
   // The logits of the batch's last `rows` rows.
   virtual void head(const Batch& batch, int32_t rows, Out<float> logits,
                     Program& program) const = 0;
+  // After a decode step with drafts: takes those of its rows that are now `kept` into the recurrent
+  // state. No other decode step may come between.
+  virtual void replay(const Batch& /*batch*/, Program& /*program*/) const {}
 };
 
 // A few rows of a prefill take the decode kernels, which read the output matrix only once.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/ops/operands.h"
+#include "kernels/ops/indexer.h"
 
 namespace varve {
 
@@ -13,18 +13,19 @@ class KvPages {
   explicit KvPages(const ops::KvLayer& whole) : whole_(whole) {}
 
   ops::KvLayer add_attention_layer(int32_t kv_heads, int32_t head_size);
-  // Room for something else; layer_offset_bytes says where.
-  ops::KvLayer add_bytes(uint64_t bytes);
+  ops::BlockKeys add_block_keys(int32_t head_size, int32_t block_tokens);
 
   int32_t page_tokens() const { return whole_.page_tokens; }
   uint64_t used_bytes() const { return used_bytes_; }
 
  private:
+  ops::KvLayer add_heads(uint64_t count, int32_t kv_heads, int32_t head_size);
+
   ops::KvLayer whole_;
   uint64_t used_bytes_ = 0;
 };
 
-// Lays out a slot's recurrent state: one range, which is zero at a sequence's start.
+// Lays out a slot's recurrent state: one range, which a sequence's first token ignores.
 class SlotStates {
  public:
   SlotStates() = default;

@@ -1,5 +1,11 @@
 #include "engine/model/weights.h"
 
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "kernels/quant/convert.h"
+
 namespace varve {
 namespace {
 
@@ -26,15 +32,32 @@ ops::Matrix Weights::matrix(const std::string& name, int32_t columns, int32_t ro
 }
 
 ops::Matrix Weights::table(const std::string& name, int32_t columns, int32_t rows) {
-  const gguf::Tensor* tensor = find(name);
+  const gguf::Tensor* tensor =
+      find_shaped(name, {static_cast<uint64_t>(columns), static_cast<uint64_t>(rows)});
   if (tensor == nullptr) return {};
-  const std::vector<uint64_t> expected{static_cast<uint64_t>(columns), static_cast<uint64_t>(rows)};
-  if (without_trailing_ones(tensor->shape) != without_trailing_ones(expected)) {
-    fail(make_error(ErrorCode::invalid_input, "tensor {} is {}; the metadata calls for {}", name,
-                    shape_text(tensor->shape), shape_text(expected)));
-    return {};
-  }
   return {tensor->type, rows, columns, place(name, *tensor)};
+}
+
+ops::MatrixStack Weights::in_file(const std::string& name, int32_t columns, int32_t rows,
+                                  int32_t count) {
+  const gguf::Tensor* tensor = find_shaped(
+      name,
+      {static_cast<uint64_t>(columns), static_cast<uint64_t>(rows), static_cast<uint64_t>(count)});
+  if (tensor == nullptr) return {};
+  const uint64_t bytes = tensor->bytes / count;
+  return {tensor->type, rows, columns, bytes, bytes, mapped(*tensor)};
+}
+
+int32_t Weights::rows_of(const std::string& name) {
+  const gguf::Tensor* tensor = find(name);
+  if (tensor == nullptr || tensor->shape.size() < 2) return 1;
+  return static_cast<int32_t>(std::min<uint64_t>(tensor->shape[1], INT32_MAX));
+}
+
+void Weights::ignore(std::string_view prefix) {
+  for (const auto& [name, tensor] : file_.tensors) {
+    if (name.starts_with(prefix)) asked_for_.insert(name);
+  }
 }
 
 In<float> Weights::floats(const std::string& name, uint64_t count) {
@@ -44,11 +67,18 @@ In<float> Weights::floats(const std::string& name, uint64_t count) {
 
 std::vector<float> Weights::read_floats(const std::string& name, uint64_t count) {
   std::vector<float> values(count);
-  if (const gguf::Tensor* tensor = find_floats(name, count)) {
-    const Status read = file_.files[tensor->file]->read_at(
-        tensor->offset, std::as_writable_bytes(std::span(values)));
-    if (!read.ok()) fail(read.error());
+  const gguf::Tensor* tensor = find(name);
+  if (tensor == nullptr) return values;
+  if (std::reduce(tensor->shape.begin(), tensor->shape.end(), uint64_t{1}, std::multiplies()) !=
+      count) {
+    fail(make_error(ErrorCode::invalid_input, "tensor {} is {}; it must have {} values", name,
+                    shape_text(tensor->shape), count));
+    return values;
   }
+  std::vector<std::byte> bytes(tensor->bytes);
+  const Status read = file_.files[tensor->file]->read_at(tensor->offset, bytes);
+  if (!read.ok()) fail(read.error());
+  quant::dequantize(tensor->type, bytes, values);
   return values;
 }
 
@@ -79,6 +109,16 @@ const gguf::Tensor* Weights::find(const std::string& name) {
   return &found->second;
 }
 
+const gguf::Tensor* Weights::find_shaped(const std::string& name,
+                                         const std::vector<uint64_t>& shape) {
+  const gguf::Tensor* tensor = find(name);
+  if (tensor == nullptr) return nullptr;
+  if (without_trailing_ones(tensor->shape) == without_trailing_ones(shape)) return tensor;
+  fail(make_error(ErrorCode::invalid_input, "tensor {} is {}; the metadata calls for {}", name,
+                  shape_text(tensor->shape), shape_text(shape)));
+  return nullptr;
+}
+
 const gguf::Tensor* Weights::find_floats(const std::string& name, uint64_t count) {
   const gguf::Tensor* tensor = find(name);
   if (tensor == nullptr) return nullptr;
@@ -88,12 +128,14 @@ const gguf::Tensor* Weights::find_floats(const std::string& name, uint64_t count
   return nullptr;
 }
 
+In<std::byte> Weights::mapped(const gguf::Tensor& tensor) const {
+  if (storage_.files.empty()) return {nullptr, tensor.bytes};
+  return storage_.files[tensor.file].slice(tensor.offset, tensor.bytes);
+}
+
 In<std::byte> Weights::place(const std::string& name, const gguf::Tensor& tensor) {
   if (const auto known = placed_.find(name); known != placed_.end()) return known->second;
-  Transfer transfer{{nullptr, tensor.bytes}};
-  if (!storage_.files.empty()) {
-    transfer.from = storage_.files[tensor.file].slice(tensor.offset, tensor.bytes);
-  }
+  Transfer transfer{mapped(tensor)};
   if (!storage_.in_place) transfer.to = device_.take<std::byte>(tensor.bytes);
   transfers_.push_back(transfer);
   return placed_[name] = storage_.in_place ? transfer.from : In<std::byte>(transfer.to);

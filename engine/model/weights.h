@@ -8,7 +8,7 @@
 
 #include "engine/gguf/model_file.h"
 #include "engine/memory/carver.h"
-#include "kernels/ops/operands.h"
+#include "kernels/ops/experts.h"
 
 namespace varve {
 
@@ -38,9 +38,15 @@ class Weights {
   ops::Matrix matrix(const std::string& name, int32_t columns, int32_t rows);
   // A matrix of which a token reads one row, not all.
   ops::Matrix table(const std::string& name, int32_t columns, int32_t rows);
+  // `count` matrices that stay in the mapped file, wherever the other weights are.
+  ops::MatrixStack in_file(const std::string& name, int32_t columns, int32_t rows, int32_t count);
+  // For a matrix whose size no key gives.
+  int32_t rows_of(const std::string& name);
+  // The tensors whose names begin so are known, and not needed.
+  void ignore(std::string_view prefix);
   // An F32 tensor of any shape with this many values.
   In<float> floats(const std::string& name, uint64_t count);
-  // The values of a small F32 tensor, on the host.
+  // The values of a small tensor of any type, on the host.
   std::vector<float> read_floats(const std::string& name, uint64_t count);
   // Values that the host worked out, in device memory.
   In<float> constant(std::vector<float> values);
@@ -55,7 +61,9 @@ class Weights {
 
  private:
   const gguf::Tensor* find(const std::string& name);
+  const gguf::Tensor* find_shaped(const std::string& name, const std::vector<uint64_t>& shape);
   const gguf::Tensor* find_floats(const std::string& name, uint64_t count);
+  In<std::byte> mapped(const gguf::Tensor& tensor) const;
   In<std::byte> place(const std::string& name, const gguf::Tensor& tensor);
   void fail(Error error);
 

@@ -1,1 +1,1 @@
-varve_library(varve_model_catalog varve_model_dense)
+varve_library(varve_model_catalog varve_model_dense varve_model_hybrid)

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "engine/model/dense/dense_model.h"
+#include "engine/model/hybrid/hybrid_model.h"
 
 namespace varve {
 namespace {
@@ -13,8 +14,9 @@ struct Architecture {
 };
 
 constexpr std::array kArchitectures = {
-    Architecture{"llama", make_dense_model},
-    Architecture{"qwen3", make_dense_model},
+    Architecture{"llama", make_dense_model},     Architecture{"qwen3", make_dense_model},
+    Architecture{"qwen35", make_hybrid_model},   Architecture{"qwen35moe", make_hybrid_model},
+    Architecture{"qwen4exp", make_hybrid_model},
 };
 
 }  // namespace

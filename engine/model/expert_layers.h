@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/ops/experts.h"
+
+namespace varve {
+
+// One layer's routed experts.
+struct ExpertLayer {
+  ops::MatrixStack gate, up, down;
+
+  // Of one expert, in the VRAM cache.
+  uint64_t cached_bytes() const {
+    return 2 * ops::cached_matrix_bytes(gate.matrix_bytes) +
+           ops::cached_matrix_bytes(down.matrix_bytes);
+  }
+};
+
+// A model's routed experts, as its mapped files hold them.
+struct ExpertLayers {
+  int32_t per_layer = 0;
+  int32_t used = 0;                 // by a token, in each layer
+  std::vector<ExpertLayer> layers;  // one for every layer of the model, or none
+
+  int32_t count() const { return per_layer * static_cast<int32_t>(layers.size()); }
+  uint64_t bytes() const {
+    uint64_t sum = 0;
+    for (const ExpertLayer& layer : layers) sum += layer.cached_bytes() * per_layer;
+    return sum;
+  }
+};
+
+}  // namespace varve

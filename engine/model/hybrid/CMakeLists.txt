@@ -1,0 +1,1 @@
+varve_library(varve_model_hybrid varve_model)

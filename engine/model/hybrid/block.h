@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "engine/model/hyperparameters.h"
+#include "engine/model/model.h"
+
+// The parts of which the hybrid architectures are made.
+namespace varve::hybrid {
+
+// What a block is built from. It reads its own keys and tensors, and adds its costs to `shape`.
+struct BlockSetup {
+  const ModelSetup& model;
+  Hyperparameters& keys;
+  ModelShape& shape;
+  int32_t width = 0;
+  float epsilon = 0;
+  std::string prefix;  // of its tensors' names: "blk.3."
+
+  std::string name(std::string_view part) const;
+  // A matrix by which every token is multiplied.
+  ops::Matrix matrix(std::string_view part, int32_t columns, int32_t rows) const;
+  In<float> floats(std::string_view part, uint64_t count) const;
+  // Room in every slot's state; returns its offset in floats.
+  uint64_t add_state(uint64_t floats) const;
+  // Room for values of each decode row that must last until a replay.
+  Out<float> add_replay_input(uint64_t floats_per_row) const;
+};
+
+// Where a block's result goes.
+struct Target {
+  Out<float> output;
+  bool accumulate = false;
+};
+
+// A block's turn in a batch. What it takes from `arena` lasts for that turn.
+struct Turn {
+  const Batch& batch;
+  Program& program;
+  ops::Recurrence state;
+  Carver arena;
+
+  Out<float> take(uint64_t floats_per_row) {
+    return arena.take<float>(batch.rows.count * floats_per_row);
+  }
+  // From `kept` (see add_replay_input) in a decode step, and from the arena in a prefill.
+  Out<float> take_replay_input(Out<float> kept, uint64_t floats_per_row);
+  // For one operation at a time: the memory is also that of whatever is taken next.
+  Out<std::byte> scratch(uint64_t bytes);
+
+  void multiply(In<float> input, std::initializer_list<ops::Product> products,
+                bool accumulate = false);
+  // down * (silu(gate * input) * (up * input))
+  void feed_forward(In<float> input, const ops::Matrix& gate, const ops::Matrix& up,
+                    const ops::Matrix& down, Target target);
+
+  // The most of the arena that was in use.
+  uint64_t peak_bytes() const;
+
+  uint64_t scratch_end = 0;
+};
+
+// One branch of a layer: a mixer of tokens, or a feed-forward block.
+class Block {
+ public:
+  virtual ~Block() = default;
+  virtual void run(Turn& turn, In<float> input, Target target) const = 0;
+  // Takes the kept rows of the last decode step into the recurrent state.
+  virtual void replay(Turn& /*turn*/) const {}
+};
+
+std::unique_ptr<Block> make_delta_net(const BlockSetup& setup, ops::GateFunction gate_function);
+// `block_tokens` is 0 for dense attention.
+std::unique_ptr<Block> make_attention(const BlockSetup& setup, const ops::Rope& rope,
+                                      int32_t block_tokens);
+std::unique_ptr<Block> make_feed_forward(const BlockSetup& setup);
+std::unique_ptr<Block> make_mixture(const BlockSetup& setup);
+// Its `input` is unused, and its target is the residual streams.
+std::unique_ptr<Block> make_ngram_mix(const BlockSetup& setup, int32_t streams);
+
+// "32, 64, 128 or 256", up to `largest`.
+int32_t read_head_size(Hyperparameters& keys, std::string_view key, int32_t largest);
+// A multiple of 32, as the rows of all matrices must be.
+int32_t read_width(Hyperparameters& keys, std::string_view key);
+
+}  // namespace varve::hybrid

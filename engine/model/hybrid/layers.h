@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/model/hybrid/residual.h"
+
+namespace varve::hybrid {
+
+struct Branch {
+  Reader reader;
+  std::unique_ptr<Block> block;
+};
+
+struct Layer {
+  std::unique_ptr<Block> ngram_mix;  // in one layer at most
+  Branch mixer;
+  Branch feed_forward;
+};
+
+// A model's parts, as its file describes them.
+struct Layers {
+  ModelShape shape;
+  int32_t width = 0;
+  int32_t streams = 1;
+  ops::Matrix embedding;
+  std::vector<Layer> layers;
+  Reader output_reader;
+  ops::Matrix output;
+};
+
+Result<Layers> read_layers(const ModelSetup& setup);
+
+}  // namespace varve::hybrid
