@@ -1,1 +1,1 @@
-varve_library(varve_runtime_real varve_runtime Threads::Threads)
+varve_library(varve_runtime_real varve_runtime Boost::context Threads::Threads)

@@ -1,0 +1,38 @@
+#include "engine/runtime/real/coroutine_stack.h"
+
+#include <cxxabi.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "engine/runtime/real/descriptor.h"
+#include "engine/runtime/real/host_memory.h"
+
+namespace varve::posix {
+namespace {
+
+constexpr uint64_t kStackBytes = kMiB;
+constexpr uint64_t kGuardBytes = 128 << 10;  // more than a frame with a buffer in it can step over
+
+}  // namespace
+
+Result<CoroutineStack> CoroutineStack::create() {
+  VARVE_ASSIGN(auto pages, allocate(kGuardBytes + kStackBytes));
+  if (::mprotect(pages->bytes().data(), kGuardBytes, PROT_NONE) != 0) {
+    return system_error(errno, "cannot guard a stack");
+  }
+  return CoroutineStack(std::move(pages));
+}
+
+std::span<std::byte> CoroutineStack::usable() const { return pages_->bytes().subspan(kGuardBytes); }
+
+ExceptionsSetAside::ExceptionsSetAside() : saved_(std::exchange(of_this_thread(), {})) {}
+
+ExceptionsSetAside::~ExceptionsSetAside() { of_this_thread() = saved_; }
+
+ExceptionsSetAside::Exceptions& ExceptionsSetAside::of_this_thread() {
+  return *reinterpret_cast<Exceptions*>(abi::__cxa_get_globals());
+}
+
+}  // namespace varve::posix

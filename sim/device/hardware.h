@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "engine/device/device.h"
+#include "sim/profiles/profile.h"
+#include "sim/runtime/process.h"
+
+namespace varve::sim {
+
+struct Board;
+struct Context;
+
+enum class DeviceMode {
+  exact,  // buffers hold bytes, and the CPU's kernels run when an operation completes
+  shape,  // no arithmetic, so a model of any size costs nothing; tokens come from the seed
+};
+
+struct HardwareSpec {
+  Profile profile;
+  DeviceMode mode = DeviceMode::exact;
+  // Now and then a stream falls behind, so that streams complete in any order that is allowed.
+  double late_chance = 0.02;
+  Duration longest_lateness = 500us;
+};
+
+// The GPUs and the CPU pool of one simulated machine. It outlives the processes that use it, as
+// VRAM and queued work do; call Machine::power_off() before destroying it.
+//
+// It is strict. Fresh memory is poisoned, and these are violations of the checker "device": a
+// region outside every live buffer or in memory that the device cannot address, a buffer or graph
+// freed while work uses it, and two accesses, one of them a write, that no stream order, event,
+// flag or host wait puts in order, whether or not they met in this run.
+class Hardware {
+ public:
+  Hardware(Scheduler& scheduler, HardwareSpec spec);
+  ~Hardware();
+
+  // The devices as `process` sees them. It outlives the devices that it opens.
+  std::unique_ptr<DeviceProvider> provider(Process& process);
+
+  // Of buffers that exist, those of a dead process until the system has cleaned up.
+  uint64_t live_bytes(MemoryKind kind) const;
+  int64_t live_buffers() const;
+  // How much of a GPU's memory other programs hold from now on.
+  void set_other_vram_use(int32_t gpu, uint64_t bytes);
+  // A line for each stream that has work: "gpu0/compute: await_flag (decode, layer 3), 12 queued".
+  std::string describe_streams() const;
+
+ private:
+  std::unique_ptr<Board> board_;
+  std::map<int, std::shared_ptr<Context>> contexts_;  // by pid, until the process has exited
+};
+
+}  // namespace varve::sim

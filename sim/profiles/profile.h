@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/device/device.h"
+
+// A machine as numbers. docs/profiles.md describes the JSON form, whose keys are these names.
+namespace varve::sim {
+
+struct CpuProfile {
+  std::string name;
+  int32_t cores = 0;
+  double ram_gb_s = 0;   // with all cores reading
+  double core_gb_s = 0;  // with one
+  double int8_tops = 0;  // of all cores
+  double kernel_us = 0;  // the least that an operation takes
+};
+
+struct GpuProfile {
+  std::string name;
+  DeviceKind kind = DeviceKind::cuda;
+  uint64_t vram_mib = 0;
+  uint64_t other_vram_mib = 0;  // held by the desktop and by other programs
+  uint64_t context_mib = 0;     // taken by the driver for each process
+  double vram_gb_s = 0;
+  double link_gb_s = 0;  // each way
+  double int8_tops = 0;  // dense
+  double launch_us = 0;  // of an operation or a graph
+  double kernel_us = 0;  // the least that an operation takes
+};
+
+enum class System { linux_os, windows };
+
+struct Profile {
+  std::string name;
+  std::string description;
+  System system = System::linux_os;
+  uint64_t ram_mib = 0;
+  uint64_t other_ram_mib = 0;  // held by the system and by other programs
+  uint64_t page_file_mib = 0;  // on Windows, RAM plus this is the commit limit
+  double disk_gb_s = 0;
+  CpuProfile cpu;
+  std::vector<GpuProfile> gpus;
+
+  // For MachineSpec::ram_bytes.
+  uint64_t usable_ram_bytes() const { return (ram_mib - other_ram_mib) * kMiB; }
+};
+
+// Of the profiles in this folder, which the binary holds.
+std::vector<std::string> profile_names();
+Result<Profile> find_profile(std::string_view name);
+
+Result<Profile> parse_profile(std::string_view json);
+
+}  // namespace varve::sim
