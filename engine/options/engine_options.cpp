@@ -17,7 +17,11 @@ std::vector<Option> option_table(EngineOptions& options) {
       {"prefill", Integer{&options.prefill, 1, 32768, kAuto},
        "The most prompt tokens read in one chunk."},
       {"parallel", Integer{&options.parallel, 1, 16}, "Requests that run at once."},
-      {"kv", Option::Choice{&options.kv, {"fp16", "fp32"}}, "How keys and values are stored."},
+      {"kv", Option::Choice{&options.kv, {"fp16", "int8", "fp32"}},
+       "How keys and values are stored."},
+      {"kv-tokens", Integer{&options.kv_tokens, 16, 1 << 25, kAuto},
+       "Tokens of KV that the running requests share; never less than one context. auto is a "
+       "context for each, as far as memory allows."},
       {"vram-limit-mib", Integer{&options.vram_limit_mib, 1, 1 << 24, kAuto},
        "A cap on all of varve's GPU memory."},
       {"vram-reserve-mib", Integer{&options.vram_reserve_mib, 0, 1 << 24},

@@ -14,6 +14,7 @@ struct EngineOptions {
   int64_t prefill = 0;
   int64_t parallel = 4;
   std::string kv = "fp16";
+  int64_t kv_tokens = 0;
   int64_t vram_limit_mib = 0;
   int64_t vram_reserve_mib = 700;
   bool graphs = true;

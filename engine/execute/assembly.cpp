@@ -1,0 +1,52 @@
+#include "engine/execute/assembly.h"
+
+#include "engine/model/catalog/catalog.h"
+
+namespace varve {
+
+Result<Footprint> Assembly::measure(const gguf::ModelFile& file, const Layout& layout) {
+  const Memory nothing{.weights = {.in_place = layout.weights_in_place}};
+  VARVE_ASSIGN(const auto assembly, build(file, layout, Footprint(), nothing));
+  return assembly->footprint;
+}
+
+Result<std::unique_ptr<Assembly>> Assembly::build(const gguf::ModelFile& file, const Layout& layout,
+                                                  const Footprint& footprint,
+                                                  const Memory& memory) {
+  auto assembly = std::make_unique<Assembly>(file, memory.weights);
+  const Capacity& capacity = layout.capacity;
+  Carver workspace(memory.workspace);
+  Carver pinned(memory.pinned);
+
+  assembly->page_table = {pinned, workspace,
+                          static_cast<uint64_t>(capacity.slots) * layout.pages_per_slot()};
+  KvPages pages({.type = layout.kv_type,
+                 .pool = memory.pages,
+                 .page_table = assembly->page_table.device,
+                 .page_bytes = footprint.page,
+                 .pages_per_slot = layout.pages_per_slot(),
+                 .page_tokens = layout.page_tokens});
+  SlotStates states(memory.states, footprint.slot_state);
+  VARVE_ASSIGN(assembly->model,
+               make_model({file.metadata, capacity, assembly->weights, workspace, pages, states}));
+
+  const ModelShape& shape = assembly->model->shape();
+  assembly->buffers = StepBuffers(pinned, workspace, capacity, shape.vocabulary);
+  assembly->progress_flag = {pinned.take<uint32_t>(1).data};
+  uint64_t constant_values = 0;
+  for (const Weights::Constant& constant : assembly->weights.constants()) {
+    constant_values += constant.values.size();
+  }
+  assembly->staging = pinned.take<float>(constant_values);
+
+  assembly->footprint = {.shape = shape,
+                         .weights = assembly->weights.device_bytes(),
+                         .workspace = workspace.used_bytes(),
+                         .pinned = pinned.used_bytes(),
+                         .page = pages.used_bytes(),
+                         .slot_state = states.used_bytes(),
+                         .read_per_token = assembly->weights.bytes_read_per_token()};
+  return assembly;
+}
+
+}  // namespace varve

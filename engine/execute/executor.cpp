@@ -1,0 +1,143 @@
+#include "engine/execute/executor.h"
+
+#include <algorithm>
+
+#include "engine/execute/load_weights.h"
+
+namespace varve {
+
+Executor::Executor(const Watch& watch, Device& device, const MemoryPlan& plan)
+    : watch_(watch),
+      device_(device),
+      plan_(plan),
+      device_ledger_(device.info().is_cpu ? "RAM" : "VRAM", plan.budget_bytes),
+      pinned_ledger_("pinned RAM", watch.runtime.read_memory().available_bytes),
+      graphs_(watch.runtime, device, device_ledger_, plan.graphs, plan.graph_bytes()) {}
+
+Result<std::unique_ptr<Executor>> Executor::create(const Watch& watch, Device& device,
+                                                   const gguf::ModelFile& file,
+                                                   const MemoryPlan& plan) {
+  auto executor = std::make_unique<Executor>(watch, device, plan);
+  VARVE_ASSIGN(const Assembly::Memory memory, executor->allocate_memory(file));
+  VARVE_ASSIGN(executor->assembly_, Assembly::build(file, plan.layout, plan.footprint, memory));
+  const Assembly& assembly = *executor->assembly_;
+  executor->page_table_.emplace(assembly.page_table, plan.layout.pages_per_slot());
+  VARVE_ASSIGN(executor->stream_, WatchedStream::create(watch, device, assembly.progress_flag));
+  return executor;
+}
+
+Result<Assembly::Memory> Executor::allocate_memory(const gguf::ModelFile& file) {
+  Assembly::Memory memory{.weights = {.in_place = plan_.layout.weights_in_place}};
+  for (const std::unique_ptr<File>& part : file.files) {
+    VARVE_ASSIGN(auto mapped, device_.map(*part));
+    memory.weights.files.push_back(mapped->region());
+    mapped_files_.push_back(std::move(mapped));
+  }
+  const auto take = [&](MemoryKind kind, uint64_t bytes,
+                        std::string_view purpose) -> Result<Out<std::byte>> {
+    Ledger& ledger = kind == MemoryKind::pinned ? pinned_ledger_ : device_ledger_;
+    VARVE_ASSIGN(Allocation allocation, allocate(ledger, device_, kind, bytes, purpose));
+    watch_.progress.advance(1);
+    return allocations_.emplace_back(std::move(allocation)).region();
+  };
+  const Footprint& bytes = plan_.footprint;
+  VARVE_ASSIGN(memory.weights.device, take(MemoryKind::device, bytes.weights, "weights"));
+  VARVE_ASSIGN(memory.workspace, take(MemoryKind::device, bytes.workspace, "workspace"));
+  VARVE_ASSIGN(memory.states, take(MemoryKind::device, plan_.state_bytes(), "state"));
+  VARVE_ASSIGN(memory.pages, take(MemoryKind::device, bytes.page * plan_.pages, "kv"));
+  VARVE_ASSIGN(memory.pinned, take(MemoryKind::pinned, bytes.pinned, "staging"));
+  return memory;
+}
+
+Status Executor::load() {
+  watch_.progress.enter(wire::Stage::loading);
+  return load_weights(*assembly_, device_, *stream_);
+}
+
+Status Executor::prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count) {
+  chunk_position_ = rows.front().position;
+  Program program = begin_step(wire::Stage::prefill, chunk_position_, first_layer);
+  if (first_layer == 0) {
+    const Staged<ops::Row>& staged = assembly_->buffers.prefill_rows;
+    chunk_ = {ops::Pass::prefill, staged.device.first(rows.size())};
+    device_.write(staged.pinned, rows);
+    program.add(staged.upload(rows.size()));
+    assembly_->model->embed(chunk_, program);
+  }
+  add_layers(chunk_, first_layer, layer_count, program);
+  VARVE_TRY(stream_->submit(program));
+  return stream_->finish("a prompt chunk");
+}
+
+Result<std::vector<ops::Sampled>> Executor::sample_chunk(const SampleInput& input) {
+  Program program = begin_step(wire::Stage::prefill, chunk_position_, plan_.footprint.shape.layers);
+  assembly_->buffers.stage_sampling(device_, input, program);
+  add_output(chunk_, static_cast<int32_t>(input.requests.size()), program);
+  VARVE_TRY(stream_->submit(program));
+  return await_samples(input.requests.size());
+}
+
+Result<std::vector<ops::Sampled>> Executor::decode(std::span<const ops::Row> rows,
+                                                   const SampleInput& input, bool use_graph) {
+  const auto count = static_cast<int32_t>(rows.size());
+  const int32_t furthest = std::ranges::max(rows, {}, &ops::Row::position).position;
+  Program program = begin_step(wire::Stage::decode, furthest, 0);
+  device_.write(assembly_->buffers.decode_rows.pinned, rows);
+  assembly_->buffers.stage_sampling(device_, input, program);
+
+  Graph* graph = nullptr;
+  if (use_graph) {
+    const auto describe = [&] {
+      Program graphed{{program.label.stage, 0}};
+      add_decode(count, graphed);
+      return graphed;
+    };
+    VARVE_ASSIGN(graph, graphs_.find(count, describe));
+  }
+  if (graph == nullptr) add_decode(count, program);
+  VARVE_TRY(stream_->submit(program));
+  if (graph != nullptr) VARVE_TRY(stream_->launch(*graph));
+  return await_samples(rows.size());
+}
+
+Program Executor::begin_step(wire::Stage stage, int32_t position, int32_t first_layer) {
+  Program program{{to_string(stage), first_layer, position}};
+  watch_.progress.enter(stage, position);
+  stream_->begin(program.label, first_layer);
+  page_table_->upload_changes(device_, program);
+  return program;
+}
+
+void Executor::add_layers(const Batch& batch, int32_t first, int32_t count,
+                          Program& program) const {
+  for (int32_t layer = first; layer < first + count; ++layer) {
+    program.label.layer = layer;
+    assembly_->model->layer(layer, batch, program);
+    program.add(stream_->reached(layer + 1));
+  }
+}
+
+// The output head counts as the layer after the last.
+void Executor::add_output(const Batch& batch, int32_t rows, Program& program) const {
+  program.label.layer = plan_.footprint.shape.layers;
+  assembly_->model->head(batch, rows, assembly_->buffers.logits_of(rows), program);
+  assembly_->buffers.sample(rows, program);
+}
+
+void Executor::add_decode(int32_t rows, Program& program) const {
+  const Staged<ops::Row>& staged = assembly_->buffers.decode_rows;
+  const Batch batch{ops::Pass::decode, staged.device.first(rows)};
+  program.add(staged.upload(rows));
+  assembly_->model->embed(batch, program);
+  add_layers(batch, 0, plan_.footprint.shape.layers, program);
+  add_output(batch, rows, program);
+}
+
+Result<std::vector<ops::Sampled>> Executor::await_samples(size_t rows) {
+  VARVE_TRY(stream_->finish("sampled tokens"));
+  std::vector<ops::Sampled> samples(rows);
+  device_.read(assembly_->buffers.results.pinned, samples);
+  return samples;
+}
+
+}  // namespace varve

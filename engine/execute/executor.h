@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/execute/graph_cache.h"
+#include "engine/execute/memory_plan.h"
+#include "engine/execute/page_table.h"
+#include "engine/execute/watched_stream.h"
+
+namespace varve {
+
+// Runs a model's steps on a device, and decides nothing. Each call returns when its work is
+// complete. After an error work may still be pending, so the process must end without destroying
+// the executor.
+class Executor {
+ public:
+  // Allocates, and starts no work: a failure leaves nothing behind.
+  static Result<std::unique_ptr<Executor>> create(const Watch& watch, Device& device,
+                                                  const gguf::ModelFile& file,
+                                                  const MemoryPlan& plan);
+  Executor(const Watch& watch, Device& device, const MemoryPlan& plan);
+
+  Status load();
+
+  PageTable& page_table() { return *page_table_; }
+
+  // Some of the layers for a chunk of a prompt. A chunk's layers come in order, from 0.
+  Status prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count);
+  // Samples the last rows of the chunk whose last layer has just run.
+  Result<std::vector<ops::Sampled>> sample_chunk(const SampleInput& input);
+  // All layers, and a sample for each row.
+  Result<std::vector<ops::Sampled>> decode(std::span<const ops::Row> rows, const SampleInput& input,
+                                           bool use_graph);
+
+  const MemoryPlan& plan() const { return plan_; }
+  // What the last samples were drawn from.
+  In<float> logits(int32_t rows) const { return assembly_->buffers.logits_of(rows); }
+
+ private:
+  Result<Assembly::Memory> allocate_memory(const gguf::ModelFile& file);
+  Program begin_step(wire::Stage stage, int32_t position, int32_t first_layer);
+  void add_layers(const Batch& batch, int32_t first, int32_t count, Program& program) const;
+  void add_output(const Batch& batch, int32_t rows, Program& program) const;
+  void add_decode(int32_t rows, Program& program) const;
+  Result<std::vector<ops::Sampled>> await_samples(size_t rows);
+
+  Watch watch_;
+  Device& device_;
+  MemoryPlan plan_;
+  Ledger device_ledger_;
+  Ledger pinned_ledger_;
+  std::vector<std::unique_ptr<Buffer>> mapped_files_;
+  std::vector<Allocation> allocations_;
+  std::unique_ptr<Assembly> assembly_;
+  std::optional<PageTable> page_table_;
+  GraphCache graphs_;
+  std::unique_ptr<WatchedStream> stream_;
+  Batch chunk_;
+  int32_t chunk_position_ = 0;
+};
+
+}  // namespace varve

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "engine/memory/ledger.h"
+#include "engine/model/program.h"
+#include "engine/runtime/runtime.h"
+
+namespace varve {
+
+// A bounded set of graphs, each paid for in the ledger. Use it only while none is running.
+class GraphCache {
+ public:
+  GraphCache(Runtime& runtime, Device& device, Ledger& ledger, size_t limit, uint64_t graph_bytes)
+      : runtime_(runtime), device_(device), ledger_(ledger), limit_(limit), bytes_(graph_bytes) {}
+
+  // Null if there is no memory for it: the caller then submits the operations one by one.
+  Result<Graph*> find(int32_t key, const std::function<Program()>& describe);
+
+ private:
+  struct Entry {
+    Ledger::Reservation reservation;
+    std::unique_ptr<Graph> graph;
+    uint64_t last_use = 0;
+  };
+
+  Result<Entry> create(const Program& program);
+
+  Runtime& runtime_;
+  Device& device_;
+  Ledger& ledger_;
+  size_t limit_;
+  uint64_t bytes_;
+  std::map<int32_t, Entry> entries_;
+  uint64_t uses_ = 0;
+  uint64_t next_attempt_ = 0;  // in uses
+};
+
+}  // namespace varve

@@ -1,0 +1,51 @@
+#include "engine/execute/load_weights.h"
+
+#include <algorithm>
+
+namespace varve {
+namespace {
+
+// Small enough that a slow disk still shows progress well within the watchdog's limit.
+constexpr uint64_t kPieceBytes = 4 * kMiB;
+constexpr int32_t kPiecesPerWait = 64;
+constexpr Label kLabel{"load"};
+
+Status run(const Program& program, WatchedStream& stream) {
+  stream.begin(kLabel);
+  VARVE_TRY(stream.submit(program));
+  return stream.finish("weights to load");
+}
+
+}  // namespace
+
+Status load_weights(const Assembly& assembly, Device& device, WatchedStream& stream) {
+  Program program{kLabel};
+  uint64_t staged = 0;
+  for (const Weights::Constant& constant : assembly.weights.constants()) {
+    const Out<float> staging = assembly.staging.slice(staged, constant.values.size());
+    device.write(staging, constant.values);
+    program.add(ops::Copy{staging.bytes(), constant.to.bytes()});
+    staged += staging.count;
+  }
+
+  int32_t pieces = 0;
+  for (const Weights::Transfer& transfer : assembly.weights.transfers()) {
+    for (uint64_t offset = 0; offset < transfer.from.count; offset += kPieceBytes) {
+      const In<std::byte> piece =
+          transfer.from.slice(offset, std::min(kPieceBytes, transfer.from.count - offset));
+      if (transfer.to.empty()) {
+        program.add(ops::PageIn{piece});
+      } else {
+        program.add(ops::Copy{piece, transfer.to.slice(offset, piece.count)});
+      }
+      program.add(stream.reached(++pieces));
+      if (pieces < kPiecesPerWait) continue;
+      VARVE_TRY(run(program, stream));
+      program.operations.clear();
+      pieces = 0;
+    }
+  }
+  return run(program, stream);
+}
+
+}  // namespace varve

@@ -1,0 +1,45 @@
+#include "engine/execute/step_buffers.h"
+
+#include <algorithm>
+
+namespace varve {
+
+StepBuffers::StepBuffers(Carver& pinned, Carver& device, const Capacity& capacity,
+                         int32_t vocabulary_size)
+    : vocabulary(vocabulary_size) {
+  const uint64_t outputs = capacity.output_rows;
+  decode_rows = {pinned, device, static_cast<uint64_t>(capacity.decode_rows)};
+  prefill_rows = {pinned, device, static_cast<uint64_t>(capacity.prefill_rows)};
+  requests = {pinned, device, outputs};
+  adjustments = {pinned, device, outputs * std::min(vocabulary, kMaxAdjustmentsPerRow)};
+  masks = {pinned, device, outputs * ((vocabulary + 31) / 32)};
+  results = {pinned, device, outputs};
+  logits = device.take<float>(outputs * vocabulary);
+  sample_scratch = device.take<std::byte>(ops::sample_scratch_bytes(outputs, vocabulary));
+}
+
+void StepBuffers::stage_sampling(Device& device, const SampleInput& input, Program& program) const {
+  device.write(requests.pinned, input.requests);
+  if (!input.adjustments.empty()) {
+    device.write(adjustments.pinned, input.adjustments);
+    program.add(adjustments.upload(input.adjustments.size()));
+  }
+  if (!input.masks.empty()) {
+    device.write(masks.pinned, input.masks);
+    program.add(masks.upload(input.masks.size()));
+  }
+}
+
+void StepBuffers::sample(int32_t rows, Program& program) const {
+  program.add(requests.upload(rows));
+  program.add(ops::Sample{.logits = logits_of(rows),
+                          .requests = requests.device.first(rows),
+                          .adjustments = adjustments.device,
+                          .masks = masks.device,
+                          .results = results.device.first(rows),
+                          .vocabulary = vocabulary,
+                          .scratch = sample_scratch});
+  program.add(results.download(rows));
+}
+
+}  // namespace varve

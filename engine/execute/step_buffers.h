@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/device/device.h"
+#include "engine/execute/sample_input.h"
+#include "engine/model/model.h"
+
+namespace varve {
+
+// Device memory with a pinned twin, through which the host fills or reads it.
+template <class T>
+struct Staged {
+  Out<T> pinned;
+  Out<T> device;
+
+  Staged() = default;
+  Staged(Carver& pinned_memory, Carver& device_memory, uint64_t count)
+      : pinned(pinned_memory.take<T>(count)), device(device_memory.take<T>(count)) {}
+
+  ops::Copy upload(uint64_t count, uint64_t first = 0) const {
+    return {pinned.slice(first, count).bytes(), device.slice(first, count).bytes()};
+  }
+  ops::Copy download(uint64_t count) const {
+    return {device.first(count).bytes(), pinned.first(count).bytes()};
+  }
+};
+
+// What goes into a step and comes out of it, whatever the architecture.
+struct StepBuffers {
+  StepBuffers() = default;
+  StepBuffers(Carver& pinned, Carver& device, const Capacity& capacity, int32_t vocabulary_size);
+
+  // Stages `input`. Its parts of varying size are uploaded by what this adds to `program`.
+  void stage_sampling(Device& device, const SampleInput& input, Program& program) const;
+  // From the first `rows` rows of `logits` to pinned results; the same for every input.
+  void sample(int32_t rows, Program& program) const;
+  Out<float> logits_of(int32_t rows) const {
+    return logits.first(static_cast<uint64_t>(rows) * vocabulary);
+  }
+
+  int32_t vocabulary = 0;
+  Staged<ops::Row> decode_rows;
+  Staged<ops::Row> prefill_rows;
+  Staged<ops::SampleRequest> requests;
+  Staged<ops::LogitAdjustment> adjustments;
+  Staged<uint32_t> masks;
+  Staged<ops::Sampled> results;
+  Out<float> logits;
+  Out<std::byte> sample_scratch;
+};
+
+}  // namespace varve

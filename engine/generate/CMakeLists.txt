@@ -1,0 +1,1 @@
+varve_library(varve_generate varve_gguf varve_wire)

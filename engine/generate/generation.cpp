@@ -1,0 +1,93 @@
+#include "engine/generate/generation.h"
+
+#include <algorithm>
+
+namespace varve {
+namespace {
+
+constexpr size_t kMaxBiases = 4096;
+// Tokens that first occur after this many others go unpenalised.
+constexpr size_t kMaxPenalized = kMaxAdjustmentsPerRow - kMaxBiases;
+
+bool has_penalties(const wire::Sampling& sampling) {
+  return sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
+         sampling.repeat_penalty != 1;
+}
+
+}  // namespace
+
+Generation::Generation(wire::Submit request, const gguf::Vocabulary& vocabulary)
+    : request_(std::move(request)), vocabulary_(vocabulary), stop_strings_(request_.stop_strings) {
+  for (const wire::LogitBias& entry : request_.sampling.logit_bias) {
+    biases_[entry.token] += entry.bias;
+  }
+  for (const wire::TokenId token : tokens().subspan(request_.prompt_tokens)) observe(token);
+}
+
+void Generation::describe_next(SampleInput& input) const {
+  const wire::Sampling& sampling = request_.sampling;
+  const size_t first = input.adjustments.size();
+  for (const auto& [token, count] : counts_) {
+    const auto bias = biases_.find(token);
+    const float penalty =
+        sampling.presence_penalty + sampling.frequency_penalty * static_cast<float>(count);
+    input.adjustments.push_back(
+        {token, sampling.repeat_penalty, (bias == biases_.end() ? 0 : bias->second) - penalty});
+  }
+  for (const auto& [token, bias] : biases_) {
+    if (!counts_.contains(token)) input.adjustments.push_back({token, 1, bias});
+  }
+  input.requests.push_back(
+      {.seed = sampling.seed,
+       .position = size(),
+       .temperature = sampling.temperature,
+       .top_k = sampling.top_k,
+       .top_p = sampling.top_p,
+       .min_p = sampling.min_p,
+       .first_adjustment = static_cast<int32_t>(first),
+       .adjustment_count = static_cast<int32_t>(input.adjustments.size() - first),
+       .alternatives = request_.alternatives});
+}
+
+wire::Finish Generation::append(wire::TokenId token) {
+  request_.tokens.push_back(token);
+  if (const wire::Finish finish = observe(token); finish != wire::Finish::none) return finish;
+  const bool full = size() - request_.prompt_tokens >= request_.max_tokens;
+  return full ? wire::Finish::length : wire::Finish::none;
+}
+
+wire::Finish Generation::observe(wire::TokenId token) {
+  if (has_penalties(request_.sampling) &&
+      (counts_.size() < kMaxPenalized || counts_.contains(token))) {
+    ++counts_[token];
+  }
+  if (std::ranges::count(request_.stop_tokens, token) > 0) return wire::Finish::stop_token;
+  stop_strings_.feed(vocabulary_.answer_bytes(token));
+  return stop_strings_.matched() != nullptr ? wire::Finish::stop_string : wire::Finish::none;
+}
+
+Status check_request(const wire::Submit& request, int32_t vocabulary, int32_t context) {
+  const auto unknown = [&](wire::TokenId token) { return token < 0 || token >= vocabulary; };
+  const auto invalid = [](std::string message) {
+    return Error{ErrorCode::invalid_input, std::move(message)};
+  };
+  const int64_t generated = std::ssize(request.tokens) - request.prompt_tokens;
+  const std::vector<wire::LogitBias>& biases = request.sampling.logit_bias;
+  if (request.prompt_tokens < 1) return invalid("the prompt is empty");
+  if (generated < 0 || generated >= request.max_tokens) return invalid("no token is left to draw");
+  if (int64_t{request.prompt_tokens} + request.max_tokens > context) {
+    return invalid(fmt::format("{} prompt tokens and {} more do not fit a context of {}",
+                               request.prompt_tokens, request.max_tokens, context));
+  }
+  if (std::ranges::any_of(request.tokens, unknown) ||
+      std::ranges::any_of(biases, unknown, &wire::LogitBias::token)) {
+    return invalid(fmt::format("a token id lies outside the vocabulary of {}", vocabulary));
+  }
+  if (biases.size() > kMaxBiases) return invalid(fmt::format("more than {} biases", kMaxBiases));
+  if (request.alternatives < 0 || request.alternatives > ops::kMaxAlternatives) {
+    return invalid(fmt::format("more than {} alternatives", ops::kMaxAlternatives));
+  }
+  return {};
+}
+
+}  // namespace varve

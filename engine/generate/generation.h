@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+
+#include "engine/execute/sample_input.h"
+#include "engine/gguf/vocabulary.h"
+#include "engine/wire/messages.h"
+#include "engine/wire/stop_strings.h"
+
+namespace varve {
+
+// One request's tokens, and the rules by which the next is drawn and the answer ends. Its state is
+// a function of the tokens alone, so a request that is submitted again goes on as it would have.
+class Generation {
+ public:
+  // `request` has passed check_request().
+  Generation(wire::Submit request, const gguf::Vocabulary& vocabulary);
+
+  const wire::Submit& request() const { return request_; }
+  std::span<const wire::TokenId> tokens() const { return request_.tokens; }
+  int32_t size() const { return static_cast<int32_t>(request_.tokens.size()); }
+
+  // Adds the request for the next token.
+  void describe_next(SampleInput& input) const;
+  wire::Finish append(wire::TokenId token);
+
+ private:
+  wire::Finish observe(wire::TokenId token);
+
+  wire::Submit request_;
+  const gguf::Vocabulary& vocabulary_;
+  wire::StopStrings stop_strings_;
+  std::map<wire::TokenId, float> biases_;
+  std::map<wire::TokenId, int32_t> counts_;  // in the answer; empty without penalties
+};
+
+// Whether the request lies within the model's vocabulary and the context.
+Status check_request(const wire::Submit& request, int32_t vocabulary, int32_t context);
+
+}  // namespace varve

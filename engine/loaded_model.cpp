@@ -1,0 +1,90 @@
+#include "engine/loaded_model.h"
+
+#include <algorithm>
+
+namespace varve {
+namespace {
+
+bool is_users_to_mend(const Status& status) {
+  return status.is(ErrorCode::invalid_input) || status.is(ErrorCode::not_found) ||
+         status.is(ErrorCode::unsupported);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& devices,
+                                            const EngineOptions& options) {
+  const auto open = [&](DeviceKind kind) {
+    return devices.open({.kind = kind, .threads = static_cast<int32_t>(options.pool_workers)});
+  };
+  if (options.device == "cuda") return open(DeviceKind::cuda);
+  if (options.device == "hip") return open(DeviceKind::hip);
+  if (options.device == "auto") {
+    std::string reason = "this build drives no GPU";
+    for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::hip}) {
+      Result<std::unique_ptr<Device>> gpu = open(kind);
+      if (gpu.is(ErrorCode::not_found)) {
+        reason = gpu.error().message;
+      } else if (!gpu.is(ErrorCode::unsupported)) {
+        return gpu;
+      }
+    }
+    runtime.log(LogLevel::info, "running on the CPU: " + reason);
+  }
+  return open(DeviceKind::cpu);
+}
+
+Status LoadedModel::load(const Watch& watch, DeviceProvider& devices,
+                         const EngineOptions& options) {
+  Status status = open(watch, devices, options);
+  if (status.ok()) status = allocate(watch, options);
+  if (status.ok()) status = executor_->load();
+  failed_for_good_ = failed_for_good_ || is_users_to_mend(status);
+  return status;
+}
+
+void LoadedModel::abort_waits() noexcept {
+  if (device_) device_->abort_waits();
+}
+
+Status LoadedModel::open(const Watch& watch, DeviceProvider& devices,
+                         const EngineOptions& options) {
+  watch.progress.waiting_for("the model file");
+  VARVE_ASSIGN(file_, gguf::open_model(watch.runtime.files(), options.model));
+  VARVE_ASSIGN(vocabulary_, gguf::read_vocabulary(file_.metadata));
+  watch.progress.advance(1);
+  watch.progress.waiting_for("the device to open");
+  VARVE_ASSIGN(device_, open_device(watch.runtime, devices, options));
+  watch.progress.advance(1);
+  return {};
+}
+
+Status LoadedModel::allocate(const Watch& watch, const EngineOptions& options) {
+  constexpr int kAttempts = 4;
+  watch.progress.waiting_for("memory");
+  const DeviceInfo& info = device_->info();
+  uint64_t ceiling = UINT64_MAX;
+  for (int attempt = 1;; ++attempt) {
+    VARVE_ASSIGN(const MemoryReading reading, device_->read_memory());
+    const uint64_t budget = device_budget(options, info, file_, reading);
+    Result<MemoryPlan> plan = plan_memory(options, info, file_, std::min(budget, ceiling));
+    // The smallest plan may be the one that has just failed; it gets another try.
+    if (!plan.ok()) plan = plan_memory(options, info, file_, budget);
+    if (!plan.ok()) {
+      const MemoryReading empty{reading.total_bytes, reading.total_bytes};
+      failed_for_good_ =
+          !plan_memory(options, info, file_, device_budget(options, info, file_, empty)).ok();
+      return plan.error().within(options.model);
+    }
+    Result<std::unique_ptr<Executor>> executor = Executor::create(watch, *device_, file_, *plan);
+    if (!executor.is(ErrorCode::out_of_memory) || attempt == kAttempts) {
+      VARVE_ASSIGN(executor_, std::move(executor));
+      watch.runtime.log(LogLevel::info, fmt::format("{}: {}", info.name, to_string(*plan)));
+      return {};
+    }
+    watch.runtime.log(LogLevel::warning, executor.error().message + "; planning again for less");
+    ceiling = plan->device_bytes() / 8 * 7;
+  }
+}
+
+}  // namespace varve

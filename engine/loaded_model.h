@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/execute/executor.h"
+#include "engine/gguf/vocabulary.h"
+
+namespace varve {
+
+// A model on its device, from file to executor.
+class LoadedModel {
+ public:
+  // Opens, plans, allocates and loads. If that fails, work may be pending: see Executor.
+  Status load(const Watch& watch, DeviceProvider& devices, const EngineOptions& options);
+  // After a failed load: the model or the options are at fault, not the machine's present state.
+  bool failed_for_good() const { return failed_for_good_; }
+  // So that no kernel outlives the process.
+  void abort_waits() noexcept;
+
+  Device& device() { return *device_; }
+  Executor& executor() { return *executor_; }
+  const gguf::Vocabulary& vocabulary() const { return vocabulary_; }
+
+ private:
+  Status open(const Watch& watch, DeviceProvider& devices, const EngineOptions& options);
+  Status allocate(const Watch& watch, const EngineOptions& options);
+
+  gguf::ModelFile file_;
+  gguf::Vocabulary vocabulary_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Executor> executor_;
+  bool failed_for_good_ = false;
+};
+
+// `auto` takes the CPU only on a machine that has no GPU, never because a GPU does not work.
+Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& devices,
+                                            const EngineOptions& options);
+
+}  // namespace varve

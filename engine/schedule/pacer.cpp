@@ -1,0 +1,20 @@
+#include "engine/schedule/pacer.h"
+
+#include <algorithm>
+
+namespace varve::schedule {
+
+int32_t Pacer::layers_in_a_slice(int32_t tokens) const {
+  // Fewer tokens may take as long, since the same weights are read.
+  const Duration layer_time = layer_time_ * std::max(tokens, layer_tokens_) / layer_tokens_;
+  return static_cast<int32_t>(std::max<int64_t>(kSlice / std::max<Duration>(layer_time, 1us), 1));
+}
+
+void Pacer::prefilled(int32_t tokens, int32_t layers, Duration elapsed) {
+  layer_time_ = elapsed / layers;
+  layer_tokens_ = tokens;
+  // A third of the time, and at least one step.
+  decode_credit_ = std::max<Duration>(elapsed / 2, 1ns);
+}
+
+}  // namespace varve::schedule

@@ -1,0 +1,47 @@
+#include "engine/server_link.h"
+
+#include "engine/wire/codec.h"
+
+namespace varve {
+namespace {
+
+constexpr size_t kInboxMessages = 4096;
+// The server reads all the time, whatever its clients do.
+constexpr Duration kLinkLimit = 10min;
+
+}  // namespace
+
+ServerLink::ServerLink(Runtime& runtime, std::unique_ptr<ByteStream> stream)
+    : runtime_(runtime), stream_(std::move(stream)), inbox_(runtime, kInboxMessages) {}
+
+ServerLink::~ServerLink() {
+  stream_->shutdown();
+  inbox_.close();
+}
+
+Status ServerLink::start_reading() {
+  VARVE_ASSIGN(reader_, runtime_.spawn("server link", [this] { read_messages(); }));
+  return {};
+}
+
+Status ServerLink::send(std::span<const wire::FromEngine> messages) {
+  std::string frames;
+  for (const wire::FromEngine& message : messages) frames += wire::encode(message);
+  return write_all(*stream_, bytes_of(frames), runtime_.within(kLinkLimit, "the server to read"));
+}
+
+void ServerLink::read_messages() {
+  wire::Decoder<wire::ToEngine> decoder;
+  const auto forward = [&]() -> Status {
+    VARVE_ASSIGN(wire::ToEngine message, decoder.read(*stream_, Wait::idle("a message")));
+    return inbox_.push(std::move(message), runtime_.within(kLinkLimit, "room in the inbox"));
+  };
+  Status status;
+  while (status.ok()) status = forward();
+  if (!status.is(ErrorCode::closed)) {
+    runtime_.log(LogLevel::error, "the link to the server failed: " + status.error().message);
+  }
+  inbox_.close();
+}
+
+}  // namespace varve

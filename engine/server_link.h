@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "engine/runtime/channel.h"
+#include "engine/wire/messages.h"
+
+namespace varve {
+
+// The engine's end of the link. A task of its own reads, so that the server's writes never wait for
+// a step.
+class ServerLink {
+ public:
+  ServerLink(Runtime& runtime, std::unique_ptr<ByteStream> stream);
+  ~ServerLink();
+
+  Status start_reading();
+  // `closed` once the server has gone.
+  Result<wire::ToEngine> receive(Wait wait) { return inbox_.pop(wait); }
+  Status send(std::span<const wire::FromEngine> messages);
+
+ private:
+  void read_messages();
+
+  Runtime& runtime_;
+  std::unique_ptr<ByteStream> stream_;
+  Channel<wire::ToEngine> inbox_;
+  std::unique_ptr<Task> reader_;
+};
+
+}  // namespace varve
