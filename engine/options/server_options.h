@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace varve {
 
@@ -11,7 +12,26 @@ struct ServerOptions {
   int64_t port = 8080;
   std::string state_dir;
   std::string chat_format = "auto";
+  std::string model_name;
+  std::vector<std::string> aliases;
+
+  std::vector<std::string> api_keys;
+  bool allow_open_access = false;
+  std::vector<std::string> allowed_hosts;
+  std::vector<std::string> cors_origins;
+
+  int64_t max_requests = 256;
+  int64_t max_connections = 2048;
+  int64_t max_body_mib = 32;
+  double client_timeout_s = 60;
+
   double watchdog_s = 30;
+  double min_progress_rate = 0.1;
+  double crawl_s = 600;
+  double engine_wait_s = 120;
+  double drain_s = 30;
+  bool lazy_load = false;
+  double idle_unload_s = 0;
 };
 
 }  // namespace varve

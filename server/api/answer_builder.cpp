@@ -1,0 +1,59 @@
+#include "server/api/answer_builder.h"
+
+namespace varve::api {
+
+AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
+                             const supervisor::JobFigures& figures)
+    : vocabulary_(service.model.tokenizer().vocabulary()),
+      parser_(service.model.parser(request.conversation, request.stop_strings)),
+      scored_(request.logprobs.has_value()),
+      answer_{.id = fmt::format("{:016x}", service.runtime.random_u64()),
+              .model = service.options.server.model_name,
+              .created_unix_s = service.runtime.unix_time_ms() / 1000,
+              .figures = figures} {}
+
+void AnswerBuilder::feed(const wire::Token& token, const Sink& sink) {
+  if (scored_ && token.finish != wire::Finish::stop_token) sink(add_score(token));
+  for (chat::OutputEvent& event : parser_.feed(token.token, token.finish)) {
+    sink(std::visit([&](auto& parsed) { return add(std::move(parsed)); }, event));
+  }
+}
+
+const Answer& AnswerBuilder::finish(const supervisor::JobFigures& figures) {
+  answer_.figures = figures;
+  answer_.reasoning_tokens = parser_.reasoning_tokens();
+  if (figures.finish == wire::Finish::length) {
+    answer_.stop_reason = StopReason::length;
+  } else if (!answer_.tool_calls.empty()) {
+    answer_.stop_reason = StopReason::tool_calls;
+  } else if (const std::string* stop = parser_.stop_string()) {
+    answer_.stop_reason = StopReason::stop_string;
+    answer_.stop_string = *stop;
+  }
+  return answer_;
+}
+
+AnswerEvent AnswerBuilder::add(chat::ReasoningDelta delta) {
+  answer_.reasoning += delta.text;
+  return delta;
+}
+
+AnswerEvent AnswerBuilder::add(chat::TextDelta delta) {
+  answer_.text += delta.text;
+  return delta;
+}
+
+AnswerEvent AnswerBuilder::add(chat::ToolCall call) {
+  call.id = fmt::format("call_{}{}", answer_.id, answer_.tool_calls.size());
+  return answer_.tool_calls.emplace_back(std::move(call));
+}
+
+AnswerEvent AnswerBuilder::add_score(const wire::Token& token) {
+  ScoredToken scored{{vocabulary_.bytes[token.token], token.logprob}};
+  for (const wire::Alternative& other : token.alternatives) {
+    scored.alternatives.push_back({vocabulary_.bytes[other.token], other.logprob});
+  }
+  return answer_.scores.emplace_back(std::move(scored));
+}
+
+}  // namespace varve::api

@@ -1,0 +1,106 @@
+#include "kernels/ops/sampling.h"
+#include "server/api/chat_completions.h"
+
+namespace varve::api {
+namespace {
+
+chat::Role read_role(const Field& role) {
+  const std::string name = role.required().text();
+  if (name == "system" || name == "developer") return chat::Role::system;
+  if (name == "assistant") return chat::Role::assistant;
+  if (name == "tool" || name == "function") return chat::Role::tool;
+  if (name != "user") role.expected("system, developer, user, assistant or tool");
+  return chat::Role::user;
+}
+
+std::string read_content(const Field& content) {
+  if (!content.present() || content.is_text()) return content.text();
+  if (!content.is_array()) content.expected("a string or an array of parts");
+  std::string text;
+  for (const Field& part : content.items()) {
+    const std::string type = part["type"].required().text();
+    if (!text.empty()) text += '\n';
+    if (type == "text" || type == "refusal") {
+      text += part[type].required().text();
+    } else if (type == "image_url") {
+      // An agent whose tool has read a picture would be stuck on an error for ever.
+      text += "[a picture, which this model cannot see]";
+    } else {
+      part["type"].expected("text or image_url");
+    }
+  }
+  return text;
+}
+
+chat::Message read_message(const Field& message) {
+  const Field reasoning =
+      message["reasoning"].is_text() ? message["reasoning"] : message["reasoning_content"];
+  chat::Message result{read_role(message["role"]), read_content(message["content"]),
+                       reasoning.text()};
+  for (const Field& call : message["tool_calls"].items()) {
+    const Field function = call["function"].required();
+    const Field arguments = function["arguments"];
+    result.tool_calls.push_back({call["id"].text(), function["name"].required().text(),
+                                 arguments.is_text() ? arguments.text() : arguments.json_text()});
+  }
+  return result;
+}
+
+void read_tools(const Field& body, chat::Conversation& conversation) {
+  for (const Field& tool : body["tools"].items()) {
+    if (tool["type"].present() && tool["type"].text() != "function") continue;
+    const Field function = tool["function"].required();
+    const Field parameters = function["parameters"];
+    if (parameters.present() && !parameters.is_object()) parameters.expected("an object");
+    conversation.tools.push_back({function["name"].required().text(),
+                                  function["description"].text(), parameters.json_text()});
+  }
+  const Field choice = body["tool_choice"];
+  const std::string mode = choice.is_text() ? choice.text() : "";
+  conversation.may_call_tools = mode != "none";
+  if (choice.present() && mode != "none" && mode != "auto") {
+    choice.reject("must be auto or none: varve cannot force a call");
+  }
+}
+
+void read_thinking(const Field& body, chat::Conversation& conversation) {
+  read_effort(body["reasoning_effort"], conversation);
+  for (const Field& place : {body, body["chat_template_kwargs"]}) {
+    if (const auto thinking = place["enable_thinking"].boolean()) conversation.thinking = thinking;
+  }
+}
+
+// To ignore these would give the client something other than what it asked for.
+void reject_what_is_not_offered(const Field& body) {
+  if (body["n"].integer().value_or(1) != 1) body["n"].expected("1");
+  const Field format = body["response_format"]["type"];
+  if (format.present() && format.text() != "text") {
+    format.reject("must be text: varve does not constrain answers");
+  }
+}
+
+}  // namespace
+
+GenerationRequest read_chat_completions_request(const Field& body) {
+  GenerationRequest request;
+  for (const Field& message : body["messages"].required().items()) {
+    request.conversation.messages.push_back(read_message(message));
+  }
+  if (request.conversation.messages.empty()) body["messages"].reject("is empty");
+  read_tools(body, request.conversation);
+  read_thinking(body, request.conversation);
+  reject_what_is_not_offered(body);
+
+  request.sampling = read_sampling(body);
+  request.stop_strings = read_stop_strings(body["stop"]);
+  for (const Field& limit : {body["max_tokens"], body["max_completion_tokens"]}) {
+    // -1 is llama.cpp's "no limit".
+    if (limit.present() && limit.json_text() != "-1") request.max_tokens = limit.integer(1);
+  }
+  const int64_t alternatives = body["top_logprobs"].integer(0, ops::kMaxAlternatives).value_or(0);
+  if (body["logprobs"].boolean().value_or(false)) request.logprobs = alternatives;
+  request.stream = body["stream"].boolean().value_or(false);
+  return request;
+}
+
+}  // namespace varve::api

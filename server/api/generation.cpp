@@ -1,0 +1,163 @@
+#include "server/api/generation.h"
+
+#include <algorithm>
+
+#include "server/api/answer_builder.h"
+
+namespace varve::api {
+namespace {
+
+using supervisor::Job;
+using supervisor::Outcome;
+
+constexpr Duration kLookForDisconnectEvery = 250ms;
+
+Result<PreparedRequest> read_and_render(const chat::ChatModel& model,
+                                        const chat::PromptCache& cache, std::string_view body,
+                                        Dialect& dialect) {
+  PreparedRequest prepared;
+  VARVE_TRY(read_json(body, [&](const Field& root) { prepared.request = dialect.read(root); }));
+  const size_t vocabulary = model.tokenizer().vocabulary().bytes.size();
+  for (const wire::LogitBias& bias : prepared.request.sampling.logit_bias) {
+    if (static_cast<size_t>(bias.token) < vocabulary) continue;
+    return make_error(ErrorCode::invalid_input,
+                      "'logit_bias' names token {}, but the vocabulary has {} tokens", bias.token,
+                      vocabulary);
+  }
+  VARVE_ASSIGN(prepared.prompt, model.render(prepared.request.conversation, cache));
+  return prepared;
+}
+
+wire::Submit make_submission(Service& service, const PreparedRequest& prepared) {
+  const auto& [request, prompt] = prepared;
+  const int64_t room = service.options.engine.max_context - std::ssize(prompt.tokens);
+  wire::Sampling defaults = service.model.default_sampling(request.conversation);
+  defaults.seed = service.runtime.random_u64();
+  return {.tokens = prompt.tokens,
+          .max_tokens = static_cast<int32_t>(std::min(request.max_tokens.value_or(room), room)),
+          .sampling = request.sampling.over(std::move(defaults)),
+          .stop_tokens = service.model.stop_tokens(),
+          .stop_strings = request.stop_strings,
+          .boundaries = prompt.boundaries,
+          .alternatives = request.logprobs.value_or(0)};
+}
+
+// Carries a job's tokens to its client. Destroying it early cancels the job.
+class Relay {
+ public:
+  Relay(Service& service, http::Exchange& exchange, Dialect& dialect,
+        const GenerationRequest& request, std::unique_ptr<Job> job)
+      : runtime_(service.runtime),
+        exchange_(exchange),
+        dialect_(dialect),
+        job_(std::move(job)),
+        builder_(service, request, job_->figures()),
+        stream_(request.stream) {}
+
+  Status run() {
+    if (stream_) {
+      VARVE_TRY(exchange_.begin_stream());
+      VARVE_TRY(send(dialect_.open(builder_.answer())));
+    }
+    while (!job_->ending() || seen_ < job_->tokens().size()) {
+      job_->wait_for_news(seen_, runtime_.within(kLookForDisconnectEvery, "the next token"));
+      if (exchange_.client_gone()) return Error{ErrorCode::closed, "the client has gone"};
+      VARVE_TRY(pass_on_tokens());
+    }
+    return conclude();
+  }
+
+  const chat::OutputParser& parser() const { return builder_.parser(); }
+
+ private:
+  Status pass_on_tokens() {
+    std::string events;
+    for (; seen_ < job_->tokens().size(); ++seen_) {
+      builder_.feed(job_->tokens()[seen_], [&](const AnswerEvent& event) {
+        if (stream_) events += dialect_.event(builder_.answer(), event);
+      });
+    }
+    if (stream_ && events.empty() && runtime_.now() - last_sent_ >= kKeepAliveEvery) {
+      events = dialect_.keep_alive(builder_.answer());
+    }
+    return events.empty() ? Status() : send(events);
+  }
+
+  Status conclude() {
+    const Answer& answer = builder_.finish(job_->figures());
+    const bool completed = job_->ending()->outcome == Outcome::completed;
+    if (!stream_) {
+      exchange_.respond(completed ? http::Response{.body = dialect_.whole(answer)}
+                                  : error_response(to_api_error(*job_->ending())));
+      return {};
+    }
+    VARVE_TRY(send(completed ? dialect_.close(answer)
+                             : dialect_.fail(answer, to_api_error(*job_->ending()))));
+    exchange_.end_stream();
+    return {};
+  }
+
+  Status send(std::string_view events) {
+    last_sent_ = runtime_.now();
+    return exchange_.write(events);
+  }
+
+  Runtime& runtime_;
+  http::Exchange& exchange_;
+  Dialect& dialect_;
+  std::unique_ptr<Job> job_;
+  AnswerBuilder builder_;
+  bool stream_;
+  size_t seen_ = 0;
+  Instant last_sent_;
+};
+
+void refuse(Service& service, http::Exchange& exchange, const ApiError& error) {
+  service.runtime.log(LogLevel::warning,
+                      fmt::format("refused {}: {}", exchange.request().path, error.message));
+  exchange.respond(error_response(error));
+}
+
+}  // namespace
+
+Result<PreparedRequest> prepare(Service& service, const http::Request& request, Dialect& dialect) {
+  std::optional<Result<PreparedRequest>> prepared;
+  const chat::PromptCache cache = service.prompts;  // other requests change the original
+  service.runtime.offload("tokenizing a prompt", [&] {
+    prepared.emplace(read_and_render(service.model, cache, request.body, dialect));
+  });
+  return *std::move(prepared);
+}
+
+void serve_generation(Service& service, http::Exchange& exchange, Dialect& dialect) {
+  Result<PreparedRequest> prepared = prepare(service, exchange.request(), dialect);
+  if (!prepared.ok()) {
+    refuse(service, exchange, bad_request(prepared.error()));
+    return;
+  }
+  // One position is the answer's. Agents compact their history when they read these words.
+  const int64_t most = service.options.engine.max_context - 1;
+  if (std::ssize(prepared->prompt.tokens) > most) {
+    refuse(service, exchange,
+           {400, "context_length_exceeded",
+            fmt::format("prompt is too long: {} tokens > {} maximum",
+                        prepared->prompt.tokens.size(), most)});
+    return;
+  }
+  std::unique_ptr<Job> job = service.supervisor.submit(make_submission(service, *prepared));
+  const wire::RequestId id = job->figures().id;
+  exchange.add_header({"X-Request-Id", std::to_string(id)});
+  if (job->ending()) {
+    exchange.respond(error_response(to_api_error(*job->ending())));
+    return;
+  }
+  Relay relay(service, exchange, dialect, prepared->request, std::move(job));
+  const Status relayed = relay.run();
+  service.prompts.remember(service.model.transcript(prepared->prompt, relay.parser()));
+  if (relayed.is(ErrorCode::timed_out)) {
+    service.runtime.log(LogLevel::warning,
+                        fmt::format("request {}: {}", id, relayed.error().message));
+  }
+}
+
+}  // namespace varve::api

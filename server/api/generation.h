@@ -1,0 +1,23 @@
+#pragma once
+
+#include "server/api/dialect.h"
+#include "server/api/service.h"
+#include "server/http/exchange.h"
+
+namespace varve::api {
+
+// A stream is never silent for longer: agents send their request again if it is.
+inline constexpr Duration kKeepAliveEvery = 2s;
+
+struct PreparedRequest {
+  GenerationRequest request;
+  chat::Prompt prompt;
+};
+
+// Parses and tokenizes the exchange's body, off the server's thread. An error is the client's.
+Result<PreparedRequest> prepare(Service& service, const http::Request& request, Dialect& dialect);
+
+// Takes a request of any API from its body to its last byte.
+void serve_generation(Service& service, http::Exchange& exchange, Dialect& dialect);
+
+}  // namespace varve::api

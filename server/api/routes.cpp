@@ -1,0 +1,91 @@
+#include "server/api/routes.h"
+
+#include <array>
+
+#include "server/api/access.h"
+#include "server/api/chat_completions.h"
+#include "server/api/generation.h"
+#include "server/api/status_routes.h"
+
+namespace varve::api {
+namespace {
+
+enum class Key { needed, not_needed };
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  void (*serve)(Service&, http::Exchange&);
+  Key key = Key::needed;
+};
+
+template <auto kMakeDialect>
+void generate(Service& service, http::Exchange& exchange) {
+  serve_generation(service, exchange, *kMakeDialect());
+}
+
+template <auto kMakeResponse>
+void answer(Service& service, http::Exchange& exchange) {
+  exchange.respond(kMakeResponse(service, exchange.request()));
+}
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"POST", "/v1/chat/completions", generate<chat_completions_dialect>},
+    {"GET", "/v1/models", answer<get_models>},
+    {"GET", "/health", answer<get_health>, Key::not_needed},
+});
+
+const Route* find_route(std::string_view path) {
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  for (const Route& candidate : kRoutes) {
+    if (candidate.path == path) return &candidate;
+  }
+  return nullptr;
+}
+
+ApiError no_such_route(const std::string& path) {
+  std::string message = fmt::format("there is no route {}", path.substr(0, 100));
+  if (find_route("/v1" + path) != nullptr) message += "; the base URL should end in /v1";
+  if (path.starts_with("/v1/v1/")) message += "; the base URL should not end in /v1";
+  return {404, "not_found", message};
+}
+
+std::optional<http::Response> turn_down(const ServerOptions& options, const http::Request& request,
+                                        const Route* found) {
+  if (found == nullptr) return error_response(no_such_route(request.path));
+  if (request.method == "OPTIONS") return http::Response{.status = 204, .content_type = ""};
+  if (found->method != (request.method == "HEAD" ? "GET" : request.method)) {
+    http::Response response = error_response(
+        {405, "method_not_allowed", fmt::format("{} takes {}", found->path, found->method)});
+    response.headers.push_back({"Allow", std::string(found->method)});
+    return response;
+  }
+  if (found->key == Key::needed && !has_valid_key(options, request)) {
+    http::Response response = error_response(
+        {401, "invalid_api_key",
+         "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'x-api-key'"});
+    response.headers.push_back({"WWW-Authenticate", "Bearer"});
+    return response;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void route(Service& service, http::Exchange& exchange) {
+  const http::Request& request = exchange.request();
+  const ServerOptions& options = service.options.server;
+  if (const std::optional<ApiError> error = check_host_and_origin(options, request)) {
+    exchange.respond(error_response(*error));
+    return;
+  }
+  for (http::Header& header : cors_headers(request)) exchange.add_header(std::move(header));
+  const Route* found = find_route(request.path);
+  if (const std::optional<http::Response> refusal = turn_down(options, request, found)) {
+    exchange.respond(*refusal);
+  } else if (found->method == "GET" || exchange.read_body().ok()) {
+    found->serve(service, exchange);
+  }
+}
+
+}  // namespace varve::api

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "engine/options/options.h"
+#include "engine/runtime/runtime.h"
+#include "server/chat/chat_model.h"
+#include "server/supervisor/supervisor.h"
+
+namespace varve::api {
+
+// What the routes work with.
+struct Service {
+  Runtime& runtime;
+  const Options& options;  // with max_context and model_name resolved
+  const chat::ChatModel& model;
+  supervisor::Supervisor& supervisor;
+  Instant started;
+  chat::PromptCache prompts;
+};
+
+}  // namespace varve::api

@@ -1,0 +1,2 @@
+varve_library(varve_http varve_runtime)
+target_link_libraries(varve_http PRIVATE Boost::headers Threads::Threads)

@@ -1,0 +1,106 @@
+#include "server/server.h"
+
+#include <algorithm>
+
+#include "engine/gguf/model_file.h"
+#include "server/api/access.h"
+#include "server/api/routes.h"
+#include "server/http/http_server.h"
+
+namespace varve {
+namespace {
+
+using supervisor::Phase;
+using supervisor::Supervisor;
+
+constexpr int64_t kLargestAutoContext = 32768;
+// After the drain, for the last events to reach their clients.
+constexpr Duration kLastWrites = 1s;
+
+// "models/Name-00001-of-00002.gguf" gives "Name".
+std::string name_of_file(std::string_view path) {
+  std::string_view name = path.substr(path.rfind('/') + 1);
+  if (name.ends_with(".gguf")) name = name.substr(0, name.rfind('.'));
+  constexpr size_t kSplitSuffix = std::string_view("-00001-of-00002").size();
+  if (name.size() > kSplitSuffix && name.substr(name.size() - 9, 4) == "-of-") {
+    name.remove_suffix(kSplitSuffix);
+  }
+  return std::string(name);
+}
+
+Status resolve_context(Runtime& runtime, const gguf::Metadata& metadata, EngineOptions& options) {
+  VARVE_ASSIGN(const std::string architecture, metadata.text("general.architecture"));
+  VARVE_ASSIGN(const int64_t trained, metadata.integer(architecture + ".context_length"));
+  if (trained < 2) {
+    return make_error(ErrorCode::invalid_input, "its context length is {}", trained);
+  }
+  if (options.max_context == 0) options.max_context = std::min(trained, kLargestAutoContext);
+  if (options.max_context > trained) {
+    runtime.log(LogLevel::warning,
+                fmt::format("--max-context is {}, but the model was trained on {} tokens",
+                            options.max_context, trained));
+  }
+  return {};
+}
+
+// Refuses a truncated or foreign file at once, and fills in the options that depend on the model.
+Result<std::unique_ptr<chat::ChatModel>> open_chat_model(Runtime& runtime, Options& options) {
+  const std::string& path = options.engine.model;
+  VARVE_ASSIGN(const gguf::ModelFile file, gguf::open_model(runtime.files(), path));
+  const Status resolved = resolve_context(runtime, file.metadata, options.engine);
+  if (!resolved.ok()) return resolved.error().within(path);
+  if (options.server.model_name.empty()) options.server.model_name = name_of_file(path);
+  auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);
+  if (!model.ok()) return model.error().within(path);
+  return model;
+}
+
+void supervise_until_finished(Runtime& runtime, Supervisor& supervisor) {
+  const supervisor::State& state = supervisor.state();
+  while (state.phase != Phase::finished) {
+    // Only in these two periods can the supervisor finish without a further signal.
+    const bool may_finish = state.starting_up || state.drain_deadline;
+    const Wait wait = may_finish ? runtime.within(100ms, "a signal") : Wait::idle("a signal");
+    if (runtime.wait_for_termination_request(wait)) supervisor.drain();
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Listener>> take_port(Runtime& runtime, const ServerOptions& options) {
+  VARVE_TRY(api::check_exposure(options));
+  return runtime.listen(options.host, static_cast<uint16_t>(options.port));
+}
+
+Status run_server(Runtime& runtime, Options options, Listener& listener) {
+  VARVE_ASSIGN(const auto model, open_chat_model(runtime, options));
+  VARVE_ASSIGN(const auto supervisor,
+               Supervisor::create(runtime, options, model->tokenizer().vocabulary().bytes.size()));
+  api::Service service{runtime, options, *model, *supervisor, runtime.now()};
+  const ServerOptions& settings = options.server;
+  http::Server server(runtime, listener,
+                      {.body_bytes = static_cast<uint64_t>(settings.max_body_mib) * kMiB,
+                       .connections = static_cast<size_t>(settings.max_connections),
+                       .client_timeout = from_seconds(settings.client_timeout_s)},
+                      [&](http::Exchange& exchange) { api::route(service, exchange); });
+  // From this call on, a signal starts the drain.
+  if (runtime.wait_for_termination_request(runtime.within(0s, "a signal"))) return {};
+  if (!settings.lazy_load) supervisor->load(/*at_start_up=*/true);
+  VARVE_TRY(server.start());
+  runtime.log(LogLevel::info,
+              fmt::format("serving {} ({} format, context of {} tokens)", settings.model_name,
+                          model->format_name(), options.engine.max_context));
+  runtime.log(LogLevel::info, "listening on " + http::base_url(settings.host, listener.port()));
+
+  supervise_until_finished(runtime, *supervisor);
+  const Instant drained = supervisor->state().drain_deadline.value_or(runtime.now());
+  server.close({"clients to take the rest", std::max(drained, runtime.now()) + kLastWrites});
+  return supervisor->verdict();
+}
+
+Status run_server(Runtime& runtime, const Options& options) {
+  VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
+  return run_server(runtime, options, *listener);
+}
+
+}  // namespace varve

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "server/supervisor/events.h"
+
+namespace varve::supervisor {
+
+// The counts and times of one request. No decision depends on them.
+struct JobFigures {
+  RequestId id = 0;
+  int32_t prompt_tokens = 0;
+  int32_t max_tokens = 0;
+  int32_t reused_tokens = 0;
+  int32_t tokens_read = 0;  // reused ones included
+  int32_t generated = 0;
+  wire::Finish finish = wire::Finish::none;
+  Instant arrived;
+  std::optional<Instant> started;
+  std::optional<Instant> first_token;
+  Instant latest;  // its last progress
+  std::optional<Ending> ending;
+
+  Duration prompt_time() const;
+  Duration decode_time() const;
+  double prompt_tokens_per_s() const;
+  double decode_tokens_per_s() const;
+};
+
+// The line that is logged when a request ends.
+std::string describe_ending(const JobFigures& job);
+
+// What has ended since the server started.
+struct Activity {
+  static constexpr size_t kKept = 12;
+
+  std::array<int64_t, 4> requests{};  // by Outcome
+  int64_t prompt_tokens = 0;          // read or reused
+  int64_t reused_tokens = 0;
+  int64_t generated_tokens = 0;
+  Duration prompt_time{};
+  Duration decode_time{};
+  std::deque<JobFigures> recent;  // newest first
+  std::deque<Failure> failures;   // newest first
+
+  void add(const JobFigures& job);
+  void add(const Failure& failure);
+};
+
+}  // namespace varve::supervisor

@@ -1,0 +1,243 @@
+#include <algorithm>
+
+#include "server/supervisor/step.h"
+
+namespace varve::supervisor {
+namespace {
+
+Duration back_off(int32_t failures_in_a_row) {
+  return std::min(kFirstBackOff * (1 << std::clamp(failures_in_a_row - 1, 0, 16)), kLongestBackOff);
+}
+
+}  // namespace
+
+bool engine_has_work(const State& state) {
+  return state.phase == Phase::loading || (state.phase == Phase::ready && !state.requests.empty());
+}
+
+bool engine_is_leaving(const State& state) {
+  return state.phase >= Phase::exiting && state.phase <= Phase::undead;
+}
+
+Instant phase_deadline(const State& state) {
+  switch (state.phase) {
+    case Phase::backing_off:
+      return state.phase_since + back_off(state.failures_in_a_row);
+    case Phase::ready:
+      if (state.policy.idle_unload == Duration::zero() || !state.requests.empty()) break;
+      return std::max(state.phase_since, state.last_busy) + state.policy.idle_unload;
+    case Phase::exiting:
+    case Phase::terminated:
+      return state.phase_since + std::min(kExitGrace, state.policy.watchdog.silence);
+    case Phase::killed:
+      return state.phase_since + kKillGrace;
+    default:
+      break;
+  }
+  return Instant::max();
+}
+
+void Step::on(const event::Load& load) {
+  state_.wanted = true;
+  state_.starting_up = state_.starting_up || load.at_start_up;
+}
+
+void Step::on(const event::Unload& /*unload*/) {
+  if (state_.requests.empty()) state_.wanted = false;
+}
+
+void Step::on(const event::Drain& /*drain*/) {
+  if (state_.drain_deadline) {
+    state_.drain_deadline = now_;
+    return;
+  }
+  state_.drain_deadline = now_ + state_.policy.drain;
+  log(LogLevel::info, fmt::format("shutting down: {} requests have {:g} s to finish",
+                                  state_.requests.size(), to_seconds(state_.policy.drain)));
+}
+
+void Step::on(const event::Tick& tick) {
+  if (engine_has_work(state_)) watch(tick.progress);
+  state_.last_tick = now_;
+  if (now_ < phase_deadline(state_)) return;
+  if (state_.phase == Phase::backing_off) {
+    ++state_.restarts;
+    launch();
+  } else if (state_.phase == Phase::ready) {
+    log(LogLevel::info,
+        fmt::format("no request for {:g} s", to_seconds(state_.policy.idle_unload)));
+    state_.wanted = false;
+  } else {
+    escalate();
+  }
+}
+
+void Step::watch(const wire::Progress& progress) {
+  const WatchdogLimits& limits = state_.policy.watchdog;
+  Watchdog& watchdog = state_.watchdog;
+  const bool was_slow = watchdog.slow();
+  watchdog.observe(limits, now_ - state_.last_tick, progress.units);
+  if (watchdog.silent >= limits.silence) {
+    leave(Phase::terminated,
+          Failure{now_, FailureKind::stall,
+                  fmt::format("the engine completed nothing for {:.3g} s ({})",
+                              to_seconds(watchdog.silent), to_string(progress))});
+  } else if (watchdog.slow() && watchdog.crawled >= limits.crawl) {
+    leave(Phase::terminated,
+          Failure{now_, FailureKind::crawl,
+                  fmt::format("the engine completed under {:g} units a second for {:.0f} s ({})",
+                              limits.min_units_per_s, to_seconds(watchdog.crawled),
+                              to_string(progress))});
+  } else if (watchdog.slow() && !was_slow) {
+    log(LogLevel::warning, fmt::format("the engine is slow: under {:g} units a second ({})",
+                                       limits.min_units_per_s, to_string(progress)));
+  }
+}
+
+void Step::escalate() {
+  if (state_.phase == Phase::exiting) {
+    enter(Phase::terminated);
+    decisions_.emplace_back(decision::Terminate{});
+  } else if (state_.phase == Phase::terminated) {
+    log(LogLevel::warning, "the engine is still there after SIGTERM; sending SIGKILL");
+    enter(Phase::killed);
+    decisions_.emplace_back(decision::Kill{});
+  } else {
+    if (state_.failures_in_a_row == 0) state_.failing_since = now_;
+    enter(Phase::undead);
+    report({now_, FailureKind::undead,
+            fmt::format("{}the engine is still there {:g} s after SIGKILL; no other is started "
+                        "until it has gone",
+                        state_.cause ? state_.cause->text + "; " : "", to_seconds(kKillGrace))});
+  }
+}
+
+void Step::on(const wire::Ready& ready) {
+  if (state_.phase != Phase::loading) return;
+  log(LogLevel::info, fmt::format("the engine is ready on {} after {:.1f} s", ready.device,
+                                  to_seconds(now_ - state_.phase_since)));
+  enter(Phase::ready);
+  state_.starting_up = false;
+  state_.watchdog = {.units = state_.watchdog.units};
+  for (const Request& request : state_.requests) submit(request);
+}
+
+void Step::on(const wire::Fatal& fatal) {
+  const std::string report = "the engine reported: " + fatal.error.message;
+  if (engine_is_leaving(state_)) {
+    if (state_.cause) state_.cause->text += "; " + report;
+    return;
+  }
+  if (fatal.permanent) state_.permanent_error = fatal.error;
+  leave(Phase::exiting, Failure{now_, FailureKind::fatal, report});
+}
+
+void Step::on(const event::LinkLost& lost) {
+  if (engine_is_leaving(state_)) return;
+  if (lost.error.code == ErrorCode::closed) {
+    leave(Phase::exiting, Failure{now_, FailureKind::exit, "the engine stopped unasked"});
+  } else {
+    leave(Phase::terminated, Failure{now_, FailureKind::protocol,
+                                     "the link to the engine failed: " + lost.error.message});
+  }
+}
+
+void Step::on(const event::LaunchFailed& failed) {
+  count_failure();
+  recover({now_, FailureKind::launch, "the engine could not be started: " + failed.error.message});
+}
+
+void Step::on(const event::Exited& exited) {
+  if (state_.phase == Phase::finished) return;
+  if (!engine_is_leaving(state_)) on(event::LinkLost{{ErrorCode::closed}});
+  std::optional<Failure> failure = std::exchange(state_.cause, std::nullopt);
+  if (!failure) {
+    log(LogLevel::info, "the engine has ended with " + to_string(exited.status));
+    enter(Phase::unloaded);
+    return;
+  }
+  failure->text += fmt::format("; it ended with {} at: {}", to_string(exited.status),
+                               to_string(exited.progress));
+  recover(*failure);
+}
+
+void Step::leave(Phase how, std::optional<Failure> cause) {
+  if (cause) count_failure();
+  state_.cause = std::move(cause);
+  enter(how);
+  if (how != Phase::terminated) return;
+  log(LogLevel::warning, state_.cause->text + "; sending SIGTERM");
+  decisions_.emplace_back(decision::Terminate{});
+}
+
+void Step::count_failure() {
+  if (state_.phase == Phase::ready && state_.requests.empty() &&
+      now_ - state_.phase_since >= kProvenAfter) {
+    state_.failures_in_a_row = 0;
+  }
+  if (state_.failures_in_a_row++ == 0) state_.failing_since = now_;
+}
+
+void Step::report(const Failure& failure) {
+  state_.last_failure = failure;
+  decisions_.emplace_back(decision::Incident{failure});
+}
+
+void Step::recover(const Failure& failure) {
+  const std::optional<Error> permanent = std::exchange(state_.permanent_error, std::nullopt);
+  if (permanent && state_.starting_up) {
+    finish(*permanent);
+    return;
+  }
+  report(failure);
+  blame_running_requests(failure);
+  enter(Phase::backing_off);
+  if (permanent) end_all(unavailable(Outcome::failed));
+}
+
+void Step::settle() {
+  if (state_.phase == Phase::finished) return;
+  if (!state_.requests.empty() && keeps_failing()) end_all(unavailable(Outcome::failed));
+  if (state_.drain_deadline && now_ >= *state_.drain_deadline) {
+    end_all({Outcome::failed, {ErrorCode::closed, "the server is shutting down"}, 1});
+  }
+  const bool draining = state_.drain_deadline.has_value();
+  if (!state_.requests.empty() || (state_.wanted && !draining)) {
+    if (state_.phase == Phase::unloaded) launch();
+    return;
+  }
+  if (state_.phase == Phase::backing_off) enter(Phase::unloaded);
+  if (state_.phase == Phase::ready) {
+    leave(Phase::exiting, std::nullopt);
+    decisions_.emplace_back(decision::AskToExit{});
+  } else if (state_.phase == Phase::loading) {
+    // It has nothing to lose, and may not read its link until it has loaded.
+    enter(Phase::terminated);
+    decisions_.emplace_back(decision::Terminate{});
+  } else if (draining && (state_.phase == Phase::unloaded || state_.phase == Phase::undead)) {
+    finish({});
+  }
+}
+
+void Step::launch() {
+  enter(Phase::loading);
+  state_.watchdog = {.units = state_.watchdog.units};
+  decisions_.emplace_back(decision::Launch{});
+}
+
+void Step::finish(Error error) {
+  end_all({Outcome::failed, {ErrorCode::device_failed, error.message}});
+  enter(Phase::finished);
+  decisions_.emplace_back(decision::Finish{std::move(error)});
+}
+
+void Step::enter(Phase phase) {
+  state_.phase = phase;
+  state_.phase_since = now_;
+}
+
+void Step::log(LogLevel level, std::string line) {
+  decisions_.emplace_back(decision::Log{level, std::move(line)});
+}
+
+}  // namespace varve::supervisor

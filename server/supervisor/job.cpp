@@ -1,0 +1,64 @@
+#include "server/supervisor/job.h"
+
+#include <algorithm>
+
+#include "server/supervisor/supervisor.h"
+
+namespace varve::supervisor {
+
+Job::Job(Supervisor& supervisor, Runtime& runtime, wire::Submit request)
+    : supervisor_(supervisor),
+      monitor_(runtime.make_monitor()),
+      request_(std::move(request)),
+      figures_{.id = request_.id,
+               .prompt_tokens = request_.prompt_tokens,
+               .max_tokens = request_.max_tokens,
+               .arrived = runtime.now()} {}
+
+Job::~Job() {
+  if (!ending()) supervisor_.abandon(request_.id);
+}
+
+bool Job::wait_for_news(size_t seen, Wait wait) {
+  MonitorLock lock(*monitor_);
+  return lock.wait_until(wait, [&] { return tokens_.size() > seen || ending(); });
+}
+
+wire::Submit Job::submission(bool safe_mode) const {
+  wire::Submit submit = request_;
+  for (const wire::Token& token : tokens_) submit.tokens.push_back(token.token);
+  submit.safe_mode = safe_mode;
+  return submit;
+}
+
+// The figures describe the reading that led to the first token, not those after a restart.
+void Job::note(const wire::Started& started, Instant now) {
+  if (figures_.first_token) return;
+  figures_.started = figures_.latest = now;
+  figures_.tokens_read = figures_.reused_tokens = started.reused_tokens;
+}
+
+void Job::note(const wire::PromptProgress& progress, Instant now) {
+  if (figures_.first_token) return;
+  figures_.tokens_read = progress.tokens_read;
+  figures_.latest = now;
+}
+
+void Job::deliver(wire::Token token, Instant now) {
+  if (!figures_.first_token) figures_.first_token = now;
+  figures_.latest = now;
+  figures_.tokens_read = figures_.prompt_tokens;
+  figures_.finish = token.finish;
+  ++figures_.generated;
+  MonitorLock lock(*monitor_);
+  tokens_.push_back(std::move(token));
+  monitor_->notify_all();
+}
+
+void Job::end(const Ending& ending) {
+  MonitorLock lock(*monitor_);
+  figures_.ending = ending;
+  monitor_->notify_all();
+}
+
+}  // namespace varve::supervisor

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/supervisor/activity.h"
+
+namespace varve::supervisor {
+
+class Supervisor;
+
+// A client's hold on its request, with the tokens that the state machine never sees. It spans any
+// number of engines. Destroying it before its ending cancels the request.
+class Job {
+ public:
+  Job(Supervisor& supervisor, Runtime& runtime, wire::Submit request);
+  ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  // Waits for more than `seen` tokens, or for the ending. False at the deadline.
+  bool wait_for_news(size_t seen, Wait wait);
+
+  const std::vector<wire::Token>& tokens() const { return tokens_; }
+  const JobFigures& figures() const { return figures_; }
+  const std::optional<Ending>& ending() const { return figures_.ending; }
+
+ private:
+  friend class Supervisor;
+
+  wire::Submit submission(bool safe_mode) const;
+  void note(const wire::Started& started, Instant now);
+  void note(const wire::PromptProgress& progress, Instant now);
+  void deliver(wire::Token token, Instant now);
+  void end(const Ending& ending);
+
+  Supervisor& supervisor_;
+  std::unique_ptr<Monitor> monitor_;
+  wire::Submit request_;
+  std::vector<wire::Token> tokens_;
+  JobFigures figures_;
+};
+
+}  // namespace varve::supervisor

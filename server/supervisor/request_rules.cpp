@@ -1,0 +1,158 @@
+#include <algorithm>
+
+#include "server/supervisor/step.h"
+
+namespace varve::supervisor {
+namespace {
+
+constexpr int32_t kRetryAfterS = 5;
+
+}  // namespace
+
+void Step::on(const event::Arrived& arrived) {
+  if (std::optional<Ending> rejection = reason_to_reject(arrived)) {
+    decisions_.emplace_back(decision::End{arrived.id, *std::move(rejection)});
+    return;
+  }
+  state_.requests.push_back(
+      {arrived.id, arrived.prompt_hash, arrived.prompt_tokens, arrived.max_tokens});
+  state_.wanted = true;
+  log(LogLevel::info, fmt::format("request {}: accepted: {} prompt tokens, at most {} to generate",
+                                  arrived.id, arrived.prompt_tokens, arrived.max_tokens));
+  if (state_.phase == Phase::ready) submit(state_.requests.back());
+}
+
+std::optional<Ending> Step::reason_to_reject(const event::Arrived& arrived) {
+  if (state_.drain_deadline || state_.phase == Phase::finished) {
+    return Ending{
+        Outcome::rejected, {ErrorCode::closed, "the server is shutting down"}, kRetryAfterS};
+  }
+  std::erase_if(state_.bans, [&](const Ban& ban) { return ban.until <= now_; });
+  for (const Ban& ban : state_.bans) {
+    if (ban.prompt_hash != arrived.prompt_hash) continue;
+    return Ending{Outcome::rejected,
+                  make_error(ErrorCode::invalid_input,
+                             "the engine failed {} times while running this prompt, so it is "
+                             "refused for {:.0f} s more; a changed prompt is accepted",
+                             kDeathsBeforeSafeMode + 1, to_seconds(ban.until - now_))};
+  }
+  if (keeps_failing()) return unavailable(Outcome::rejected);
+  if (std::ssize(state_.requests) >= state_.policy.max_requests) {
+    return Ending{Outcome::rejected,
+                  make_error(ErrorCode::overloaded,
+                             "the server is overloaded: it has {} requests (--max-requests)",
+                             state_.requests.size()),
+                  kRetryAfterS};
+  }
+  return std::nullopt;
+}
+
+void Step::on(const event::Left& left) {
+  if (find(left.id) == nullptr) return;
+  if (state_.phase == Phase::ready) decisions_.emplace_back(decision::Cancel{left.id});
+  end(left.id, {Outcome::cancelled});
+}
+
+void Step::on(const wire::Started& started) {
+  if (Request* request = find(started.id)) request->running = true;
+}
+
+void Step::on(const wire::PromptProgress& progress) {
+  Request* request = find(progress.id);
+  if (request == nullptr || progress.tokens_read <= request->furthest_read) return;
+  request->furthest_read = progress.tokens_read;
+  // Reading again what a predecessor generated is no new work.
+  if (request->generated == 0) note_new_work();
+}
+
+void Step::on(const event::Token& token) {
+  Request* request = find(token.id);
+  if (request == nullptr) return;
+  const int32_t due = request->prompt_tokens + request->generated;
+  const bool is_last = token.finish != wire::Finish::none;
+  if (token.position != due || (!is_last && request->generated + 1 == request->max_tokens)) {
+    on(event::LinkLost{make_error(ErrorCode::internal,
+                                  "request {} got a token for position {}; {} was due, and the "
+                                  "answer must end at {}",
+                                  token.id, token.position, due,
+                                  request->prompt_tokens + request->max_tokens - 1)});
+    return;
+  }
+  ++request->generated;
+  note_new_work();
+  decisions_.emplace_back(decision::Deliver{token.id});
+  if (is_last) end(token.id, {Outcome::completed});
+}
+
+void Step::on(const wire::Failed& failed) {
+  // What a failing engine says of a request does not count against it: the next one gets it.
+  if (find(failed.id) == nullptr || state_.phase != Phase::ready) return;
+  const bool may_pass =
+      failed.error.code == ErrorCode::out_of_memory || failed.error.code == ErrorCode::overloaded;
+  end(failed.id, {Outcome::failed, failed.error, may_pass ? kRetryAfterS : 0});
+}
+
+Request* Step::find(RequestId id) {
+  const auto found = std::find_if(state_.requests.begin(), state_.requests.end(),
+                                  [&](const Request& request) { return request.id == id; });
+  return found == state_.requests.end() ? nullptr : &*found;
+}
+
+void Step::submit(const Request& request) {
+  decisions_.emplace_back(decision::Submit{request.id, request.deaths >= kDeathsBeforeSafeMode});
+}
+
+void Step::end(RequestId id, Ending ending) {
+  std::erase_if(state_.requests, [&](const Request& request) { return request.id == id; });
+  state_.last_busy = now_;
+  decisions_.emplace_back(decision::End{id, std::move(ending)});
+}
+
+void Step::end_all(const Ending& ending) {
+  while (!state_.requests.empty()) end(state_.requests.front().id, ending);
+}
+
+void Step::note_new_work() {
+  state_.watchdog.silent = Duration::zero();
+  if (state_.phase == Phase::ready) state_.failures_in_a_row = 0;
+}
+
+void Step::blame_running_requests(const Failure& failure) {
+  std::vector<Request> culprits;
+  for (Request& request : state_.requests) {
+    if (!std::exchange(request.running, false)) continue;
+    if (++request.deaths > kDeathsBeforeSafeMode) {
+      culprits.push_back(request);
+    } else if (request.deaths == kDeathsBeforeSafeMode) {
+      log(LogLevel::warning,
+          fmt::format("request {}: was running at {} failures; it will run alone, in safe mode",
+                      request.id, request.deaths));
+    }
+  }
+  for (const Request& culprit : culprits) {
+    if (state_.bans.size() == kMaxBans) state_.bans.erase(state_.bans.begin());
+    state_.bans.push_back({culprit.prompt_hash, now_ + kBanTime});
+    end(culprit.id, {Outcome::failed,
+                     make_error(ErrorCode::device_failed,
+                                "the engine failed {} times while running this request, the last "
+                                "time in safe mode: {}",
+                                culprit.deaths, failure.text)});
+  }
+}
+
+// One bad request accounts for kDeathsBeforeSafeMode + 1 failures, and the others outwait those.
+bool Step::keeps_failing() const {
+  const bool hopeless =
+      state_.phase == Phase::undead ||
+      (state_.phase == Phase::backing_off && state_.failures_in_a_row > kDeathsBeforeSafeMode + 1);
+  return hopeless && now_ - state_.failing_since >= state_.policy.engine_wait;
+}
+
+Ending Step::unavailable(Outcome outcome) const {
+  return {outcome,
+          make_error(ErrorCode::device_failed, "there is no working engine: {}",
+                     state_.last_failure->text),
+          static_cast<int32_t>(to_seconds(kLongestBackOff))};
+}
+
+}  // namespace varve::supervisor

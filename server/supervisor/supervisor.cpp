@@ -1,0 +1,177 @@
+#include "server/supervisor/supervisor.h"
+
+#include <algorithm>
+
+#include "engine/runtime/random.h"
+#include "server/supervisor/decide.h"
+
+namespace varve::supervisor {
+
+Supervisor::Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size)
+    : runtime_(runtime),
+      engine_options_(options.engine),
+      vocabulary_size_(vocabulary_size),
+      salt_(runtime.random_u64()),
+      state_{.policy = make_policy(options.server)},
+      monitor_(runtime.make_monitor()) {}
+
+Result<std::unique_ptr<Supervisor>> Supervisor::create(Runtime& runtime, const Options& options,
+                                                       size_t vocabulary_size) {
+  std::unique_ptr<Supervisor> supervisor(new Supervisor(runtime, options, vocabulary_size));
+  Supervisor* self = supervisor.get();
+  VARVE_ASSIGN(self->progress_, runtime.create_shared_memory(wire::kProgressBytes));
+  VARVE_ASSIGN(self->ticker_, runtime.spawn("watchdog", [self] { self->tick_until_closed(); }));
+  return supervisor;
+}
+
+Supervisor::~Supervisor() {
+  MonitorLock lock(*monitor_);
+  closed_ = true;
+  monitor_->notify_all();
+}
+
+std::unique_ptr<Job> Supervisor::submit(wire::Submit request) {
+  request.id = ++last_id_;
+  request.prompt_tokens = static_cast<int32_t>(request.tokens.size());
+  event::Arrived arrived{request.id, salt_, request.prompt_tokens, request.max_tokens};
+  for (const wire::TokenId token : request.tokens) {
+    arrived.prompt_hash = Random::mix(arrived.prompt_hash + static_cast<uint64_t>(token) + 1);
+  }
+  auto job = std::make_unique<Job>(*this, runtime_, std::move(request));
+  jobs_[arrived.id] = job.get();
+  handle(arrived);
+  return job;
+}
+
+bool Supervisor::wait_for_phase_change(Wait wait) {
+  const Phase phase = state_.phase;
+  MonitorLock lock(*monitor_);
+  return lock.wait_until(wait, [&] { return state_.phase != phase; });
+}
+
+std::optional<int> Supervisor::engine_pid() const {
+  return engine_ ? std::optional(engine_->pid()) : std::nullopt;
+}
+
+void Supervisor::tick_until_closed() {
+  while (!closed_) {
+    tick_due_ = next_tick(state_);
+    if (runtime_.now() >= tick_due_) {
+      handle(event::Tick{progress()});
+    } else if (!exited_engines_.empty()) {
+      const std::unique_ptr<EngineProcess> exited = std::move(exited_engines_.front());
+      exited_engines_.pop_front();
+    } else {
+      MonitorLock lock(*monitor_);
+      monitor_->wait({"the watchdog's next tick", tick_due_});
+    }
+  }
+}
+
+// Nothing here waits, so the server's tasks cannot interleave inside an event.
+void Supervisor::handle(decltype(Event::what) what) {
+  if (closed_) return;
+  events_.push_back({runtime_.now(), std::move(what)});
+  if (events_.size() > 1) return;  // raised by a decision: its turn comes in the loop below
+  const Phase phase = state_.phase;
+  for (; !events_.empty(); events_.pop_front()) {
+    for (const Decision& decision : decide(state_, events_.front())) {
+      std::visit([&](const auto& decided) { carry_out(decided); }, decision);
+    }
+  }
+  if (state_.phase == phase && next_tick(state_) >= tick_due_) return;
+  MonitorLock lock(*monitor_);
+  monitor_->notify_all();
+}
+
+void Supervisor::receive(wire::Token token) {
+  const auto unknown = [&](wire::TokenId id) {
+    return static_cast<size_t>(id) >= vocabulary_size_;
+  };
+  if (unknown(token.token) ||
+      std::any_of(token.alternatives.begin(), token.alternatives.end(),
+                  [&](const wire::Alternative& other) { return unknown(other.token); })) {
+    handle(event::LinkLost{make_error(
+        ErrorCode::internal, "request {} got a token from outside the vocabulary", token.id)});
+    return;
+  }
+  const event::Token stripped{token.id, token.position, token.finish};
+  arriving_token_ = std::move(token);
+  handle(stripped);
+}
+
+void Supervisor::receive(wire::Ready ready) {
+  ready_ = ready;
+  handle(std::move(ready));
+}
+
+template <class Message>
+void Supervisor::receive(Message message) {
+  if constexpr (requires(Job& job) { job.note(message, Instant()); }) {
+    if (const auto found = jobs_.find(message.id); found != jobs_.end()) {
+      found->second->note(message, runtime_.now());
+    }
+  }
+  handle(std::move(message));
+}
+
+void Supervisor::carry_out(const decision::Launch& /*launch*/) {
+  // Or a child that dies at once would seem to have died where its predecessor did.
+  wire::ProgressWriter(progress_->bytes()).enter(wire::Stage::starting);
+  EngineProcess::Callbacks callbacks{
+      .message =
+          [this](wire::FromEngine message) {
+            std::visit([this](auto& body) { receive(std::move(body)); }, message);
+          },
+      .link_lost = [this](Error error) { handle(event::LinkLost{std::move(error)}); },
+      .exited =
+          [this](ExitStatus status) {
+            exited_engines_.push_back(std::move(engine_));
+            handle(event::Exited{status, progress()});
+          }};
+  const ChildSpec spec{.arguments = {"engine"}, .shared = {progress_.get()}};
+  const WatchdogLimits& limits = state_.policy.watchdog;
+  auto started =
+      EngineProcess::start(runtime_, spec, limits.silence + limits.crawl, std::move(callbacks));
+  if (!started.ok()) {
+    handle(event::LaunchFailed{started.error()});
+    return;
+  }
+  engine_ = *std::move(started);
+  engine_->send(wire::Configure{engine_options_});
+  runtime_.log(LogLevel::info, fmt::format("starting the engine (pid {})", engine_->pid()));
+}
+
+void Supervisor::carry_out(const decision::AskToExit& /*ask*/) { engine_->send(wire::Shutdown{}); }
+void Supervisor::carry_out(const decision::Terminate& /*terminate*/) { engine_->terminate(); }
+void Supervisor::carry_out(const decision::Kill& /*kill*/) { engine_->kill(); }
+void Supervisor::carry_out(const decision::Cancel& cancel) { engine_->cancel(cancel.id); }
+void Supervisor::carry_out(const decision::Log& log) { runtime_.log(log.level, log.line); }
+
+void Supervisor::carry_out(const decision::Submit& submit) {
+  engine_->send(jobs_.at(submit.id)->submission(submit.safe_mode));
+}
+
+void Supervisor::carry_out(const decision::Deliver& deliver) {
+  jobs_.at(deliver.id)->deliver(std::move(arriving_token_), runtime_.now());
+}
+
+void Supervisor::carry_out(const decision::End& end) {
+  Job& job = *jobs_.at(end.id);
+  jobs_.erase(end.id);
+  job.end(end.ending);
+  activity_.add(job.figures());
+  runtime_.log(end.ending.error.message.empty() ? LogLevel::info : LogLevel::warning,
+               describe_ending(job.figures()));
+}
+
+void Supervisor::carry_out(const decision::Incident& incident) {
+  activity_.add(incident.failure);
+  runtime_.log(LogLevel::error, incident.failure.text);
+}
+
+void Supervisor::carry_out(const decision::Finish& finish) {
+  if (!finish.error.message.empty()) verdict_ = finish.error;
+}
+
+}  // namespace varve::supervisor

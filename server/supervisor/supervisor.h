@@ -1,0 +1,94 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "engine/options/options.h"
+#include "server/supervisor/engine_process.h"
+#include "server/supervisor/health.h"
+#include "server/supervisor/job.h"
+
+namespace varve::supervisor {
+
+// Feeds the state machine (decide.h) and carries out its decisions. Only the wait_* calls wait.
+class Supervisor {
+ public:
+  // `options.engine` is resolved, as wire::Configure wants it. No engine starts before load() or
+  // the first request.
+  static Result<std::unique_ptr<Supervisor>> create(Runtime& runtime, const Options& options,
+                                                    size_t vocabulary_size);
+  // Outlives its jobs.
+  ~Supervisor();
+
+  // `request.tokens` is the prompt; the id is given here. A rejected job has ended already.
+  std::unique_ptr<Job> submit(wire::Submit request);
+  void load(bool at_start_up) { handle(event::Load{at_start_up}); }
+  // Has no effect while there are requests.
+  void unload() { handle(event::Unload{}); }
+  void drain() { handle(event::Drain{}); }
+
+  // False at the deadline.
+  bool wait_for_phase_change(Wait wait);
+  // Once the phase is `finished`: why the server cannot serve, if that is the reason.
+  const Status& verdict() const { return verdict_; }
+
+  const State& state() const { return state_; }
+  const Activity& activity() const { return activity_; }
+  const std::map<RequestId, Job*>& jobs() const { return jobs_; }
+  wire::Progress progress() const { return wire::read_progress(progress_->bytes()); }
+  Health health() const { return assess_health(state_, progress()); }
+  std::optional<int> engine_pid() const;
+  // Of the latest engine that became ready.
+  const wire::Ready& engine() const { return ready_; }
+
+ private:
+  friend class Job;
+
+  Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size);
+  void abandon(RequestId id) { handle(event::Left{id}); }
+  void tick_until_closed();
+  void handle(decltype(Event::what) what);
+
+  void receive(wire::Token token);
+  void receive(wire::Ready ready);
+  template <class Message>
+  void receive(Message message);
+
+  void carry_out(const decision::Launch& launch);
+  void carry_out(const decision::AskToExit& ask);
+  void carry_out(const decision::Terminate& terminate);
+  void carry_out(const decision::Kill& kill);
+  void carry_out(const decision::Submit& submit);
+  void carry_out(const decision::Cancel& cancel);
+  void carry_out(const decision::Deliver& deliver);
+  void carry_out(const decision::End& end);
+  void carry_out(const decision::Log& log);
+  void carry_out(const decision::Incident& incident);
+  void carry_out(const decision::Finish& finish);
+
+  Runtime& runtime_;
+  EngineOptions engine_options_;
+  size_t vocabulary_size_;
+  uint64_t salt_;
+
+  State state_;
+  std::deque<Event> events_;  // the first is being handled
+  wire::Token arriving_token_;
+  std::map<RequestId, Job*> jobs_;
+  RequestId last_id_ = 0;
+  Activity activity_;
+  wire::Ready ready_;
+  Status verdict_;
+
+  std::unique_ptr<Monitor> monitor_;  // for the phase and the time of the next tick
+  Instant tick_due_ = Instant::max();
+  bool closed_ = false;
+  std::unique_ptr<SharedMemory> progress_;
+  std::unique_ptr<EngineProcess> engine_;
+  // An engine's own task reports its exit, and so cannot be the one to destroy it.
+  std::deque<std::unique_ptr<EngineProcess>> exited_engines_;
+  std::unique_ptr<Task> ticker_;
+};
+
+}  // namespace varve::supervisor
