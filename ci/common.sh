@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. Sourcing it moves to the repository's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+venv="${XDG_CACHE_HOME:-$HOME/.cache}/varve-tests/venv"
+
+# NVIDIA's installer leaves nvcc off the PATH.
+if ! command -v nvcc > /dev/null && [ -x /usr/local/cuda/bin/nvcc ]; then
+  PATH="$PATH:/usr/local/cuda/bin"
+fi
+
+# step NAME COMMAND...
+step() {
+  local name=$1 start=$SECONDS
+  shift
+  echo "==> $name" >&2
+  "$@"
+  echo "==> $name took $((SECONDS - start)) s" >&2
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# install_packages SECTION...: installs what is missing of those sections of ci/packages.
+install_packages() {
+  local wanted plan
+  mapfile -t wanted < <(awk -v sections=" $* " '
+    /^\[/ { on = index(sections, " " substr($0, 2, length($0) - 2) " "); next }
+    on && NF && !/^#/' ci/packages)
+  if ! command -v apt-get > /dev/null; then
+    echo "There is no apt-get here. Going on as if the packages in ci/packages were installed." >&2
+    return
+  fi
+  if plan=$(apt-get satisfy --simulate --no-install-recommends "${wanted[@]}" 2>&1) &&
+    ! grep -q '^Inst ' <<< "$plan"; then
+    return
+  fi
+  as_root apt-get update -qq || echo "Going on with the package lists as they are." >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get satisfy -y -qq --no-install-recommends "${wanted[@]}"
+}
+
+# Makes $venv, unless it was made from the same lists.
+install_python_tools() {
+  local lists=(ci/requirements.txt ci/requirements-data.txt)
+  if cat "${lists[@]}" | cmp -s - "$venv/installed"; then return; fi
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install -q --disable-pip-version-check -r "${lists[0]}"
+  "$venv/bin/pip" install -q --disable-pip-version-check --no-deps -r "${lists[1]}"
+  cat "${lists[@]}" > "$venv/installed"
+}
+
+# build TARGET CMAKE_OPTION...
+build() {
+  local target=$1 jobs fitting
+  shift
+  # The largest files take the compiler about 1.5 GiB each.
+  jobs=$(nproc)
+  fitting=$(awk '/^MemAvailable/ { print int($2 / 1500000) + 1 }' /proc/meminfo)
+  [ -f build/CMakeCache.txt ] || set -- -G Ninja "$@"
+  cmake -S . -B build --log-level=WARNING "$@"
+  cmake --build build --target "$target" --parallel $((jobs < fitting ? jobs : fitting))
+}

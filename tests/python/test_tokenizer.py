@@ -1,0 +1,39 @@
+"""Token ids against Hugging Face tokenizers."""
+
+import pytest
+from tokenizers import Tokenizer
+
+from chat_oracles import trained, varied_strings, varve_tokens, write_gguf
+
+CHATML = "<|im_start|>"
+# Quadratic work on any of these would take minutes to hours.
+LONG_RUNS = [run * (300_000 // len(run)) for run in ("a", " ", "\n ", "7", "é", "\u0301\u0323")]
+
+
+@pytest.fixture(scope="module")
+def strings():
+    return varied_strings(10_000, seed=2) + LONG_RUNS
+
+
+def check(build_dir, model, reference, strings):
+    expected = reference.encode_batch_fast(strings, add_special_tokens=False)
+    actual = varve_tokens(build_dir, model, strings)
+    wrong = [s for s, e, a in zip(strings, expected, actual, strict=True) if e.ids != a]
+    assert not wrong, f"{len(wrong)} differ; the shortest is {min(wrong, key=len)[:200]!a}"
+
+
+@pytest.mark.parametrize("pre", ["gpt-2", "llama-bpe", "qwen2", "qwen35"])
+def test_trained_tokenizer(build_dir, tmp_path, strings, pre):
+    model = write_gguf(tmp_path / "model.gguf", trained(pre), pre, CHATML)
+    check(build_dir, model, trained(pre), strings)
+
+
+def test_smollm2(build_dir, smol_checkpoint, smol_model, strings):
+    reference = Tokenizer.from_file(str(smol_checkpoint / "tokenizer.json"))
+    check(build_dir, smol_model(), reference, strings)
+
+
+def test_unknown_pre_tokenizer_is_named(build_dir, tmp_path):
+    model = write_gguf(tmp_path / "model.gguf", trained("gpt-2"), "tekken", CHATML)
+    with pytest.raises(RuntimeError, match="'tekken' is not one of"):
+        varve_tokens(build_dir, model, ["hello"])
