@@ -21,10 +21,6 @@ template <class Op>
 int32_t shares(const Op& /*op*/, int32_t /*phase*/) {
   return kMaxShares;
 }
-template <class Op>
-void run(const Op& /*op*/, const Task& /*task*/) {
-  __builtin_trap();
-}
 
 // dense.cpp
 int32_t shares(const ops::Embed& op, int32_t phase);
@@ -46,6 +42,43 @@ void run(const ops::RopeAndStore& op, const Task& task);
 int32_t phases(const ops::Attention& op);
 int32_t shares(const ops::Attention& op, int32_t phase);
 void run(const ops::Attention& op, const Task& task);
+
+// indexer.cpp
+int32_t phases(const ops::IndexBlocks& op);
+int32_t shares(const ops::IndexBlocks& op, int32_t phase);
+void run(const ops::IndexBlocks& op, const Task& task);
+int32_t phases(const ops::SelectBlocks& op);
+int32_t shares(const ops::SelectBlocks& op, int32_t phase);
+void run(const ops::SelectBlocks& op, const Task& task);
+
+// delta_net.cpp
+int32_t phases(const ops::DeltaNet& op);
+int32_t shares(const ops::DeltaNet& op, int32_t phase);
+void run(const ops::DeltaNet& op, const Task& task);
+
+// ngram_mix.cpp
+int32_t phases(const ops::NgramMix& op);
+int32_t shares(const ops::NgramMix& op, int32_t phase);
+void run(const ops::NgramMix& op, const Task& task);
+
+// hyper.cpp
+int32_t shares(const ops::HyperUpdate& op, int32_t phase);
+void run(const ops::HyperUpdate& op, const Task& task);
+int32_t phases(const ops::HyperRead& op);
+int32_t shares(const ops::HyperRead& op, int32_t phase);
+void run(const ops::HyperRead& op, const Task& task);
+
+// route.cpp
+int32_t phases(const ops::Route& op);
+int32_t shares(const ops::Route& op, int32_t phase);
+void run(const ops::Route& op, const Task& task);
+int32_t shares(const ops::CombineExperts& op, int32_t phase);
+void run(const ops::CombineExperts& op, const Task& task);
+
+// experts.cpp
+int32_t phases(const ops::Experts& op);
+int32_t shares(const ops::Experts& op, int32_t phase);
+void run(const ops::Experts& op, const Task& task);
 
 // sampling.cpp
 int32_t shares(const ops::Sample& op, int32_t phase);

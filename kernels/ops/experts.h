@@ -131,11 +131,11 @@ struct Experts {
 
 constexpr uint64_t experts_scratch_bytes(uint64_t rows, uint64_t used, uint64_t width,
                                          uint64_t hidden) {
-  return matmul_scratch_bytes(rows, width) + (rows * used + 128) * (hidden + 64) * 6 + 65536;
+  return matmul_scratch_bytes(rows, width) + (rows * used + 128) * (hidden * 13 / 2 + 1536) + 65536;
 }
 
-// Per value: sum = 0; for each choice in order, sum = fma(weight, its output, sum); then
-// sum = fma(sigmoid(shared_gate), shared, sum).
+// Adds up, in this order, weight * output for each of a row's choices, and sigmoid(shared_gate) *
+// shared.
 struct CombineExperts {
   static constexpr std::string_view kName = "combine_experts";
   int32_t rows = 0;
