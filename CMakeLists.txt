@@ -14,6 +14,8 @@ add_subdirectory(bench)
 add_executable(varve main.cpp)
 target_compile_definitions(varve PRIVATE VARVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(varve PRIVATE
+  varve_bench_command
+  varve_engine_command
   varve_options
   varve_synth_command
 )

@@ -4,7 +4,9 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/model/bench_command.h"
 #include "engine/options/command_line.h"
+#include "engine/process/engine_command.h"
 #include "engine/synth/command/synth_command.h"
 
 namespace {
@@ -18,6 +20,8 @@ struct Command {
 std::vector<Command> commands() {
   return {
       {"synth", "Write a model with random weights", varve::synth_command},
+      {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
+      {"engine", "", varve::engine_command},
   };
 }
 

@@ -1,0 +1,2 @@
+varve_library(varve_bench_command varve_engine varve_device_real varve_runtime_real)
+target_link_libraries(varve_bench_command PRIVATE nlohmann_json::nlohmann_json)

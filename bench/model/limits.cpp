@@ -1,0 +1,55 @@
+#include "bench/model/limits.h"
+
+#include <algorithm>
+
+namespace varve::bench {
+namespace {
+
+constexpr Label kLabel{"probe"};
+
+struct Timer {
+  Runtime& runtime;
+  Stream& stream;
+  Event& event;
+
+  // Of one operation among `repeats` in a row, in the best of several rounds.
+  Result<double> best_seconds(const Operation& operation, int repeats) const {
+    double best = 1e9;
+    for (int round = 0; round < 5; ++round) {
+      const Instant started = runtime.now();
+      for (int i = 0; i < repeats; ++i) VARVE_TRY(stream.submit(operation));
+      VARVE_TRY(stream.record(event));
+      VARVE_TRY(event.wait(runtime.within(60s, "a probe")));
+      best = std::min(best, to_seconds(runtime.now() - started) / repeats);
+    }
+    return best;
+  }
+};
+
+}  // namespace
+
+Result<DeviceLimits> measure_limits(Runtime& runtime, Device& device) {
+  const bool is_cpu = device.info().is_cpu;
+  VARVE_ASSIGN(const MemoryReading memory, device.read_memory());
+  // Many times any cache.
+  const uint64_t bytes = std::clamp(memory.available_bytes / 2 / kMiB * kMiB, kMiB, 4 * kGiB);
+  VARVE_ASSIGN(const auto input, device.allocate(MemoryKind::device, bytes, "probe"));
+  VARVE_ASSIGN(const auto sink_buffer,
+               device.allocate(MemoryKind::device, ops::kProbeSinkWords * 4, "probe"));
+  const Out<uint32_t> sink = sink_buffer->region().as<uint32_t>();
+  VARVE_ASSIGN(const auto stream, device.create_stream("probe"));
+  VARVE_ASSIGN(const auto event, device.create_event());
+  const Timer timer{runtime, *stream, *event};
+  const int repeats = is_cpu ? 1 : 16;
+
+  VARVE_TRY(stream->submit({ops::Zero{input->region()}, kLabel}));
+  VARVE_ASSIGN(const double read_s,
+               timer.best_seconds({ops::ReadProbe{input->region(), sink}, kLabel}, repeats));
+  const uint64_t multiply_adds = is_cpu ? 40'000'000'000 : 500'000'000'000;
+  VARVE_ASSIGN(const double multiply_s,
+               timer.best_seconds({ops::MultiplyProbe{multiply_adds, sink}, kLabel}, repeats));
+  return DeviceLimits{static_cast<double>(bytes) / read_s,
+                      static_cast<double>(multiply_adds) / multiply_s};
+}
+
+}  // namespace varve::bench

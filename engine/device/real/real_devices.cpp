@@ -1,0 +1,21 @@
+#include "engine/device/real/real_devices.h"
+
+#include "engine/device/cpu/cpu_device.h"
+#include "engine/device/gpu/gpu_device.h"
+
+namespace varve {
+namespace {
+
+class RealDevices final : public DeviceProvider {
+ public:
+  Result<std::unique_ptr<Device>> open(const DeviceRequest& request) override {
+    if (request.kind == DeviceKind::cpu) return open_cpu_device(request.threads);
+    return open_gpu_device(request);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceProvider> make_real_devices() { return std::make_unique<RealDevices>(); }
+
+}  // namespace varve
