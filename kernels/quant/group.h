@@ -25,7 +25,8 @@ VARVE_PORTABLE int32_t int8_at(const uint32_t* words, int32_t index) {
 }
 
 // A quantised format derives from BlockLayout, and has
-//   static Group decode(const uint8_t* block, int32_t group_in_block);
+//   static Group decode(auto block, int32_t group_in_block);
+// where `block` is a const uint8_t*, or a GPU's stand-in for one that makes wider loads.
 // A float format has kBytes and `static float load(const std::byte* row, int64_t column)`.
 template <TensorType kType>
 struct Format;
@@ -91,7 +92,7 @@ VARVE_PORTABLE uint32_t with_signs(uint32_t word, uint32_t bits) {
   return (word ^ (ones * 255)) + ones;
 }
 // Word `index` of 32 codes in 16 bytes: the low nibbles come first, then the high ones.
-VARVE_PORTABLE uint32_t nibble_word(const uint8_t* codes, int32_t index) {
+VARVE_PORTABLE uint32_t nibble_word(auto codes, int32_t index) {
   return byte_fields(load_u32(codes + 4 * (index % 4)), 4 * (index / 4), 4);
 }
 

@@ -33,7 +33,7 @@ VARVE_PORTABLE void set_odd_half_scales(uint32_t nibbles, Group& group) {
 // Scale; per group, four grid indices and a word of 4 x 7 sign bits under a four-bit scale.
 template <>
 struct Format<TensorType::iq2_xxs> : BlockLayout<TensorType::iq2_xxs> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     const uint32_t indices = load_u32(block + 2 + 8 * index);
     const uint32_t signs = load_u32(block + 6 + 8 * index);
     Group group;
@@ -51,7 +51,7 @@ template <>
 struct Format<TensorType::iq2_xs> : BlockLayout<TensorType::iq2_xs> {
   static constexpr bool kHasHalfScales = true;
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     Group group;
     group.scale = load_f16(block) * 0.125F;
     set_odd_half_scales(block[66 + index], group);
@@ -68,7 +68,7 @@ template <>
 struct Format<TensorType::iq2_s> : BlockLayout<TensorType::iq2_s> {
   static constexpr bool kHasHalfScales = true;
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     const uint32_t indices = load_u32(block + 2 + 4 * index);
     const uint32_t signs = load_u32(block + 34 + 4 * index);
     const uint32_t tops = block[66 + index];
@@ -86,7 +86,7 @@ struct Format<TensorType::iq2_s> : BlockLayout<TensorType::iq2_s> {
 // Scale, 64 grid indices; per group, a word of 4 x 7 sign bits under a four-bit scale.
 template <>
 struct Format<TensorType::iq3_xxs> : BlockLayout<TensorType::iq3_xxs> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     const uint32_t signs = load_u32(block + 66 + 4 * index);
     Group group;
     group.scale = load_f16(block) * 0.25F * static_cast<float>(2 * (signs >> 28) + 1);
@@ -101,7 +101,7 @@ struct Format<TensorType::iq3_xxs> : BlockLayout<TensorType::iq3_xxs> {
 // Scale, 64 grid indices, 8 bytes of their ninth bits, 32 of signs, 8 four-bit scales.
 template <>
 struct Format<TensorType::iq3_s> : BlockLayout<TensorType::iq3_s> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     const uint32_t tops = block[66 + index];
     const uint32_t signs = load_u32(block + 74 + 4 * index);
     const int32_t scale = (block[106 + index / 2] >> (4 * (index % 2))) & 15;
@@ -122,13 +122,13 @@ struct Format<TensorType::iq1_m> : BlockLayout<TensorType::iq1_m> {
   static constexpr bool kHasHalfScales = true;
   static constexpr int32_t kScaleAt = 48;
 
-  static VARVE_PORTABLE float block_scale(const uint8_t* block) {
+  static VARVE_PORTABLE float block_scale(auto block) {
     uint32_t bits = 0;
     for (int32_t i = 0; i < 4; ++i) bits |= (load_u16(block + kScaleAt + 2 * i) >> 12) << (4 * i);
     return math::from_f16(bits) * 0.125F;
   }
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     const uint32_t scales = load_u16(block + kScaleAt + 2 * (index / 2)) >> (6 * (index % 2));
     const uint32_t tops = load_u16(block + 32 + 2 * index);
     Group group;
@@ -147,7 +147,7 @@ struct Format<TensorType::iq1_m> : BlockLayout<TensorType::iq1_m> {
 inline constexpr uint64_t kIq4LowValues = 0xF6EADDCFBFAD9881;
 inline constexpr uint64_t kIq4HighValues = 0x7159453526190D01;
 
-VARVE_PORTABLE void expand_iq4(const uint8_t* nibbles, Group& group) {
+VARVE_PORTABLE void expand_iq4(auto nibbles, Group& group) {
   for (int32_t i = 0; i < kGroupWords; ++i) {
     const uint32_t codes = nibble_word(nibbles, i);
     for (int32_t shift = 0; shift < 32; shift += 8) {
@@ -161,7 +161,7 @@ VARVE_PORTABLE void expand_iq4(const uint8_t* nibbles, Group& group) {
 // Scale, 32 nibbles.
 template <>
 struct Format<TensorType::iq4_nl> : BlockLayout<TensorType::iq4_nl> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t /*index*/) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
     Group group;
     group.scale = load_f16(block);
     expand_iq4(block + 2, group);
@@ -172,7 +172,7 @@ struct Format<TensorType::iq4_nl> : BlockLayout<TensorType::iq4_nl> {
 // Scale, the top two and the low four bits of 8 scales that count from -32, 128 bytes of nibbles.
 template <>
 struct Format<TensorType::iq4_xs> : BlockLayout<TensorType::iq4_xs> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     const uint32_t high = (load_u16(block + 2) >> (2 * index)) & 3;
     const uint32_t low = (load_u32(block + 4) >> (4 * index)) & 15;
     Group group;

@@ -11,7 +11,7 @@ struct Format<TensorType::q3_k> : BlockLayout<TensorType::q3_k> {
   static constexpr bool kHasHalfScales = true;
   static constexpr int32_t kScaleAt = 108;
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     Group group;
     group.scale = load_f16(block + kScaleAt);
     for (int32_t half = 0; half < 2; ++half) {
@@ -20,7 +20,7 @@ struct Format<TensorType::q3_k> : BlockLayout<TensorType::q3_k> {
       const int32_t high = (block[104 + at % 4] >> (2 * (at / 4))) & 3;
       group.half_scales[half] = (low | (high << 4)) - 32;
     }
-    const uint8_t* codes = block + 32 + 32 * (index / 4);
+    const auto codes = block + 32 + 32 * (index / 4);
     for (int32_t i = 0; i < kGroupWords; ++i) {
       const uint32_t low = byte_fields(load_u32(codes + 4 * i), 2 * (index % 4), 2);
       const uint32_t high = byte_fields(load_u32(block + 4 * i), index, 1);
@@ -32,8 +32,8 @@ struct Format<TensorType::q3_k> : BlockLayout<TensorType::q3_k> {
 
 // The head of Q4_K and Q5_K: a scale for scales, one for minima, and eight six-bit pairs of both.
 // `nibbles` has 32 bytes for every two groups.
-VARVE_PORTABLE Group decode_k_nibbles(const uint8_t* block, const uint8_t* nibbles, int32_t index) {
-  const uint8_t* packed = block + 4 + index % 4;
+VARVE_PORTABLE Group decode_k_nibbles(auto block, auto nibbles, int32_t index) {
+  const auto packed = block + 4 + index % 4;
   const int32_t scale = index < 4 ? packed[0] & 63 : (packed[8] & 15) | ((packed[0] >> 6) << 4);
   const int32_t minimum = index < 4 ? packed[4] & 63 : (packed[8] >> 4) | ((packed[4] >> 6) << 4);
   Group group;
@@ -50,7 +50,7 @@ template <>
 struct Format<TensorType::q4_k> : BlockLayout<TensorType::q4_k> {
   static constexpr bool kHasOffset = true;
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     return decode_k_nibbles(block, block + 16, index);
   }
 };
@@ -60,7 +60,7 @@ template <>
 struct Format<TensorType::q5_k> : BlockLayout<TensorType::q5_k> {
   static constexpr bool kHasOffset = true;
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     Group group = decode_k_nibbles(block, block + 48, index);
     for (int32_t i = 0; i < kGroupWords; ++i) {
       group.words[i] |= byte_fields(load_u32(block + 16 + 4 * i), index, 1) << 4;
@@ -75,14 +75,14 @@ struct Format<TensorType::q6_k> : BlockLayout<TensorType::q6_k> {
   static constexpr bool kHasHalfScales = true;
   static constexpr int32_t kScaleAt = 208;
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     Group group;
     group.scale = load_f16(block + kScaleAt);
     const uint32_t half_scales = load_u16(block + 192 + 2 * index);
     group.half_scales[0] = int8_at(&half_scales, 0);
     group.half_scales[1] = int8_at(&half_scales, 1);
-    const uint8_t* nibbles = block + 64 * (index / 4) + 32 * (index % 2);
-    const uint8_t* tops = block + 128 + 32 * (index / 4);
+    const auto nibbles = block + 64 * (index / 4) + 32 * (index % 2);
+    const auto tops = block + 128 + 32 * (index / 4);
     for (int32_t i = 0; i < kGroupWords; ++i) {
       const uint32_t low = byte_fields(load_u32(nibbles + 4 * i), 2 * (index & 2), 4);
       const uint32_t high = byte_fields(load_u32(tops + 4 * i), 2 * (index % 4), 2);

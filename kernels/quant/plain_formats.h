@@ -36,7 +36,7 @@ struct Format<TensorType::bf16> : FloatLayout<TensorType::bf16> {
 // Scale, 32 int8 values.
 template <>
 struct Format<TensorType::q8_0> : BlockLayout<TensorType::q8_0> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t /*index*/) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
     Group group;
     group.scale = load_f16(block);
     for (int32_t i = 0; i < kGroupWords; ++i) group.words[i] = load_u32(block + 2 + 4 * i);
@@ -47,7 +47,7 @@ struct Format<TensorType::q8_0> : BlockLayout<TensorType::q8_0> {
 // Scale, 32 nibbles that count from -8.
 template <>
 struct Format<TensorType::q4_0> : BlockLayout<TensorType::q4_0> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t /*index*/) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
     Group group;
     group.scale = load_f16(block);
     for (int32_t i = 0; i < kGroupWords; ++i) {
@@ -58,14 +58,14 @@ struct Format<TensorType::q4_0> : BlockLayout<TensorType::q4_0> {
 };
 
 // From 32 fifth bits, followed by 32 nibbles.
-VARVE_PORTABLE uint32_t five_bit_word(const uint8_t* codes, int32_t index) {
+VARVE_PORTABLE uint32_t five_bit_word(auto codes, int32_t index) {
   return nibble_word(codes + 4, index) | (bits_to_bytes(load_u32(codes) >> (4 * index)) << 4);
 }
 
 // Scale, five-bit codes that count from -16.
 template <>
 struct Format<TensorType::q5_0> : BlockLayout<TensorType::q5_0> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t /*index*/) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
     Group group;
     group.scale = load_f16(block);
     for (int32_t i = 0; i < kGroupWords; ++i) {
@@ -80,7 +80,7 @@ template <>
 struct Format<TensorType::q5_1> : BlockLayout<TensorType::q5_1> {
   static constexpr bool kHasOffset = true;
 
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t /*index*/) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
     Group group;
     group.scale = load_f16(block);
     group.offset = load_f16(block + 2);
@@ -92,7 +92,7 @@ struct Format<TensorType::q5_1> : BlockLayout<TensorType::q5_1> {
 // Scale, 64 two-bit codes that count from -1. Neighbours share a byte.
 template <>
 struct Format<TensorType::q2_0> : BlockLayout<TensorType::q2_0> {
-  static VARVE_PORTABLE Group decode(const uint8_t* block, int32_t index) {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
     Group group;
     group.scale = load_f16(block);
     for (int32_t i = 0; i < kGroupWords; ++i) {
