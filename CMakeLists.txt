@@ -17,6 +17,7 @@ target_link_libraries(varve PRIVATE
   varve_bench_command
   varve_engine_command
   varve_options
+  varve_server_commands
   varve_synth_command
 )
 

@@ -8,6 +8,7 @@
 #include "engine/options/command_line.h"
 #include "engine/process/engine_command.h"
 #include "engine/synth/command/synth_command.h"
+#include "server/command/commands.h"
 
 namespace {
 
@@ -19,6 +20,8 @@ struct Command {
 
 std::vector<Command> commands() {
   return {
+      {"serve", "Serve a model over HTTP", varve::serve_command},
+      {"options", "", varve::options_command},
       {"synth", "Write a model with random weights", varve::synth_command},
       {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
       {"engine", "", varve::engine_command},

@@ -1,0 +1,1 @@
+varve_library(varve_server_commands varve_server varve_config varve_runtime_real)

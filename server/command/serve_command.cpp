@@ -1,0 +1,67 @@
+#include "engine/runtime/real/real_runtime.h"
+#include "server/command/commands.h"
+#include "server/config/settings.h"
+#include "server/server.h"
+
+namespace varve {
+namespace {
+
+// What the command line says. Assignments wait until the config file has been applied.
+struct Request {
+  config::Settings settings;
+  std::string config_file;
+  std::string model;
+  std::vector<std::string> assignments;
+};
+
+std::optional<int> parse(const Arguments& arguments, Request& request) {
+  CommandLine line("serve",
+                   "Serves a model over HTTP. Strata's flags and config files are understood too.");
+  line.value("MODEL", request.model, "A GGUF file, or a name on the hub.");
+  line.value("--config", request.config_file, "A JSON file of options. Flags override it.");
+  line.values("--set", request.assignments, "KEY=VALUE, for any option below. Repeatable.");
+  for (const Option& option : option_table(request.settings.options)) {
+    const std::string name(option.name);
+    const std::string initial = option.value_text();
+    line.custom("--" + name, option.value_name() + (initial.empty() ? "" : " [" + initial + "]"),
+                std::string(option.help), [&request, name](const std::string& value) {
+                  request.assignments.push_back(fmt::format("{}={}", name, value));
+                  return Status();
+                });
+  }
+  const Result<Arguments> flags = config::normalize_flags(arguments, request.settings);
+  return flags.ok() ? line.parse(*flags) : report_failure(flags.error());
+}
+
+Status serve(Runtime& runtime, Request& request) {
+  config::Settings& settings = request.settings;
+  Options& options = settings.options;
+  if (!request.config_file.empty()) {
+    VARVE_TRY(config::apply_config_file(runtime.files(), request.config_file, settings));
+  }
+  for (const std::string& assignment : request.assignments) {
+    VARVE_TRY(set_option(options, assignment));
+  }
+  if (!request.model.empty()) options.engine.model = request.model;
+  VARVE_TRY(config::find_model(runtime.files(), settings));
+  for (const std::string& note : config::notes(settings)) runtime.log(LogLevel::info, note);
+
+  VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
+  return run_server(runtime, options, *listener);
+}
+
+}  // namespace
+
+int serve_command(const Arguments& arguments) {
+  Request request;
+  if (const std::optional<int> status = parse(arguments, request)) return *status;
+  Status served;
+  run_on_asio([&](Runtime& runtime) {
+    served = serve(runtime, request);
+    return 0;
+  });
+  // After the runtime has written its last log line.
+  return served.ok() ? kExitOk : report_failure(served.error());
+}
+
+}  // namespace varve

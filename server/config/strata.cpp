@@ -1,0 +1,108 @@
+#include "server/config/strata.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/options/values.h"
+
+namespace varve::config {
+namespace {
+
+using enum StrataSetting::Treatment;
+
+constexpr auto kSettings = std::to_array<StrataSetting>({
+    {"native", renamed, "model"},
+    {"batch slots", renamed, "parallel"},
+    {"backend", renamed, "device"},
+    {"trusted-origins", renamed, "cors-origins"},
+    {"pack", pack, "varve reads the GGUF files themselves"},
+    {"ple-gguf tokenizer", ignored, "varve reads the GGUF files themselves"},
+    {"serve exe env", ignored, "varve is its own engine, and has no environment switches"},
+    {"log api-monitor", ignored, "varve logs to standard error, and its monitor is always on"},
+    {"engine-silence-s", ignored, "varve watches the engine's progress (--watchdog-s)"},
+    {"expert-cache expert-profile expert-profile-save adapt-every adapt-swaps adapt-decay "
+     "adapt-min-gain adapt-async pcie-frac pcie-mode mmap-experts resident-experts "
+     "resident-budget-gib ple-io ple-row-cache ple-inflight vram-elastic min-free-vram-mib",
+     ignored, "varve places the weights by itself"},
+    {"pool-cores pool-affinity pool-tasks host-core short-read batch-mtp batch-groups", ignored,
+     "varve schedules its work by itself"},
+    {"spec spec-min-p mtp mtp-window suffix-draft lookup-max-t lookup-chain draft draft-model "
+     "draft-conf",
+     ignored, "it tunes Strata's drafts, which change speed and not answers"},
+    {"kv-resident kv-grow", ignored, "varve keeps keys and values on the device"},
+    {"prompt-cache prompt-cache-every prompt-cache-root conversation-cache-mib "
+     "conversation-cache-slots conversation-cache-min-tokens conversation-cache-min-free-mib "
+     "conversation-cache-park-gain slot-save-path",
+     ignored, "varve chooses by itself which conversations to keep"},
+    {"layer-split vram-reserve-later-mib", ignored, "varve uses one GPU"},
+    {"vision", ignored, "varve does not read pictures"},
+    {"answer-room repeat-stop-tokens reasoning-loop-recovery effort-position anthropic-thinking "
+     "fit-max-tokens tool-call-recovery tool-markup-retry undeclared-tool-calls",
+     ignored, "varve has one way of shaping replies"},
+    {"gpu", refused, "varve uses the first GPU; choose it with CUDA_VISIBLE_DEVICES", "0"},
+    {"rope-scaling rope-scale", refused, "varve does not stretch a model's context", "1"},
+    {"memory-limit-mib ram-keep-gib", refused,
+     "varve has no cap of its own on RAM; it keeps within the limit of its cgroup"},
+    {"reasoning-budget-tokens", refused, "varve has no default budget for thinking"},
+    {"before-load", refused, "varve runs no commands"},
+    {"mcp mcp-servers", refused, "varve is neither an MCP client nor an MCP server"},
+});
+
+bool is_off(std::string_view value) {
+  const Result<bool> on = parse_switch(value);
+  return (on.ok() && !*on) || value == "none" || value == "{}";
+}
+
+bool is_harmless(const StrataSetting& setting, std::string_view value) {
+  const Result<double> number = parse_number(value);
+  return is_off(value) || (number.ok() && fmt::format("{}", *number) == setting.harmless);
+}
+
+}  // namespace
+
+const StrataSetting* find_strata_setting(std::string_view name) {
+  if (name.find(' ') != std::string_view::npos) return nullptr;
+  const auto found = std::find_if(kSettings.begin(), kSettings.end(), [&](const auto& setting) {
+    return fmt::format(" {} ", setting.names).find(fmt::format(" {} ", name)) != std::string::npos;
+  });
+  return found == kSettings.end() ? nullptr : &*found;
+}
+
+Result<std::optional<std::string>> translate(const StrataSetting& setting, std::string_view shown,
+                                             std::string_view value, Settings& settings) {
+  std::optional<std::string> assignment;
+  switch (setting.treatment) {
+    case renamed:
+      // Strata's --batch 0 is one request at a time.
+      assignment = fmt::format("{}={}", setting.text,
+                               setting.text == "parallel" && value == "0" ? "1" : value);
+      break;
+    case pack:
+      settings.strata_pack = value;
+      [[fallthrough]];
+    case ignored:
+      settings.ignored.push_back({std::string(shown), setting.text});
+      break;
+    case refused:
+      if (is_harmless(setting, value)) break;
+      return make_error(ErrorCode::unsupported, "Strata's {} is not offered: {}", shown,
+                        setting.text);
+  }
+  return assignment;
+}
+
+std::vector<std::string> notes(const Settings& settings) {
+  std::vector<std::string> lines;
+  for (std::vector<Ignored> rest = settings.ignored; !rest.empty();) {
+    const std::string_view reason = rest.front().reason;
+    std::string names;
+    for (const Ignored& setting : rest) {
+      if (setting.reason == reason) names += (names.empty() ? "" : ", ") + setting.name;
+    }
+    std::erase_if(rest, [&](const Ignored& setting) { return setting.reason == reason; });
+    lines.push_back(fmt::format("no effect: {} ({})", names, reason));
+  }
+  return lines;
+}
+
+}  // namespace varve::config

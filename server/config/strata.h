@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "server/config/settings.h"
+
+namespace varve::config {
+
+// A flag or config key of Strata's for which varve has no option of the same name.
+struct StrataSetting {
+  enum class Treatment {
+    renamed,  // `text` is the option
+    pack,
+    ignored,  // `text` says why it does not matter
+    refused,  // unless its value is off or `harmless`; `text` says why
+  };
+
+  std::string_view names;  // with spaces between them
+  Treatment treatment;
+  std::string_view text;
+  std::string_view harmless = {};
+};
+
+// `name` has dashes for underscores.
+const StrataSetting* find_strata_setting(std::string_view name);
+
+// `shown` is the name as the user wrote it. Returns "option=value" if that is what it means.
+Result<std::optional<std::string>> translate(const StrataSetting& setting, std::string_view shown,
+                                             std::string_view value, Settings& settings);
+
+}  // namespace varve::config
