@@ -53,6 +53,6 @@ struct Profile {
 std::vector<std::string> profile_names();
 Result<Profile> find_profile(std::string_view name);
 
-Result<Profile> parse_profile(std::string_view json);
+Result<Profile> parse_profile(std::string_view text);
 
 }  // namespace varve::sim

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "sim/runtime/scheduler.h"
+
+namespace varve::sim {
+
+// What work keeps busy. The first three exist once for each GPU.
+enum Resource { gpu_cores, link_in, link_out, cpu_cores, ram, disk, resource_count };
+
+// In nanoseconds, on a machine that does nothing else.
+struct Demand {
+  double total = 0;
+  std::array<double, resource_count> busy = {};
+
+  Demand& operator+=(const Demand& other);
+};
+
+struct Job {
+  int32_t gpu = -1;
+  std::function<void()> on_done;
+
+  // The rest is Contention's.
+  std::array<double, resource_count> shares = {};
+  double work_left = 0;  // at `since`
+  double slowdown = 1;
+  Instant since;
+  std::optional<Scheduler::Timer> timer;
+};
+
+// Runs jobs side by side. If they want more of a resource than there is, its users slow down,
+// and speed up again when one of them ends.
+class Contention {
+ public:
+  explicit Contention(Scheduler& scheduler) : scheduler_(scheduler) {}
+
+  void start(Job& job, const Demand& demand);
+  // Harmless for a job that is not running.
+  void cancel(Job& job);
+
+ private:
+  double slowdown_of(const Job& job) const;
+  void rebalance();
+
+  Scheduler& scheduler_;
+  std::vector<Job*> running_;
+};
+
+}  // namespace varve::sim

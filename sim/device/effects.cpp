@@ -1,0 +1,109 @@
+#include "sim/device/effects.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/execute.h"
+
+namespace varve::sim {
+namespace {
+
+// The first token from `start` on, going round, that the mask allows.
+int32_t first_allowed(const uint32_t* mask, int32_t start, int32_t vocabulary) {
+  for (int32_t step = 0; step < vocabulary; ++step) {
+    const int32_t token = (start + step) % vocabulary;
+    if ((mask[token / 32] >> (token % 32) & 1) != 0) return token;
+  }
+  return start;
+}
+
+// Stands in for the kernels whose results the host, or the cost of later work, depends on.
+class ShapeKernels {
+ public:
+  ShapeKernels(Context& context, const Unit& unit, int32_t layer, Random& random)
+      : context_(context), unit_(unit), layer_(layer), random_(random) {}
+
+  // As in earnest, a token depends on its request's seed and position, and not on the batch.
+  void operator()(const ops::Sample& sample) {
+    for (uint64_t row = 0; row < sample.requests.count; ++row) {
+      const ops::SampleRequest& request = sample.requests.data[row];
+      Random draw = Random(request.seed).derive("token", request.position);
+      auto token = static_cast<int32_t>(draw.below(sample.vocabulary));
+      if (request.mask >= 0) {
+        const int64_t words = (sample.vocabulary + 31) / 32;
+        token = first_allowed(sample.masks.data + request.mask * words, token, sample.vocabulary);
+      }
+      ops::Sampled& result = sample.results.data[row];
+      result = {.chosen = {token, -1}, .logit_hash = draw.next()};
+      for (int32_t rank = 0; rank < std::min(request.alternatives, ops::kMaxAlternatives); ++rank) {
+        result.alternatives[rank] = {(token + rank) % sample.vocabulary,
+                                     -1.0F - static_cast<float>(rank)};
+      }
+    }
+    note_written(sample.results);
+  }
+
+  // Gives the groups and the totals; who is in a group matters to nobody.
+  void operator()(const ops::Route& route) {
+    std::vector<int32_t> counts(route.experts);
+    context_.board.popularity.choose(layer_, route.rows, route.used, random_, counts);
+    const std::span groups(route.groups.data, route.groups.count);
+    std::ranges::fill(groups, ops::ExpertGroup{});
+    int32_t filled = 0;
+    int32_t first = 0;
+    int32_t misses = 0;
+    for (int32_t expert = 0; expert < route.experts; ++expert) {
+      if (counts[expert] == 0) continue;
+      ops::ExpertGroup& group = groups[filled++];
+      group = {expert, first, counts[expert]};
+      first += group.count;
+      if (!route.totals.empty()) route.totals.data[expert] += group.count;
+      if (route.cached.empty() || route.cached.data[expert].data != nullptr) continue;
+      const int32_t share = *route.fetch_per_mille.data;
+      if (ops::device_misses(misses + 1, share) == ops::device_misses(misses, share)) {
+        group.worker = ops::Worker::host;
+      }
+      ++misses;
+    }
+    if (!route.handover.groups.empty()) std::ranges::copy(groups, route.handover.groups.data);
+    note_written(route.groups), note_written(route.totals), note_written(route.handover.groups);
+  }
+
+  void operator()(const auto& /*kernel*/) {}
+
+ private:
+  template <class T>
+  void note_written(Out<T> region) {
+    if (!region.empty()) context_.space.find(region.bytes(), unit_)->note_written();
+  }
+
+  Context& context_;
+  const Unit& unit_;
+  int32_t layer_;
+  Random& random_;
+};
+
+}  // namespace
+
+bool acts_in_shape_mode(const Operation& operation) {
+  const auto* kernel = std::get_if<ops::Kernel>(&operation.work);
+  return kernel == nullptr || std::holds_alternative<ops::Sample>(*kernel) ||
+         std::holds_alternative<ops::Route>(*kernel);
+}
+
+void apply(const Operation& operation, Context& context, const Unit& unit, Random& random) {
+  if (const auto* kernel = std::get_if<ops::Kernel>(&operation.work)) {
+    if (context.board.spec.mode == DeviceMode::exact) return cpu::execute(*kernel, cpu::best_isa());
+    std::visit(ShapeKernels(context, unit, operation.label.layer, random), *kernel);
+  } else if (const auto* copy = std::get_if<ops::Copy>(&operation.work);
+             copy && !copy->to.empty()) {
+    const Extent from = *context.space.find(copy->from, unit);
+    const Extent to = *context.space.find(copy->to, unit);
+    to.allocation->contents->copy_from(*from.allocation->contents, from.begin, to.begin, to.end);
+  } else if (const auto* zero = std::get_if<ops::Zero>(&operation.work);
+             zero && !zero->region.empty()) {
+    const Extent extent = *context.space.find(zero->region, unit);
+    extent.allocation->contents->zero(extent.begin, extent.end);
+  }
+}
+
+}  // namespace varve::sim

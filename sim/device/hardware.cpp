@@ -1,0 +1,73 @@
+#include "sim/device/hardware.h"
+
+#include <algorithm>
+
+#include "sim/device/queue.h"
+#include "sim/device/simulated_device.h"
+
+namespace varve::sim {
+namespace {
+
+class Provider final : public DeviceProvider {
+ public:
+  explicit Provider(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+
+  Result<std::unique_ptr<Device>> open(const DeviceRequest& request) override {
+    return open_device(context_, request);
+  }
+
+ private:
+  std::shared_ptr<Context> context_;
+};
+
+}  // namespace
+
+Hardware::Hardware(Scheduler& scheduler, HardwareSpec spec)
+    : board_(std::make_unique<Board>(scheduler, std::move(spec))) {}
+
+Hardware::~Hardware() = default;
+
+std::unique_ptr<DeviceProvider> Hardware::provider(Process& process) {
+  std::shared_ptr<Context>& context = contexts_[process.pid()];
+  if (!context) {
+    context = std::make_shared<Context>(*board_, process);
+    process.on_death([dying = context.get()] { dying->halt(); });
+    process.on_exit([this, pid = process.pid()] { contexts_.extract(pid).mapped()->reclaim(); });
+  }
+  return std::make_unique<Provider>(context);
+}
+
+uint64_t Hardware::live_bytes(MemoryKind kind) const {
+  uint64_t bytes = 0;
+  for (const auto& [pid, context] : contexts_) {
+    for (const Allocation* allocation : context->space.live()) {
+      if (allocation->kind == kind) bytes += allocation->size();
+    }
+  }
+  return bytes;
+}
+
+int64_t Hardware::live_buffers() const {
+  int64_t count = 0;
+  for (const auto& [pid, context] : contexts_) count += std::ssize(context->space.live());
+  return count;
+}
+
+void Hardware::set_other_vram_use(int32_t gpu, uint64_t bytes) {
+  Vram& vram = board_->vram.at(gpu);
+  // Windows makes room by moving ours to RAM. Elsewhere the others get only what is free.
+  const uint64_t most = board_->windows() ? vram.total_bytes : vram.total_bytes - vram.used_bytes;
+  vram.other_bytes = std::min(bytes, most);
+}
+
+std::string Hardware::describe_streams() const {
+  std::string text;
+  for (const auto& [pid, context] : contexts_) {
+    for (const Queue* queue : context->queues) {
+      if (!queue->idle()) text += queue->describe() + "\n";
+    }
+  }
+  return text;
+}
+
+}  // namespace varve::sim

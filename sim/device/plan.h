@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sim/device/cost.h"
+
+namespace varve::sim {
+
+struct FlagUse {
+  Extent word;
+  uint32_t value = 0;
+  Duration limit{};  // of a wait
+};
+
+// Operations that the simulator takes at once, which is what makes a large graph cheap: it waits
+// for a flag, lets the time of its work pass, does the work, and raises a flag. Each is optional.
+struct Step {
+  std::string_view name;  // of its first operation, as is the label
+  Label label;
+  std::optional<FlagUse> await;
+  std::vector<Access> accesses;
+  std::vector<Allocation*> allocations;  // of those accesses
+  Cost cost;
+  std::vector<Operation> costed_when_run;
+  std::vector<Operation> effects;
+  std::optional<FlagUse> raise;
+};
+
+using Plan = std::vector<Step>;
+
+// Reports, and returns, the first misuse among the operations.
+Result<Plan> make_plan(std::span<const Operation> operations, const Context& context,
+                       const Unit& unit);
+
+}  // namespace varve::sim
