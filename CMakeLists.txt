@@ -16,6 +16,7 @@ target_compile_definitions(varve PRIVATE VARVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(varve PRIVATE
   varve_bench_command
   varve_engine_command
+  varve_hub_command
   varve_options
   varve_server_commands
   varve_synth_command

@@ -9,6 +9,7 @@
 #include "engine/process/engine_command.h"
 #include "engine/synth/command/synth_command.h"
 #include "server/command/commands.h"
+#include "server/hub/command/pull_command.h"
 
 namespace {
 
@@ -22,6 +23,7 @@ std::vector<Command> commands() {
   return {
       {"serve", "Serve a model over HTTP", varve::serve_command},
       {"options", "", varve::options_command},
+      {"pull", "Download a model, or convert one to GGUF", varve::pull_command},
       {"synth", "Write a model with random weights", varve::synth_command},
       {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
       {"engine", "", varve::engine_command},

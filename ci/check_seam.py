@@ -51,6 +51,7 @@ FORBIDDEN_FUNCTIONS = {
 
 # Exceptions, each with its reason: (source file or folder, what it may use).
 ALLOWED = [
+    ("server/hub/convert/json_fields.cpp", "globals"),  # a const JSON null has no constexpr form
     ("engine/runtime/status.cpp", "files"),  # a broken invariant is printed before the abort
     ("sim/runtime/", "memory maps"),  # fibers' stacks and the simulated processes' memory
     ("sim/runtime/memory.cpp", "files"),  # shared memory is an anonymous file
@@ -98,7 +99,7 @@ def symbol_violations(source: str, object_file: Path) -> Iterator[str]:
             for what, pattern in FORBIDDEN_FUNCTIONS.items():
                 if what not in allowed and re.fullmatch(pattern, plain):
                     yield f"{source}: uses {what} directly, through {name}"
-        elif is_mutable_global(name, section):
+        elif "globals" not in allowed and is_mutable_global(name, section):
             yield f"{source}: has the mutable global {name}"
 
 

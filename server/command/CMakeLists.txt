@@ -1,1 +1,1 @@
-varve_library(varve_server_commands varve_server varve_config varve_runtime_real)
+varve_library(varve_server_commands varve_server varve_config varve_hub_command varve_runtime_real)

@@ -1,6 +1,7 @@
 #include "engine/runtime/real/real_runtime.h"
 #include "server/command/commands.h"
 #include "server/config/settings.h"
+#include "server/hub/command/resolve.h"
 #include "server/server.h"
 
 namespace varve {
@@ -47,6 +48,9 @@ Status serve(Runtime& runtime, Request& request) {
   for (const std::string& note : config::notes(settings)) runtime.log(LogLevel::info, note);
 
   VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
+  VARVE_ASSIGN(const hub::PulledModel model,
+               resolve_model_for_command(runtime, options.engine.model, options.server.state_dir));
+  options.engine.model = model.path;
   return run_server(runtime, options, *listener);
 }
 

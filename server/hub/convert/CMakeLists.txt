@@ -1,0 +1,1 @@
+varve_library(varve_convert varve_layout varve_quant nlohmann_json::nlohmann_json)

@@ -1,0 +1,202 @@
+#include "server/hub/convert/config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "server/hub/convert/json_fields.h"
+
+namespace varve::hub {
+namespace {
+
+using layout::Architecture;
+using layout::Geometry;
+using nlohmann::json;
+
+constexpr uint32_t kMaxLayers = 1024;
+constexpr uint32_t kMaxVocabulary = 1 << 22;
+
+// In the order of Architecture.
+constexpr auto kModelTypes =
+    std::to_array<std::string_view>({"llama", "qwen3", "qwen3_5", "qwen3_5_moe", "qwen4_exp"});
+
+Architecture read_architecture(const JsonFields& config) {
+  const std::string type = config.text("model_type");
+  for (size_t index = 0; index < kModelTypes.size(); ++index) {
+    if (type == kModelTypes[index] || type == fmt::format("{}_text", kModelTypes[index])) {
+      return static_cast<Architecture>(index);
+    }
+  }
+  config.require(false, ErrorCode::unsupported,
+                 fmt::format("the model type '{}' is not supported; llama, qwen3, qwen3_5, "
+                             "qwen3_5_moe and qwen4_exp are",
+                             type));
+  return Architecture::llama;
+}
+
+void supports_only(const JsonFields& config, bool holds, std::string_view what) {
+  config.require(holds, ErrorCode::unsupported, fmt::format("only {} is supported", what));
+}
+
+// Llama 3 slows the frequencies whose waves are long against the original context.
+std::vector<float> llama3_factors(const JsonFields& rope, const layout::Attention& attention) {
+  const double factor = rope.number("factor");
+  const double low = rope.number("low_freq_factor");
+  const double high = rope.number("high_freq_factor");
+  const double context = rope.count("original_max_position_embeddings");
+  std::vector<float> factors;
+  for (uint32_t pair = 0; pair < attention.rope_size / 2; ++pair) {
+    const double frequency = std::pow(attention.rope_base, -2.0 * pair / attention.rope_size);
+    const double waves = context * frequency / (2 * std::numbers::pi);
+    const double kept = waves >= high ? 1 : waves <= low ? 0 : (waves - low) / (high - low);
+    factors.push_back(1 / (kept + (1 - kept) / factor));
+  }
+  return factors;
+}
+
+std::vector<int32_t> rope_sections(const JsonFields& rope) {
+  std::vector<int32_t> sections = {11, 11, 10, 0};
+  const json& given = rope.at("mrope_section");
+  if (given.is_null()) return sections;
+  const bool valid = given.is_array() && given.size() == 3 &&
+                     std::ranges::all_of(given, &json::is_number_unsigned);
+  rope.require(valid, ErrorCode::invalid_input, "'mrope_section' is not three integers");
+  if (valid) std::ranges::copy(given, sections.begin());
+  return sections;
+}
+
+layout::Attention read_attention(const JsonFields& config, const Geometry& geometry) {
+  layout::Attention attention;
+  attention.heads = config.count("num_attention_heads");
+  attention.kv_heads = config.count("num_key_value_heads", attention.heads);
+  attention.head_size = config.count("head_dim", geometry.width / attention.heads);
+  config.require(attention.heads % attention.kv_heads == 0, ErrorCode::invalid_input,
+                 "'num_attention_heads' is not a multiple of 'num_key_value_heads'");
+
+  // transformers 5 gathers in rope_parameters what older versions kept in three places.
+  const JsonFields rope =
+      config.inside(config.has("rope_parameters") ? "rope_parameters" : "rope_scaling");
+  const double turning =
+      rope.number("partial_rotary_factor",
+                  config.number("partial_rotary_factor", geometry.is_hybrid() ? 0.25 : 1));
+  supports_only(config, geometry.is_hybrid() ? turning <= 1 : turning == 1, "RoPE on whole heads");
+  attention.rope_size = attention.head_size * std::min(turning, 1.0);
+  config.require(attention.rope_size > 0 && attention.rope_size % 2 == 0, ErrorCode::invalid_input,
+                 "RoPE needs an even number of dimensions in each head");
+  attention.rope_base = rope.number("rope_theta", config.number("rope_theta", 10000));
+  if (geometry.is_hybrid()) attention.rope_sections = rope_sections(rope);
+
+  const std::string type = rope.text("rope_type", rope.text("type", "default"));
+  if (type == "llama3" && geometry.architecture == Architecture::llama) {
+    attention.rope_factors = llama3_factors(rope, attention);
+  } else {
+    config.require(type == "default", ErrorCode::unsupported,
+                   fmt::format("the RoPE type '{}' is not supported", type));
+  }
+  return attention;
+}
+
+uint32_t attention_interval(const JsonFields& config) {
+  const json& types = config.at("layer_types");
+  if (!types.is_array()) return config.count("full_attention_interval", 4);
+  uint32_t interval = 1;
+  while (interval <= types.size() && types[interval - 1] == "linear_attention") ++interval;
+  for (size_t layer = 0; layer < types.size(); ++layer) {
+    supports_only(config, (types[layer] != "linear_attention") == ((layer + 1) % interval == 0),
+                  "attention at regular intervals in 'layer_types'");
+  }
+  return interval;
+}
+
+layout::DeltaNet read_delta_net(const JsonFields& config) {
+  const layout::DeltaNet net = {
+      .attention_interval = attention_interval(config),
+      .key_heads = config.count("linear_num_key_heads"),
+      .value_heads = config.count("linear_num_value_heads"),
+      .head_size = config.count("linear_key_head_dim"),
+      .conv_kernel = config.count("linear_conv_kernel_dim", 4),
+  };
+  supports_only(config, config.count("linear_value_head_dim") == net.head_size,
+                "'linear_value_head_dim' equal to 'linear_key_head_dim'");
+  config.require(net.value_heads % net.key_heads == 0, ErrorCode::invalid_input,
+                 "'linear_num_value_heads' is not a multiple of 'linear_num_key_heads'");
+  return net;
+}
+
+layout::Experts read_experts(const JsonFields& config) {
+  supports_only(config, config.flag("norm_topk_prob", true), "'norm_topk_prob': true");
+  return {.count = config.count("num_experts"),
+          .used = config.count("num_experts_per_tok"),
+          .ffn = config.count("moe_intermediate_size"),
+          .shared_ffn = config.count("shared_expert_intermediate_size")};
+}
+
+void read_flash_next(const JsonFields& config, Geometry& geometry) {
+  supports_only(config, config.text("output_gate_type", "silu") == "sigmoid",
+                "'output_gate_type': \"sigmoid\"");
+  geometry.streams = {.count = config.count("hc_count"), .rank = config.count("hc_lowrank")};
+  geometry.indexer = {.heads = config.count("indexer_n_heads"),
+                      .head_size = config.count("indexer_head_dim"),
+                      .block_tokens = config.count("indexer_compress_ratio"),
+                      .budget_tokens = config.count("indexer_budget")};
+
+  const json& layers = config.at("ple_layer_ids");
+  if (layers.empty()) return;
+  const json& ends = config.at("eos_token_id");
+  const json& boundary = ends.is_array() && !ends.empty() ? ends[0] : ends;
+  const bool one_layer = layers.is_array() && layers.size() == 1 &&
+                         layers[0].is_number_unsigned() && layers[0] >= 1 &&
+                         layers[0] <= geometry.layers;
+  supports_only(config, one_layer, "one of the model's layers in 'ple_layer_ids'");
+  config.require(boundary.is_number_unsigned(), ErrorCode::invalid_input,
+                 "the n-gram table needs 'eos_token_id'");
+  if (!one_layer || !boundary.is_number_unsigned()) return;
+  const uint64_t heads = uint64_t{std::max(config.count("ngram_size", 3) - 1, 1U)} *
+                         config.count("heads_per_ngram", 8);
+  geometry.ngrams = {
+      .layer = layers[0].get<uint32_t>() - 1,
+      .row_size = static_cast<uint32_t>(config.count("ple_embed_dim", geometry.width) / heads),
+      .conv_kernel = config.count("ple_conv_kernel_size", 4),
+      .boundary_token = boundary};
+}
+
+}  // namespace
+
+const json& text_config(const json& config) {
+  const json& inner = member(config, "text_config");
+  return inner.is_object() ? inner : config;
+}
+
+Result<Geometry> read_geometry(const json& config) {
+  Status status;
+  const JsonFields outer(config, status);
+  const JsonFields text(text_config(config), status);
+  Geometry geometry{.architecture = read_architecture(outer)};
+  supports_only(outer, !outer.has("quantization_config"), "an unquantised checkpoint");
+  supports_only(text, text.text("hidden_act", "silu") == "silu", "'hidden_act': \"silu\"");
+  supports_only(text, !text.flag("use_sliding_window", false),
+                "attention without a sliding window");
+
+  geometry.vocabulary = text.count("vocab_size");
+  geometry.context = text.count("max_position_embeddings");
+  geometry.layers = text.count("num_hidden_layers");
+  geometry.width = text.count("hidden_size");
+  geometry.norm_epsilon = text.number("rms_norm_eps", 1e-6);
+  geometry.tied_output = outer.flag("tie_word_embeddings", text.flag("tie_word_embeddings", false));
+  supports_only(
+      text, geometry.layers <= kMaxLayers && geometry.vocabulary <= kMaxVocabulary,
+      fmt::format("a model of up to {} layers and {} tokens", kMaxLayers, kMaxVocabulary));
+  geometry.attention = read_attention(text, geometry);
+  if (geometry.is_hybrid()) geometry.delta_net = read_delta_net(text);
+  if (geometry.has_experts()) {
+    geometry.experts = read_experts(text);
+  } else {
+    geometry.ffn = text.count("intermediate_size");
+  }
+  if (geometry.is_flash_next()) read_flash_next(text, geometry);
+  geometry.ngrams.image_token = outer.count("image_token_id", 0);
+  VARVE_TRY(status);
+  return geometry;
+}
+
+}  // namespace varve::hub
