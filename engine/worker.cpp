@@ -56,6 +56,7 @@ Status Worker::send_messages() {
 }
 
 Status Worker::carry_out(const schedule::Start& start) {
+  executor_.begin_sequence(start.slot, generations_.at(start.id).tokens());
   messages_.emplace_back(wire::Started{start.id, start.reused_tokens});
   return {};
 }

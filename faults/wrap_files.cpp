@@ -39,6 +39,7 @@ class FaultyFile final : public File {
     access();
     return inner_->sync();
   }
+  void read_ahead(uint64_t offset, uint64_t bytes) override { inner_->read_ahead(offset, bytes); }
   Status lock() override { return inner_->lock(); }
   Result<std::unique_ptr<Mapping>> map() override {
     access();

@@ -31,7 +31,7 @@ Result<std::unique_ptr<Assembly>> Assembly::build(const gguf::ModelFile& file, c
                make_model({file.metadata, capacity, assembly->weights, workspace, pages, states}));
 
   const ModelShape& shape = assembly->model->shape();
-  assembly->buffers = StepBuffers(pinned, workspace, capacity, shape.vocabulary);
+  assembly->buffers = StepBuffers(pinned, workspace, capacity, shape);
   assembly->progress_flag = {pinned.take<uint32_t>(1).data};
   uint64_t constant_values = 0;
   for (const Weights::Constant& constant : assembly->weights.constants()) {

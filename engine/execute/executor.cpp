@@ -23,6 +23,10 @@ Result<std::unique_ptr<Executor>> Executor::create(const Watch& watch, Device& d
   const Assembly& assembly = *executor->assembly_;
   executor->page_table_.emplace(assembly.page_table, plan.layout.pages_per_slot());
   VARVE_ASSIGN(executor->stream_, WatchedStream::create(watch, device, assembly.progress_flag));
+  if (const auto& table = assembly.footprint.shape.ngrams) {
+    VARVE_ASSIGN(executor->ngrams_,
+                 NgramReader::create(watch.runtime, *table, file, plan.layout.capacity.slots));
+  }
   return executor;
 }
 
@@ -54,14 +58,17 @@ Status Executor::load() {
   return load_weights(*assembly_, device_, *stream_);
 }
 
+void Executor::begin_sequence(int32_t slot, std::span<const int32_t> tokens) {
+  if (ngrams_) ngrams_->begin_sequence(slot, tokens);
+}
+
 Status Executor::prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count) {
   chunk_position_ = rows.front().position;
   Program program = begin_step(wire::Stage::prefill, chunk_position_, first_layer);
   if (first_layer == 0) {
-    const Staged<ops::Row>& staged = assembly_->buffers.prefill_rows;
-    chunk_ = {ops::Pass::prefill, staged.device.first(rows.size())};
-    device_.write(staged.pinned, rows);
-    program.add(staged.upload(rows.size()));
+    chunk_ = batch_of(ops::Pass::prefill, rows.size());
+    stage_rows(rows, ops::Pass::prefill);
+    program.add(assembly_->buffers.prefill_rows.upload(rows.size()));
     assembly_->model->embed(chunk_, program);
   }
   add_layers(chunk_, first_layer, layer_count, program);
@@ -78,11 +85,15 @@ Result<std::vector<ops::Sampled>> Executor::sample_chunk(const SampleInput& inpu
 }
 
 Result<std::vector<ops::Sampled>> Executor::decode(std::span<const ops::Row> rows,
-                                                   const SampleInput& input, bool use_graph) {
+                                                   const SampleInput& input, bool use_graph,
+                                                   bool tentative) {
   const auto count = static_cast<int32_t>(rows.size());
-  const int32_t furthest = std::ranges::max(rows, {}, &ops::Row::position).position;
-  Program program = begin_step(wire::Stage::decode, furthest, 0);
-  device_.write(assembly_->buffers.decode_rows.pinned, rows);
+  decode_position_ = std::ranges::max(rows, {}, &ops::Row::position).position;
+  Program program = begin_step(wire::Stage::decode, decode_position_, 0);
+  stage_rows(rows, ops::Pass::decode);
+  if (plan_.footprint.shape.recurrent) {
+    device_.write(assembly_->buffers.kept.pinned, std::vector<int32_t>(count, tentative ? 0 : 1));
+  }
   assembly_->buffers.stage_sampling(device_, input, program);
 
   Graph* graph = nullptr;
@@ -98,6 +109,34 @@ Result<std::vector<ops::Sampled>> Executor::decode(std::span<const ops::Row> row
   VARVE_TRY(stream_->submit(program));
   if (graph != nullptr) VARVE_TRY(stream_->launch(*graph));
   return await_samples(rows.size());
+}
+
+Status Executor::commit(std::span<const int32_t> kept) {
+  if (!plan_.footprint.shape.recurrent) return {};
+  Program program = begin_step(wire::Stage::decode, decode_position_, plan_.footprint.shape.layers);
+  device_.write(assembly_->buffers.kept.pinned, kept);
+  program.add(assembly_->buffers.kept.upload(kept.size()));
+  assembly_->model->replay(batch_of(ops::Pass::decode, kept.size()), program);
+  VARVE_TRY(stream_->submit(program));
+  return stream_->finish("accepted drafts to be committed");
+}
+
+Batch Executor::batch_of(ops::Pass pass, size_t rows) const {
+  const StepBuffers& buffers = assembly_->buffers;
+  const ModelShape& shape = plan_.footprint.shape;
+  const bool decoding = pass == ops::Pass::decode;
+  return {.pass = pass,
+          .rows = (decoding ? buffers.decode_rows : buffers.prefill_rows).device.first(rows),
+          .kept = buffers.kept.device.first(decoding && shape.recurrent ? rows : 0),
+          .ngram_rows = buffers.ngram_rows[static_cast<size_t>(pass)].first(
+              shape.ngrams ? rows * shape.ngrams->heads.size() : 0)};
+}
+
+void Executor::stage_rows(std::span<const ops::Row> rows, ops::Pass pass) {
+  const StepBuffers& buffers = assembly_->buffers;
+  device_.write((pass == ops::Pass::decode ? buffers.decode_rows : buffers.prefill_rows).pinned,
+                rows);
+  if (ngrams_) ngrams_->stage(rows, pass, device_, buffers.ngram_rows[static_cast<size_t>(pass)]);
 }
 
 Program Executor::begin_step(wire::Stage stage, int32_t position, int32_t first_layer) {
@@ -125,9 +164,9 @@ void Executor::add_output(const Batch& batch, int32_t rows, Program& program) co
 }
 
 void Executor::add_decode(int32_t rows, Program& program) const {
-  const Staged<ops::Row>& staged = assembly_->buffers.decode_rows;
-  const Batch batch{ops::Pass::decode, staged.device.first(rows)};
-  program.add(staged.upload(rows));
+  const Batch batch = batch_of(ops::Pass::decode, rows);
+  program.add(assembly_->buffers.decode_rows.upload(rows));
+  if (!batch.kept.empty()) program.add(assembly_->buffers.kept.upload(rows));
   assembly_->model->embed(batch, program);
   add_layers(batch, 0, plan_.footprint.shape.layers, program);
   add_output(batch, rows, program);

@@ -7,6 +7,7 @@
 
 #include "engine/execute/graph_cache.h"
 #include "engine/execute/memory_plan.h"
+#include "engine/execute/ngram_reader.h"
 #include "engine/execute/page_table.h"
 #include "engine/execute/watched_stream.h"
 
@@ -27,13 +28,18 @@ class Executor {
 
   PageTable& page_table() { return *page_table_; }
 
+  // A sequence takes a slot. `tokens` is all that it has so far, computed or not.
+  void begin_sequence(int32_t slot, std::span<const int32_t> tokens);
   // Some of the layers for a chunk of a prompt. A chunk's layers come in order, from 0.
   Status prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count);
   // Samples the last rows of the chunk whose last layer has just run.
   Result<std::vector<ops::Sampled>> sample_chunk(const SampleInput& input);
-  // All layers, and a sample for each row.
+  // All layers, and a sample for each row. A tentative step leaves the recurrent state alone.
   Result<std::vector<ops::Sampled>> decode(std::span<const ops::Row> rows, const SampleInput& input,
-                                           bool use_graph);
+                                           bool use_graph, bool tentative = false);
+  // Straight after a tentative step: takes its rows whose entry is not 0 into the recurrent state.
+  // They are the first rows of their sequences.
+  Status commit(std::span<const int32_t> kept);
 
   const MemoryPlan& plan() const { return plan_; }
   // What the last samples were drawn from.
@@ -42,6 +48,8 @@ class Executor {
  private:
   Result<Assembly::Memory> allocate_memory(const gguf::ModelFile& file);
   Program begin_step(wire::Stage stage, int32_t position, int32_t first_layer);
+  Batch batch_of(ops::Pass pass, size_t rows) const;
+  void stage_rows(std::span<const ops::Row> rows, ops::Pass pass);
   void add_layers(const Batch& batch, int32_t first, int32_t count, Program& program) const;
   void add_output(const Batch& batch, int32_t rows, Program& program) const;
   void add_decode(int32_t rows, Program& program) const;
@@ -58,8 +66,10 @@ class Executor {
   std::optional<PageTable> page_table_;
   GraphCache graphs_;
   std::unique_ptr<WatchedStream> stream_;
+  std::unique_ptr<NgramReader> ngrams_;  // null without a table
   Batch chunk_;
   int32_t chunk_position_ = 0;
+  int32_t decode_position_ = 0;
 };
 
 }  // namespace varve

@@ -5,11 +5,16 @@
 namespace varve {
 
 StepBuffers::StepBuffers(Carver& pinned, Carver& device, const Capacity& capacity,
-                         int32_t vocabulary_size)
-    : vocabulary(vocabulary_size) {
+                         const ModelShape& shape)
+    : vocabulary(shape.vocabulary) {
   const uint64_t outputs = capacity.output_rows;
   decode_rows = {pinned, device, static_cast<uint64_t>(capacity.decode_rows)};
   prefill_rows = {pinned, device, static_cast<uint64_t>(capacity.prefill_rows)};
+  kept = {pinned, device, shape.recurrent ? decode_rows.device.count : 0};
+  for (const ops::Pass pass : {ops::Pass::decode, ops::Pass::prefill}) {
+    ngram_rows[static_cast<size_t>(pass)] =
+        pinned.take<ops::Row>(shape.ngrams ? capacity.rows(pass) * shape.ngrams->heads.size() : 0);
+  }
   requests = {pinned, device, outputs};
   adjustments = {pinned, device, outputs * std::min(vocabulary, kMaxAdjustmentsPerRow)};
   masks = {pinned, device, outputs * ((vocabulary + 31) / 32)};

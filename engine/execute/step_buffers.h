@@ -31,7 +31,7 @@ struct Staged {
 // What goes into a step and comes out of it, whatever the architecture.
 struct StepBuffers {
   StepBuffers() = default;
-  StepBuffers(Carver& pinned, Carver& device, const Capacity& capacity, int32_t vocabulary_size);
+  StepBuffers(Carver& pinned, Carver& device, const Capacity& capacity, const ModelShape& shape);
 
   // Stages `input`. Its parts of varying size are uploaded by what this adds to `program`.
   void stage_sampling(Device& device, const SampleInput& input, Program& program) const;
@@ -44,6 +44,8 @@ struct StepBuffers {
   int32_t vocabulary = 0;
   Staged<ops::Row> decode_rows;
   Staged<ops::Row> prefill_rows;
+  Staged<int32_t> kept;         // empty for a model without recurrent state
+  Out<ops::Row> ngram_rows[2];  // pinned, by pass
   Staged<ops::SampleRequest> requests;
   Staged<ops::LogitAdjustment> adjustments;
   Staged<uint32_t> masks;

@@ -42,6 +42,7 @@ struct ModelSetup {
 struct ModelShape {
   int32_t layers = 0;
   int32_t vocabulary = 0;
+  bool recurrent = false;  // has state that cannot be rewound
   // Multiply-adds for one token, for benchmarks' floors.
   uint64_t layer_multiply_adds = 0;      // in the matrices of all layers
   uint64_t attention_multiply_adds = 0;  // in all layers, for each position attended to
@@ -54,7 +55,7 @@ struct ModelShape {
 struct Batch {
   ops::Pass pass = ops::Pass::decode;
   In<ops::Row> rows;
-  In<int32_t> kept;         // see ops::Recurrence; empty unless the batch has drafts
+  In<int32_t> kept;         // see ops::Recurrence; empty keeps all
   In<ops::Row> ngram_rows;  // from NgramTable::append_rows for each row, in pinned memory
 
   int32_t size() const { return static_cast<int32_t>(rows.count); }

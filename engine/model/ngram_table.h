@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kernels/ops/operands.h"
@@ -16,6 +17,7 @@ struct NgramTable {
     int32_t rows = 0;
   };
 
+  std::string tensor;
   ops::Matrix matrix;                 // in the mapped file
   std::vector<uint64_t> multipliers;  // of the token, of the one before it, ...
   std::vector<Head> heads;            // equally many for 2-grams, for 3-grams, ...

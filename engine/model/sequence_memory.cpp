@@ -15,17 +15,20 @@ uint64_t claim(uint64_t& used_bytes, uint64_t bytes) {
 }  // namespace
 
 ops::KvLayer KvPages::add_attention_layer(int32_t kv_heads, int32_t head_size) {
-  return add_heads(2ULL * kv_heads * whole_.page_tokens, kv_heads, head_size);
+  return add_heads(whole_.type, 2ULL * kv_heads * whole_.page_tokens, kv_heads, head_size);
 }
 
 ops::BlockKeys KvPages::add_block_keys(int32_t head_size, int32_t block_tokens) {
-  return {add_heads(whole_.page_tokens / block_tokens, 1, head_size), block_tokens};
+  // Rounding them further would change which tokens are seen, to save 2% of a page.
+  const ops::KvType type = whole_.type == ops::KvType::int8 ? ops::KvType::f16 : whole_.type;
+  return {add_heads(type, whole_.page_tokens / block_tokens, 1, head_size), block_tokens};
 }
 
-ops::KvLayer KvPages::add_heads(uint64_t count, int32_t kv_heads, int32_t head_size) {
-  const uint64_t head_bytes = head_size * (whole_.type == ops::KvType::f32 ? 4ULL : 2ULL);
+ops::KvLayer KvPages::add_heads(ops::KvType type, uint64_t count, int32_t kv_heads,
+                                int32_t head_size) {
   ops::KvLayer layer = whole_;
-  layer.layer_offset_bytes = claim(used_bytes_, count * head_bytes);
+  layer.type = type;
+  layer.layer_offset_bytes = claim(used_bytes_, count * ops::kv_head_bytes(type, head_size));
   layer.kv_heads = kv_heads;
   layer.head_size = head_size;
   return layer;

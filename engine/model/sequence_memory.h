@@ -19,7 +19,7 @@ class KvPages {
   uint64_t used_bytes() const { return used_bytes_; }
 
  private:
-  ops::KvLayer add_heads(uint64_t count, int32_t kv_heads, int32_t head_size);
+  ops::KvLayer add_heads(ops::KvType type, uint64_t count, int32_t kv_heads, int32_t head_size);
 
   ops::KvLayer whole_;
   uint64_t used_bytes_ = 0;

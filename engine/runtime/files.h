@@ -27,6 +27,8 @@ class File {
   virtual Result<uint64_t> size() = 0;
   // Fills `into`; a file that ends first is an `io` error.
   virtual Status read_at(uint64_t offset, std::span<std::byte> into) = 0;
+  // A hint that starts bringing these bytes into the page cache, and does not wait for them.
+  virtual void read_ahead(uint64_t /*offset*/, uint64_t /*bytes*/) {}
   virtual Status write_at(uint64_t offset, std::span<const std::byte> bytes) = 0;
   // Growing leaves a hole that reads as zeros.
   virtual Status resize(uint64_t size) = 0;

@@ -41,6 +41,7 @@ using Event = std::variant<Arrived, Left, StepDone, DeviceIdle>;
 
 struct Start {
   RequestId id = 0;
+  int32_t slot = 0;
   int32_t reused_tokens = 0;
 };
 

@@ -69,7 +69,7 @@ void Scheduler::admit() {
     }
     next.slot = take_lowest(free_slots_);
     grow(next, next.tokens);
-    decisions_.emplace_back(Start{next.id});
+    decisions_.emplace_back(Start{next.id, next.slot});
     running_.push_back(std::move(next));
     waiting_.pop_front();
   }

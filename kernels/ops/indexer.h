@@ -9,7 +9,7 @@
 namespace varve::ops {
 
 // One layer's key for each whole block of tokens. They lie in the KV pages, from
-// kv.layer_offset_bytes on, as [block of the page][kv.head_size] in kv.type; kv.kv_heads is 1.
+// kv.layer_offset_bytes on, as [block of the page][kv.head_size] in F32 or F16; kv.kv_heads is 1.
 struct BlockKeys {
   KvLayer kv;
   int32_t block_tokens = 0;  // 2, 4, 8 or 16

@@ -19,6 +19,7 @@ In<float> BlockSetup::floats(std::string_view part, uint64_t count) const {
 }
 
 uint64_t BlockSetup::add_state(uint64_t floats) const {
+  shape.recurrent = true;
   return model.states.add_bytes(floats * sizeof(float)) / sizeof(float);
 }
 

@@ -65,6 +65,11 @@ class PosixFile final : public File {
     return cannot("resize", path_);
   }
 
+  void read_ahead(uint64_t offset, uint64_t bytes) override {
+    ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes),
+                    POSIX_FADV_WILLNEED);
+  }
+
   Status sync() override {
     if (::fdatasync(descriptor_.get()) == 0) return {};
     return cannot("write", path_);

@@ -1,0 +1,68 @@
+#include "engine/execute/ngram_reader.h"
+
+#include <algorithm>
+
+namespace varve {
+
+Result<std::unique_ptr<NgramReader>> NgramReader::create(Runtime& runtime, const NgramTable& table,
+                                                         const gguf::ModelFile& file,
+                                                         int32_t slots) {
+  auto reader = std::make_unique<NgramReader>(runtime, table, file, slots);
+  VARVE_ASSIGN(reader->task_, runtime.spawn("n-gram reader", [self = reader.get()] {
+    while (true) {
+      const auto rows = self->requests_.pop(Wait::idle("n-gram rows to read"));
+      if (!rows.ok()) return;
+      self->read_ahead(*rows);
+    }
+  }));
+  return reader;
+}
+
+NgramReader::NgramReader(Runtime& runtime, NgramTable table, const gguf::ModelFile& file,
+                         int32_t slots)
+    : runtime_(runtime),
+      table_(std::move(table)),
+      file_(*file.files[file.tensors.at(table_.tensor).file]),
+      offset_(file.tensors.at(table_.tensor).offset),
+      sequences_(slots),
+      requests_(runtime, 2) {}
+
+void NgramReader::begin_sequence(int32_t slot, std::span<const int32_t> tokens) {
+  sequences_[slot] = {{tokens.begin(), tokens.end()}};
+}
+
+void NgramReader::stage(std::span<const ops::Row> batch, ops::Pass pass, Device& device,
+                        Out<ops::Row> pinned) {
+  std::vector<ops::Row> rows;
+  for (const ops::Row& row : batch) {
+    std::vector<int32_t>& tokens = sequences_[row.slot].tokens;
+    const size_t position = row.position;
+    VARVE_CHECK(position <= tokens.size());
+    if (position == tokens.size()) tokens.emplace_back();
+    tokens[position] = row.token;
+    table_.append_rows(std::span(tokens).first(position + 1), rows);
+  }
+  device.write(pinned, rows);
+  if (pass == ops::Pass::decode) return read_ahead(rows);
+  const size_t first = batch.front().position;
+  request_ahead(sequences_[batch.front().slot], first, first + 2 * batch.size());
+}
+
+void NgramReader::request_ahead(Sequence& sequence, size_t first, size_t end) {
+  std::vector<ops::Row> rows;
+  end = std::min(end, sequence.tokens.size());
+  for (size_t position = std::max(first, sequence.requested); position < end; ++position) {
+    table_.append_rows(std::span(sequence.tokens).first(position + 1), rows);
+  }
+  // If the disk is too far behind, the rows are read when they are needed.
+  if (!rows.empty() && requests_.push(std::move(rows), runtime_.within(0s, "the disk")).ok()) {
+    sequence.requested = end;
+  }
+}
+
+void NgramReader::read_ahead(std::span<const ops::Row> rows) const {
+  const uint64_t bytes = row_bytes(table_.matrix.type, table_.matrix.columns);
+  for (const ops::Row& row : rows) file_.read_ahead(offset_ + row.token * bytes, bytes);
+}
+
+}  // namespace varve
