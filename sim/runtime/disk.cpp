@@ -136,7 +136,8 @@ class Disk::Mount final : public FileSystem {
     process_.enter("open");
     const std::string name = normal(path);
     std::shared_ptr<Node> node = find(name);
-    if (node && !node->contents) return make_error(ErrorCode::io, "{}: is a directory", path);
+    if (node && !node->contents)
+      return make_error(ErrorCode::invalid_input, "{}: is a directory", path);
     if (!node && (mode == OpenMode::read || !is_directory(parent_of(name)))) return missing(path);
     if (!node) node = disk_.nodes_[name] = std::make_shared<Node>();
     if (!node->contents || mode == OpenMode::replace) {

@@ -120,7 +120,8 @@ class SimRuntime final : public Runtime {
   }
   Result<ParentLink> take_parent_link() override {
     process_.enter("take_parent_link");
-    if (!parent_.link) return Error{ErrorCode::not_found, "this process has no link to a parent"};
+    if (!parent_.link)
+      return Error{ErrorCode::invalid_input, "this process has no link to a parent"};
     return std::move(parent_);
   }
   bool wait_for_termination_request(Wait wait) override {
