@@ -70,6 +70,7 @@ struct Routines {
   float (*dot)(const float* a, const float* b, int32_t count);
   // output = silu(gate) * up; `output` may be either.
   void (*gate)(const float* gate, const float* up, int32_t count, float* output);
+  // `count` is a multiple of 16.
   void (*to_f16)(const float* values, int32_t count, uint16_t* halves);
   // Of position * frequencies[i].
   void (*sin_cos)(const float* frequencies, int32_t count, float position, float* sines,
@@ -99,5 +100,20 @@ struct Routines {
 const Routines& routines(Isa isa);
 
 extern const Routines kScalarRoutines;
+namespace avx2 {
+extern const Routines kRoutines;
+}
+namespace avx512 {
+extern const Routines kRoutines;
+}
+
+inline void sin_cos_each(const float* frequencies, int32_t count, float position, float* sines,
+                         float* cosines) {
+  for (int32_t i = 0; i < count; ++i) {
+    const math::SinCos turn = math::sin_cos(position * frequencies[i]);
+    sines[i] = turn.sin;
+    cosines[i] = turn.cos;
+  }
+}
 
 }  // namespace varve::cpu

@@ -76,15 +76,6 @@ void to_f16(const float* values, int32_t count, uint16_t* halves) {
   std::transform(values, values + count, halves, math::to_f16);
 }
 
-void sin_cos(const float* frequencies, int32_t count, float position, float* sines,
-             float* cosines) {
-  for (int32_t i = 0; i < count; ++i) {
-    const math::SinCos turn = math::sin_cos(position * frequencies[i]);
-    sines[i] = turn.sin;
-    cosines[i] = turn.cos;
-  }
-}
-
 void load_vector(const CacheTile& tile, int32_t token, float* values) {
   const std::byte* vector = tile.vectors[token];
   for (int32_t d = 0; d < tile.head_size; ++d) {
@@ -178,8 +169,8 @@ uint32_t multiply_in_registers(uint64_t multiply_adds) {
 }  // namespace
 
 constinit const Routines kScalarRoutines = {
-    round,     multiply, dot,     gate,         to_f16,
-    sin_cos,   score,    largest, exponentiate, add_weighted,
-    summarize, weigh,    tally,   read_all,     multiply_in_registers};
+    round,        multiply, dot,     gate,         to_f16,
+    sin_cos_each, score,    largest, exponentiate, add_weighted,
+    summarize,    weigh,    tally,   read_all,     multiply_in_registers};
 
 }  // namespace varve::cpu

@@ -1,0 +1,13 @@
+#if defined(__x86_64__)
+
+#define VARVE_ISA avx512
+#define VARVE_VECTOR_BYTES 64
+
+#include "kernels/cpu/vector/target.h"
+
+VARVE_BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512vbmi")
+#include "kernels/cpu/vector/avx512.h"
+#include "kernels/cpu/vector/routines.h"
+VARVE_END_TARGET
+
+#endif

@@ -1,0 +1,121 @@
+#pragma once
+
+#include "kernels/cpu/vector/types.h"
+
+// avx512.h says what these do.
+namespace varve::cpu::avx2 {
+
+inline constexpr int32_t kFloatTileWeights = 2;
+inline constexpr int32_t kFloatTileInputs = 3;
+inline constexpr int32_t kQuantizedTileWeights = 1;
+inline constexpr int32_t kValueTileHeads = 3;
+inline constexpr int32_t kFullRangeBias = 0;
+
+VARVE_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+VARVE_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+
+VARVE_INLINE Floats load_first(const void* from, int32_t count) {
+  return _mm256_maskload_ps(static_cast<const float*>(from), __m256i(Ints(lane_numbers()) < count));
+}
+VARVE_INLINE void store_first(void* to, Floats values, int32_t count) {
+  _mm256_maskstore_ps(static_cast<float*>(to), __m256i(Ints(lane_numbers()) < count), values);
+}
+
+VARVE_INLINE Floats load_f16(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+VARVE_INLINE Words load_u16(const void* from) {
+  return Words(_mm256_cvtepu16_epi32(load<__m128i>(from)));
+}
+VARVE_INLINE Ints load_int8(const void* from) {
+  return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+VARVE_INLINE void store_f16(void* to, Floats values) {
+  store(to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+VARVE_INLINE void store_low_bytes(void* to, Words words) {
+  const __m256i bytes = _mm256_shuffle_epi8(__m256i(words), _mm256_set1_epi32(0x0C080400));
+  _mm_storeu_si64(
+      to, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)));
+}
+VARVE_INLINE Floats from_low_f16(Words words) {
+  const __m256i halves =
+      _mm256_shuffle_epi8(__m256i(words), _mm256_set1_epi64x(0x0D0C090805040100));
+  return _mm256_cvtph_ps(_mm256_castsi256_si128(_mm256_permute4x64_epi64(halves, 0x08)));
+}
+
+VARVE_INLINE Words shuffle_bytes(Words table, Words indices) {
+  return Words(_mm256_shuffle_epi8(__m256i(table), __m256i(indices)));
+}
+VARVE_INLINE Words gather(const uint32_t* table, Words indices) {
+  return Words(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), __m256i(indices), 4));
+}
+VARVE_INLINE Words select_bytes(Words bits, Words mask, Bytes a, Bytes b) {
+  return Words(Bytes(bits & mask) == 0 ? b : a);
+}
+
+template <int kOrder>
+VARVE_INLINE Floats shuffle_pairs(Floats a, Floats b) {
+  return _mm256_shuffle_ps(a, b, kOrder);
+}
+
+VARVE_INLINE Floats load_halves(const uint8_t* low, const uint8_t* high) {
+  return _mm256_insertf128_ps(_mm256_castps128_ps256(load<__m128>(low)), load<__m128>(high), 1);
+}
+
+template <class Spacing, int32_t kFirst>
+VARVE_INLINE Floats load_fours(const uint8_t* base) {
+  return load_halves(base + Spacing::offset(kFirst), base + Spacing::offset(kFirst + 4));
+}
+
+template <class Combine>
+VARVE_INLINE Floats fold_to_fours(const Floats (*rows)[kParts], Combine combine) {
+  const Floats low = combine(rows[0][0], rows[0][1]);
+  const Floats high = combine(rows[4][0], rows[4][1]);
+  return combine(_mm256_permute2f128_ps(low, high, 0x20), _mm256_permute2f128_ps(low, high, 0x31));
+}
+
+template <class Spacing>
+VARVE_INLINE Words pick(const uint8_t* base) {
+  static constexpr PickPlan<4, 16> kHalves[2] = {{Spacing::offset, 0}, {Spacing::offset, 4}};
+  static constexpr auto kIndices = [] {
+    std::array<std::array<uint32_t, kWidth>, 4> indices{};
+    for (int32_t window = 0; window < 4; ++window) {
+      for (int32_t lane = 0; lane < kWidth; ++lane) {
+        const auto& plan = kHalves[lane / 4];
+        indices[window][lane] =
+            plan.window_of[lane % 4] == window ? plan.byte_indices(lane % 4) : ~0U;
+      }
+    }
+    return indices;
+  }();
+  constexpr int32_t kWindows = std::max(kHalves[0].windows, kHalves[1].windows);
+  Words all{};
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kWindows; ++i) {
+    const Floats window = load_halves(base + kHalves[0].starts[i], base + kHalves[1].starts[i]);
+    all |= shuffle_bytes(Words(window), load<Words>(&kIndices[i]));
+  }
+  return all;
+}
+
+template <int32_t kLargest, int32_t kCount>
+VARVE_INLINE Ints add_products(Ints sum, const Words* weights, const Words* inputs) {
+  // Products are summed in 16 bits for as long as they cannot overflow.
+  constexpr int32_t kRun = std::max(1, 32767 / (2 * 127 * kLargest));
+  __m256i pairs{};
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kCount; ++i) {
+    auto weight = __m256i(weights[i]);
+    auto input = __m256i(inputs[i]);
+    if constexpr (kLargest == 255) {
+      input = _mm256_sign_epi8(input, weight);
+      weight = _mm256_abs_epi8(weight);
+    }
+    pairs = _mm256_add_epi16(pairs, _mm256_maddubs_epi16(weight, input));
+    if ((i + 1) % kRun != 0 && i + 1 != kCount) continue;
+    sum += Ints(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    pairs = __m256i{};
+  }
+  return sum;
+}
+
+}  // namespace varve::cpu::avx2

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "kernels/cpu/vector/types.h"
+
+// What the compiler's operators lack. avx2.h has the same functions, which are described here.
+namespace varve::cpu::avx512 {
+
+// Register tiles: rows of weights by rows of input.
+inline constexpr int32_t kFloatTileWeights = 4;
+inline constexpr int32_t kFloatTileInputs = 4;
+inline constexpr int32_t kQuantizedTileWeights = 2;
+inline constexpr int32_t kValueTileHeads = 6;
+// What add_products() wants added to weights that use all of an int8's range.
+inline constexpr int32_t kFullRangeBias = 128;
+
+VARVE_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+// `b` if either is a NaN.
+VARVE_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+
+// These touch no memory past `count` lanes.
+VARVE_INLINE Floats load_first(const void* from, int32_t count) {
+  return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+}
+VARVE_INLINE void store_first(void* to, Floats values, int32_t count) {
+  _mm512_mask_storeu_ps(to, (1U << count) - 1, values);
+}
+
+VARVE_INLINE Floats load_f16(const void* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
+VARVE_INLINE Words load_u16(const void* from) {
+  return Words(_mm512_cvtepu16_epi32(load<__m256i>(from)));
+}
+VARVE_INLINE Ints load_int8(const void* from) {
+  return Ints(_mm512_cvtepi8_epi32(load<__m128i>(from)));
+}
+VARVE_INLINE void store_f16(void* to, Floats values) {
+  store(to, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+VARVE_INLINE void store_low_bytes(void* to, Words words) {
+  store(to, _mm512_cvtepi32_epi8(__m512i(words)));
+}
+VARVE_INLINE Floats from_low_f16(Words words) {
+  return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(words)));
+}
+
+// Each byte of `indices` selects a byte from its own 16 of `table`.
+VARVE_INLINE Words shuffle_bytes(Words table, Words indices) {
+  return Words(_mm512_shuffle_epi8(__m512i(table), __m512i(indices)));
+}
+VARVE_INLINE Words gather(const uint32_t* table, Words indices) {
+  return Words(_mm512_i32gather_epi32(__m512i(indices), table, 4));
+}
+// Byte by byte: (bits & mask) != 0 ? a : b
+VARVE_INLINE Words select_bytes(Words bits, Words mask, Bytes a, Bytes b) {
+  const __mmask64 set = _mm512_test_epi8_mask(__m512i(bits), __m512i(mask));
+  return Words(_mm512_mask_blend_epi8(set, __m512i(b), __m512i(a)));
+}
+
+// In each four lanes: two of `a`, then two of `b`, chosen by the four two-bit fields of kOrder.
+template <int kOrder>
+VARVE_INLINE Floats shuffle_pairs(Floats a, Floats b) {
+  return _mm512_shuffle_ps(a, b, kOrder);
+}
+
+// Lanes 4i to 4i + 3 get the 16 bytes at Spacing::offset(4i + kFirst).
+template <class Spacing, int32_t kFirst>
+VARVE_INLINE Floats load_fours(const uint8_t* base) {
+  Floats all = _mm512_castps128_ps512(load<__m128>(base + Spacing::offset(kFirst)));
+  all = _mm512_insertf32x4(all, load<__m128>(base + Spacing::offset(kFirst + 4)), 1);
+  all = _mm512_insertf32x4(all, load<__m128>(base + Spacing::offset(kFirst + 8)), 2);
+  return _mm512_insertf32x4(all, load<__m128>(base + Spacing::offset(kFirst + 12)), 3);
+}
+
+// Reduces rows[0], rows[4], ... to four lanes each, side by side, in the specification's order.
+template <class Combine>
+VARVE_INLINE Floats fold_to_fours(const Floats (*rows)[kParts], Combine combine) {
+  const Floats low = combine(_mm512_shuffle_f32x4(*rows[0], *rows[4], 0x44),
+                             _mm512_shuffle_f32x4(*rows[0], *rows[4], 0xEE));
+  const Floats high = combine(_mm512_shuffle_f32x4(*rows[8], *rows[12], 0x44),
+                              _mm512_shuffle_f32x4(*rows[8], *rows[12], 0xEE));
+  return combine(_mm512_shuffle_f32x4(low, high, 0x88), _mm512_shuffle_f32x4(low, high, 0xDD));
+}
+
+// Lane i gets the word at Spacing::offset(i). Reads up to a vector past the last of them.
+template <class Spacing>
+VARVE_INLINE Words pick(const uint8_t* base) {
+  static constexpr PickPlan<kWidth, 64> kPlan(Spacing::offset, 0);
+  struct Controls {
+    uint32_t indices[kWidth] = {};  // the second window's have the bit that selects it in a pair
+    uint64_t masks[kWidth] = {};
+  };
+  static constexpr Controls kControls = [] {
+    Controls controls;
+    for (int32_t lane = 0; lane < kWidth; ++lane) {
+      const uint32_t second = kPlan.window_of[lane] == 1 ? 1 : 0;
+      controls.indices[lane] = kPlan.word_aligned ? kPlan.within[lane] / 4 + 16 * second
+                                                  : kPlan.byte_indices(lane) + 0x40404040 * second;
+      controls.masks[kPlan.window_of[lane]] |=
+          kPlan.word_aligned ? uint64_t{1} << lane : uint64_t{15} << (4 * lane);
+    }
+    return controls;
+  }();
+  const auto indices = load<__m512i>(kControls.indices);
+  const auto first = load<__m512i>(base + kPlan.starts[0]);
+  const auto second = load<__m512i>(base + kPlan.starts[kPlan.windows > 1 ? 1 : 0]);
+  __m512i all = kPlan.word_aligned ? _mm512_permutex2var_epi32(first, indices, second)
+                                   : _mm512_permutex2var_epi8(first, indices, second);
+  VARVE_UNROLL
+  for (int32_t i = 2; i < kPlan.windows; ++i) {
+    const auto window = load<__m512i>(base + kPlan.starts[i]);
+    all = kPlan.word_aligned
+              ? _mm512_mask_permutexvar_epi32(all, kControls.masks[i], indices, window)
+              : _mm512_mask_permutexvar_epi8(all, kControls.masks[i], indices, window);
+  }
+  return Words(all);
+}
+
+// Adds to each lane the products of its bytes in `kCount` words: weights from 0 to kLargest, by
+// int8 inputs above -128. kLargest = 255 stands for int8 weights plus kFullRangeBias.
+template <int32_t kLargest, int32_t kCount>
+VARVE_INLINE Ints add_products(Ints sum, const Words* weights, const Words* inputs) {
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kCount; ++i) {
+    sum = Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights[i]), __m512i(inputs[i])));
+  }
+  return sum;
+}
+
+}  // namespace varve::cpu::avx512

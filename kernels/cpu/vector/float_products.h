@@ -1,0 +1,196 @@
+#pragma once
+
+#include "kernels/cpu/vector/lanes.h"
+
+// Products with float weights, and with cached keys and values.
+namespace varve::cpu::VARVE_ISA {
+
+template <TensorType kType>
+VARVE_INLINE Floats load_floats(const std::byte* row, int64_t column) {
+  if constexpr (kType == TensorType::f32) return load<Floats>(row + 4 * column);
+  if constexpr (kType == TensorType::f16) return load_f16(row + 2 * column);
+  if constexpr (kType == TensorType::bf16) return Floats(load_u16(row + 2 * column) << 16);
+}
+
+template <TensorType kType>
+struct WeightRow {
+  const std::byte* data;
+  int64_t prefetch_bytes;
+
+  VARVE_INLINE Floats at(int64_t column) const { return load_floats<kType>(data, column); }
+  VARVE_INLINE void prefetch_after(int64_t column) const {
+    prefetch<1>(data + column * quant::Format<kType>::kBytes, prefetch_bytes);
+  }
+};
+
+template <ops::KvType kType>
+struct CachedRow {
+  const std::byte* data;
+  const float* scales;
+
+  VARVE_INLINE Floats at(int64_t column) const {
+    if constexpr (kType == ops::KvType::int8) {
+      return scales[uint64_t(column) / quant::kGroupSize] * to_floats(load_int8(data + column));
+    } else {
+      return load_floats<kType == ops::KvType::f16 ? TensorType::f16 : TensorType::f32>(data,
+                                                                                        column);
+    }
+  }
+  VARVE_INLINE void prefetch_after(int64_t /*column*/) const {}
+};
+
+// The lanes of rows[0] to rows[kFloatTileWeights - 1], which are a block's from `first_row` on,
+// times kInputs inputs. `columns` is a multiple of 16.
+template <int32_t kInputs, class Row>
+VARVE_INLINE void multiply_tile(const Row* rows, const float* const* inputs, int32_t columns,
+                                int32_t first_row, LaneBlock* blocks) {
+  Floats lanes[kInputs][kFloatTileWeights][kParts] = {};
+  for (int64_t column = 0; column < columns; column += quant::kLanes) {
+    VARVE_UNROLL
+    for (int32_t part = 0; part < kParts; ++part) {
+      Floats weights[kFloatTileWeights];
+      VARVE_UNROLL
+      for (int32_t r = 0; r < kFloatTileWeights; ++r) {
+        if (part == 0) rows[r].prefetch_after(column);
+        weights[r] = rows[r].at(column + part * kWidth);
+      }
+      VARVE_UNROLL
+      for (int32_t i = 0; i < kInputs; ++i) {
+        const auto input = load<Floats>(inputs[i] + column + part * kWidth);
+        VARVE_UNROLL
+        for (int32_t r = 0; r < kFloatTileWeights; ++r) {
+          lanes[i][r][part] = fma(weights[r], input, lanes[i][r][part]);
+        }
+      }
+    }
+  }
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kInputs; ++i) {
+    VARVE_UNROLL
+    for (int32_t at = 0; at < kFloatTileWeights * kParts; ++at) {
+      blocks[i].rows[first_row + at / kParts][at % kParts] = lanes[i][at / kParts][at % kParts];
+    }
+  }
+}
+
+// Fills a LaneBlock for each input, from up to kWidth rows.
+template <int32_t kInputs, class Row>
+void multiply_block(const Row* rows, int32_t count, const float* const* inputs, int32_t columns,
+                    LaneBlock* blocks) {
+  if (count < kWidth) std::memset(blocks, 0, kInputs * sizeof(LaneBlock));
+  for (int32_t first = 0; first < count; first += kFloatTileWeights) {
+    Row tile[kFloatTileWeights];
+    VARVE_UNROLL
+    for (int32_t r = 0; r < kFloatTileWeights; ++r) tile[r] = rows[std::min(first + r, count - 1)];
+    multiply_tile<kInputs>(tile, inputs, columns, first, blocks);
+  }
+}
+
+// The columns after the last multiple of 16.
+template <class F>
+void add_last_columns(const std::byte* row, const float* input, int32_t columns, Floats* lanes) {
+  for (int32_t c = columns / quant::kLanes * quant::kLanes, lane = 0; c < columns; ++c, ++lane) {
+    Floats& part = lanes[lane / kWidth];
+    part[lane % kWidth] = math::fma(F::load(row, c), input[c], part[lane % kWidth]);
+  }
+}
+
+template <class F>
+void multiply_floats(const ops::Matrix& weights, std::span<const ProductRow> inputs,
+                     bool accumulate) {
+  const int64_t stride = int64_t{weights.columns} * F::kBytes;
+  const int64_t ahead = std::max<int64_t>(kFloatTileWeights * stride, kPrefetchBytes);
+  const int32_t whole = weights.columns / quant::kLanes * quant::kLanes;
+  for (int32_t first = 0; first < weights.rows; first += kWidth) {
+    const int32_t count = std::min(kWidth, weights.rows - first);
+    WeightRow<F::kType> rows[kWidth];
+    for (int32_t r = 0; r < count; ++r) rows[r] = {weights.data.data + (first + r) * stride, ahead};
+    in_tiles<kFloatTileInputs>(inputs.size(), [&](int32_t at, auto size) {
+      const float* values[size];
+      LaneBlock blocks[size];
+      for (int32_t i = 0; i < size; ++i) values[i] = inputs[at + i].input;
+      multiply_block<size>(rows, count, values, whole, blocks);
+      for (int32_t i = 0; i < size; ++i) {
+        for (int32_t r = 0; whole < weights.columns && r < count; ++r) {
+          add_last_columns<F>(rows[r].data, values[i], weights.columns, blocks[i].rows[r]);
+        }
+        finish(blocks[i], count, accumulate, inputs[at + i].output + first);
+      }
+    });
+  }
+}
+
+inline float dot(const float* a, const float* b, int32_t count) {
+  Floats lanes[kParts] = {};
+  for (int32_t at = 0; at + quant::kLanes <= count; at += quant::kLanes) {
+    VARVE_UNROLL
+    for (int32_t part = 0; part < kParts; ++part) {
+      lanes[part] = fma(load<Floats>(a + at + part * kWidth), load<Floats>(b + at + part * kWidth),
+                        lanes[part]);
+    }
+  }
+  VARVE_UNROLL
+  for (int32_t part = 0; part < kParts; ++part) {
+    const int32_t at = count / quant::kLanes * quant::kLanes + part * kWidth;
+    const int32_t left = std::min(kWidth, count - at);
+    if (left > 0)
+      lanes[part] = fma(load_first(a + at, left), load_first(b + at, left), lanes[part]);
+  }
+  return reduce_row(lanes);
+}
+
+template <ops::KvType kType>
+void score_as(const CacheTile& keys, const float* queries, int32_t heads, float* scores) {
+  for (int32_t first = 0; first < keys.count; first += kWidth) {
+    const int32_t count = std::min(kWidth, keys.count - first);
+    CachedRow<kType> rows[kWidth];
+    for (int32_t r = 0; r < count; ++r) rows[r] = {keys.vectors[first + r], keys.scales[first + r]};
+    in_tiles<kFloatTileInputs>(heads, [&](int32_t head, auto size) {
+      const float* inputs[size];
+      LaneBlock blocks[size];
+      for (int32_t i = 0; i < size; ++i) inputs[i] = queries + (head + i) * keys.head_size;
+      multiply_block<size>(rows, count, inputs, keys.head_size, blocks);
+      for (int32_t i = 0; i < size; ++i)
+        store(scores + (head + i) * kTileTokens + first, reduce(blocks[i]));
+    });
+  }
+}
+
+// 32 dimensions of kHeads heads stay in registers while the tokens go by.
+template <ops::KvType kType, int32_t kHeads>
+void add_weighted_strip(const CacheTile& values, int32_t column, const float* weights,
+                        float* sums) {
+  constexpr int32_t kVectors = 32 / kWidth;
+  const auto place = [&](int32_t at) {
+    return sums + at / kVectors * values.head_size + column + at % kVectors * kWidth;
+  };
+  Floats totals[kHeads * kVectors];
+  VARVE_UNROLL
+  for (int32_t at = 0; at < kHeads * kVectors; ++at) totals[at] = load<Floats>(place(at));
+  for (int64_t t = 0; t < values.count; ++t) {
+    const CachedRow<kType> row{values.vectors[t], values.scales[t]};
+    VARVE_UNROLL
+    for (int32_t v = 0; v < kVectors; ++v) {
+      const Floats value = row.at(column + v * kWidth);
+      VARVE_UNROLL
+      for (int32_t h = 0; h < kHeads; ++h) {
+        totals[h * kVectors + v] =
+            fma(splat(weights[h * kTileTokens + t]), value, totals[h * kVectors + v]);
+      }
+    }
+  }
+  VARVE_UNROLL
+  for (int32_t at = 0; at < kHeads * kVectors; ++at) store(place(at), totals[at]);
+}
+
+template <ops::KvType kType>
+void add_weighted_as(const CacheTile& values, const float* weights, int32_t heads, float* sums) {
+  for (int32_t column = 0; column < values.head_size; column += 32) {
+    in_tiles<kValueTileHeads>(heads, [&](int32_t head, auto size) {
+      add_weighted_strip<kType, size>(values, column, weights + head * kTileTokens,
+                                      sums + head * values.head_size);
+    });
+  }
+}
+
+}  // namespace varve::cpu::VARVE_ISA

@@ -1,0 +1,103 @@
+#pragma once
+
+#include "kernels/cpu/vector/slice.h"
+
+// The layouts are described in kernels/quant/k_formats.h.
+namespace varve::cpu::VARVE_ISA {
+
+template <>
+struct Unpacker<TensorType::q3_k> : SliceLayout<TensorType::q3_k, 4, 7> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    const Words group = group_numbers();
+    slice.scale = block_scale(blocks);
+    // Both halves' scales are neighbours, in the low two bytes.
+    const Words lows = (group & 2) == 0 ? block_word(blocks + 96) : block_word(blocks + 100);
+    const Words scales = byte_fields(lows, group % 2 * 16 + group / 4 * 4, 4) |
+                         byte_fields(block_word(blocks + 104), group % 2 * 16 + group / 2 * 2, 2)
+                             << 4;
+    slice.half_scales[0] = to_floats(scales & 255) - 32;
+    slice.half_scales[1] = to_floats((scales >> 8) & 255) - 32;
+    VARVE_UNROLL
+    for (int32_t i = 0; i < kGroupWords; ++i) {
+      slice.words[i] = byte_fields(pick<Every<32, 4>>(blocks + 32 + 4 * i), group % 4 * 2, 2) |
+                       byte_fields(block_word(blocks + 4 * i), group, 1) << 2;
+    }
+  }
+};
+
+template <TensorType kType, int32_t kLargest>
+struct NibblesWithMinima : SliceLayout<kType, 0, kLargest> {
+  using Layout = SliceLayout<kType, 0, kLargest>;
+
+  VARVE_INLINE static void unpack_nibbles(const uint8_t* blocks, const uint8_t* nibbles,
+                                          Slice& slice) {
+    const Words group = Layout::group_numbers();
+    const Words scales = Layout::block_word(blocks + 4) >> (group % 4 * 8);
+    const Words minima = Layout::block_word(blocks + 8) >> (group % 4 * 8);
+    const Words rest = Layout::block_word(blocks + 12) >> (group % 4 * 8);
+    const Words scale = group < 4 ? scales & 63 : (rest & 15) | ((scales >> 2) & 48);
+    const Words minimum = group < 4 ? minima & 63 : ((rest >> 4) & 15) | ((minima >> 2) & 48);
+    slice.scale = Layout::block_scale(blocks) * to_floats(scale);
+    slice.offset = -(from_low_f16(Layout::block_word(blocks) >> 16) * to_floats(minimum));
+
+    // Each two groups share 32 bytes: the even lane loads the first 16, and the odd lane the rest.
+    Words shared[4];
+    load_transposed<typename Layout::template Every<16>>(nibbles, shared);
+    VARVE_UNROLL
+    for (int32_t i = 0; i < 4; ++i) {
+      const auto both = Floats(shared[i]);
+      slice.words[i] = byte_fields(Words(shuffle_pairs<0xA0>(both, both)), group % 2 * 4, 4);
+      slice.words[i + 4] = byte_fields(Words(shuffle_pairs<0xF5>(both, both)), group % 2 * 4, 4);
+    }
+  }
+};
+
+template <>
+struct Unpacker<TensorType::q4_k> : NibblesWithMinima<TensorType::q4_k, 15> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    unpack_nibbles(blocks, blocks + 16, slice);
+  }
+};
+
+template <>
+struct Unpacker<TensorType::q5_k> : NibblesWithMinima<TensorType::q5_k, 31> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    unpack_nibbles(blocks, blocks + 48, slice);
+    VARVE_UNROLL
+    for (int32_t i = 0; i < kGroupWords; ++i) {
+      const auto low = Bytes(slice.words[i]);
+      slice.words[i] = select_bytes(block_word(blocks + 16 + 4 * i), kEachByte << group_numbers(),
+                                    low + 16, low);
+    }
+  }
+};
+
+template <>
+struct Unpacker<TensorType::q6_k> : SliceLayout<TensorType::q6_k, 32, 63> {
+  // Groups g and g + 2 share 32 bytes; the former loads the first 16, and the latter the rest.
+  struct Nibbles {
+    static constexpr int32_t offset(int32_t lane) {
+      return Every<64, 4>::offset(lane) + lane % 2 * 32 + lane % 4 / 2 * 16;
+    }
+  };
+
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    const Words group = group_numbers();
+    slice.scale = block_scale(blocks);
+    const Words scales = pick<Every<4, 2>>(blocks + 192) << (16 - group % 2 * 16);
+    slice.half_scales[0] = to_floats(Ints(scales << 8) >> 24);
+    slice.half_scales[1] = to_floats(Ints(scales) >> 24);
+    Words shared[4];
+    load_transposed<Nibbles>(blocks, shared);
+    VARVE_UNROLL
+    for (int32_t i = 0; i < kGroupWords; ++i) {
+      const auto both = Floats(shared[i % 4]);
+      const auto low =
+          Words(i < 4 ? shuffle_pairs<0x44>(both, both) : shuffle_pairs<0xEE>(both, both));
+      slice.words[i] = byte_fields(low, (group & 2) * 2, 4) |
+                       byte_fields(pick<Every<32, 4>>(blocks + 128 + 4 * i), group % 4 * 2, 2) << 4;
+    }
+  }
+};
+
+}  // namespace varve::cpu::VARVE_ISA

@@ -1,0 +1,96 @@
+#pragma once
+
+#include "kernels/cpu/vector/types.h"
+
+// Moving between a vector for each row, and a lane for each row.
+namespace varve::cpu::VARVE_ISA {
+
+// The 16 lanes of as many rows as a vector has room for.
+struct LaneBlock {
+  Floats rows[kWidth][kParts];
+};
+
+struct Add {
+  VARVE_INLINE Floats operator()(Floats a, Floats b) const { return a + b; }
+};
+
+// Lane i gets quant::reduce_lanes() of row i.
+template <class Combine = Add>
+Floats reduce(const LaneBlock& block, Combine combine = {}) {
+  Floats twos[2];
+  VARVE_UNROLL
+  for (int32_t i = 0; i < 2; ++i) {
+    const Floats a = fold_to_fours(block.rows + 2 * i, combine);
+    const Floats b = fold_to_fours(block.rows + 2 * i + 1, combine);
+    twos[i] = combine(shuffle_pairs<0x44>(a, b), shuffle_pairs<0xEE>(a, b));
+  }
+  return combine(shuffle_pairs<0x88>(twos[0], twos[1]), shuffle_pairs<0xDD>(twos[0], twos[1]));
+}
+
+// quant::reduce_lanes() of one row.
+template <class Combine = Add>
+VARVE_INLINE float reduce_row(const Floats (&parts)[kParts], Combine combine = {}) {
+  LaneBlock block;
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kWidth; i += 4) std::memcpy(block.rows[i], parts, sizeof parts);
+  Floats values = fold_to_fours(block.rows, combine);
+  values = combine(values, shuffle_pairs<0xEE>(values, values));
+  return combine(values, shuffle_pairs<0x55>(values, values))[0];
+}
+
+// Writes a block's results for its first `rows` rows.
+inline void finish(const LaneBlock& block, int32_t rows, bool accumulate, float* output) {
+  const Floats products = reduce(block);
+  if (rows >= kWidth) return store(output, accumulate ? load<Floats>(output) + products : products);
+  store_first(output, accumulate ? load_first(output, rows) + products : products, rows);
+}
+
+// In words[k], lane i gets word k of the 16 bytes at Spacing::offset(i).
+template <class Spacing>
+VARVE_INLINE void load_transposed(const uint8_t* base, Words* words) {
+  const Floats rows[4] = {load_fours<Spacing, 0>(base), load_fours<Spacing, 1>(base),
+                          load_fours<Spacing, 2>(base), load_fours<Spacing, 3>(base)};
+  const Floats fronts[2] = {shuffle_pairs<0x44>(rows[0], rows[1]),
+                            shuffle_pairs<0x44>(rows[2], rows[3])};
+  const Floats backs[2] = {shuffle_pairs<0xEE>(rows[0], rows[1]),
+                           shuffle_pairs<0xEE>(rows[2], rows[3])};
+  words[0] = Words(shuffle_pairs<0x88>(fronts[0], fronts[1]));
+  words[1] = Words(shuffle_pairs<0xDD>(fronts[0], fronts[1]));
+  words[2] = Words(shuffle_pairs<0x88>(backs[0], backs[1]));
+  words[3] = Words(shuffle_pairs<0xDD>(backs[0], backs[1]));
+}
+
+// Calls f(first, size) on nearly equal parts of `count` items; `size` is a compile-time constant of
+// at most kMost.
+template <int32_t kMost>
+VARVE_INLINE void with_constant(int32_t first, int32_t size, auto& f) {
+  if constexpr (kMost > 1) {
+    if (size < kMost) return with_constant<kMost - 1>(first, size, f);
+  }
+  f(first, std::integral_constant<int32_t, kMost>{});
+}
+
+template <int32_t kMost>
+VARVE_INLINE void in_tiles(int32_t count, auto&& f) {
+  for (int32_t first = 0; first < count;) {
+    const int32_t left = count - first;
+    const int32_t size = left <= kMost ? left : std::min(kMost, (left + 1) / 2);
+    with_constant<kMost>(first, size, f);
+    first += size;
+  }
+}
+
+// One core's own prefetchers do not keep enough reads in flight to use its share of the bandwidth.
+inline constexpr int32_t kPrefetchBytes = 4096;
+
+template <int32_t kBytes>
+VARVE_INLINE void prefetch(const void* start, int64_t distance) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(start) + distance;
+  VARVE_UNROLL
+  for (int32_t at = 0; at < kBytes; at += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end of the object
+    __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0, 2);
+  }
+}
+
+}  // namespace varve::cpu::VARVE_ISA

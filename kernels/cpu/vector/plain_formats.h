@@ -1,0 +1,67 @@
+#pragma once
+
+#include "kernels/cpu/vector/slice.h"
+
+// The layouts are described in kernels/quant/plain_formats.h.
+namespace varve::cpu::VARVE_ISA {
+
+template <>
+struct Unpacker<TensorType::q8_0> : SliceLayout<TensorType::q8_0, kFullRangeBias, 255> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    slice.scale = block_scale(blocks);
+    load_transposed<Every<0>>(blocks + 2, slice.words);
+    load_transposed<Every<0>>(blocks + 18, slice.words + 4);
+    VARVE_UNROLL
+    for (Words& word : slice.words) word ^= kEachByte * kBias;
+  }
+};
+
+template <>
+struct Unpacker<TensorType::q4_0> : SliceLayout<TensorType::q4_0, 8, 15> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    slice.scale = block_scale(blocks);
+    load_nibbles<Every<0>>(blocks + 2, slice.words);
+  }
+};
+
+template <class Spacing>
+VARVE_INLINE void load_five_bits(const uint8_t* codes, Words* words) {
+  const Words fifths = pick<Spacing>(codes);
+  load_nibbles<Spacing>(codes + 4, words);
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kGroupWords; ++i) {
+    words[i] = select_by_bits(fifths, i, Bytes(words[i]) + 16, Bytes(words[i]));
+  }
+}
+
+template <>
+struct Unpacker<TensorType::q5_0> : SliceLayout<TensorType::q5_0, 16, 31> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    slice.scale = block_scale(blocks);
+    load_five_bits<Every<0>>(blocks + 2, slice.words);
+  }
+};
+
+template <>
+struct Unpacker<TensorType::q5_1> : SliceLayout<TensorType::q5_1, 0, 31> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    slice.scale = block_scale(blocks);
+    slice.offset = from_low_f16(block_word(blocks) >> 16);
+    load_five_bits<Every<0>>(blocks + 4, slice.words);
+  }
+};
+
+template <>
+struct Unpacker<TensorType::q2_0> : SliceLayout<TensorType::q2_0, 1, 3> {
+  static constexpr bool kStrided = true;
+
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    slice.scale = block_scale(blocks);
+    const Words halves[2] = {pick<Every<8>>(blocks + 2), pick<Every<8>>(blocks + 6)};
+    VARVE_UNROLL
+    for (int32_t i = 0; i < kGroupWords; ++i)
+      slice.words[i] = byte_fields(halves[i / 4], 2 * (i % 4), 2);
+  }
+};
+
+}  // namespace varve::cpu::VARVE_ISA

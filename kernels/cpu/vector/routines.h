@@ -1,0 +1,75 @@
+#pragma once
+
+#include "kernels/cpu/vector/elementwise.h"
+#include "kernels/cpu/vector/float_products.h"
+#include "kernels/cpu/vector/quantized_products.h"
+#include "kernels/cpu/vector/rounding.h"
+
+namespace varve::cpu::VARVE_ISA {
+
+inline void multiply(const ops::Matrix& weights, std::span<const ProductRow> rows,
+                     bool accumulate) {
+  quant::visit_format(weights.type, [&]<class F>(F) {
+    if constexpr (!F::kQuantized) {
+      multiply_floats<F>(weights, rows, accumulate);
+    } else if (rows.size() == 1) {
+      multiply_one<Unpacker<F::kType>>(weights, rows[0], accumulate);
+    } else {
+      multiply_many<Unpacker<F::kType>>(weights, rows, accumulate);
+    }
+  });
+}
+
+inline void score(const CacheTile& keys, const float* queries, int32_t heads, float* scores) {
+  using enum ops::KvType;
+  (keys.type == f16   ? score_as<f16>
+   : keys.type == f32 ? score_as<f32>
+                      : score_as<int8>)(keys, queries, heads, scores);
+}
+
+inline void add_weighted(const CacheTile& values, const float* weights, int32_t heads,
+                         float* sums) {
+  using enum ops::KvType;
+  (values.type == f16   ? add_weighted_as<f16>
+   : values.type == f32 ? add_weighted_as<f32>
+                        : add_weighted_as<int8>)(values, weights, heads, sums);
+}
+
+// The portable loop, with FMA as an instruction instead of a call.
+[[gnu::flatten]] inline void sin_cos(const float* frequencies, int32_t count, float position,
+                                     float* sines, float* cosines) {
+  sin_cos_each(frequencies, count, position, sines, cosines);
+}
+
+inline uint32_t read_all(const std::byte* data, uint64_t bytes) {
+  Words all{};
+  for (const std::byte* end = data + bytes; data < end; data += 256) {
+    prefetch<256>(data, kPrefetchBytes);
+    VARVE_UNROLL
+    for (size_t at = 0; at < 256; at += sizeof all) all ^= load<Words>(data + at);
+  }
+  return sum_of(add_pairs(all));
+}
+
+inline uint32_t multiply_in_registers(uint64_t multiply_adds) {
+  constexpr int32_t kChains = 12;
+  Ints sums[kChains] = {};
+  Words operand = lane_numbers();
+  for (uint64_t i = 0; i < multiply_adds / (kChains * sizeof operand); ++i) {
+    VARVE_UNROLL
+    for (Ints& sum : sums) {
+      asm volatile("" : "+v"(operand));  // hides that the products repeat
+      sum = add_products<127, 1>(sum, &operand, &operand);
+    }
+  }
+  VARVE_UNROLL
+  for (const Ints& sum : sums) operand += Words(sum);
+  return operand[0];
+}
+
+constinit const Routines kRoutines = {
+    round,     multiply, dot,     gate,         to_f16,
+    sin_cos,   score,    largest, exponentiate, add_weighted,
+    summarize, weigh,    tally,   read_all,     multiply_in_registers};
+
+}  // namespace varve::cpu::VARVE_ISA

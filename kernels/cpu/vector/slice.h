@@ -1,0 +1,78 @@
+#pragma once
+
+#include "kernels/cpu/vector/lanes.h"
+
+namespace varve::cpu::VARVE_ISA {
+
+using quant::kEachByte;
+using quant::kGroupWords;
+
+// As many consecutive quant::Groups of a row as a vector has lanes, a lane each. The bytes of
+// `words` are the groups' values plus the format's kBias.
+struct Slice {
+  Words words[kGroupWords];
+  Floats scale;
+  Floats offset;          // if the format has them
+  Floats half_scales[2];  // likewise
+};
+
+// A quantised format derives from SliceLayout, and has
+//   static void unpack(const uint8_t* blocks, Slice& slice);
+// which may read, but not use, up to kSliceOverreach bytes past the slice.
+template <TensorType kType>
+struct Unpacker;
+
+inline constexpr int32_t kSliceOverreach = 64;
+
+template <TensorType kType, int32_t kWordBias, int32_t kLargestByte>
+struct SliceLayout : quant::Format<kType> {
+  using F = quant::Format<kType>;
+  static constexpr int32_t kSliceBytes = kWidth / F::kBlockGroups * F::kBlockBytes;
+  static constexpr int32_t kBias = kWordBias;
+  static constexpr int32_t kLargest = kLargestByte;
+  static constexpr bool kStrided = false;  // see RoundedChunk::strided_words
+
+  // A field that moves on by kStep bytes for each kSharers groups of a block.
+  template <int32_t kStep, int32_t kSharers = 1>
+  struct Every {
+    static constexpr int32_t offset(int32_t lane) {
+      return lane / F::kBlockGroups * F::kBlockBytes + lane % F::kBlockGroups / kSharers * kStep;
+    }
+  };
+
+  // The word at one place in each lane's block.
+  VARVE_INLINE static Words block_word(const uint8_t* at) { return pick<Every<0>>(at); }
+  VARVE_INLINE static Floats block_scale(const uint8_t* blocks) {
+    return from_low_f16(block_word(blocks + F::kScaleAt));
+  }
+  VARVE_INLINE static Words group_numbers() { return lane_numbers() % F::kBlockGroups; }
+};
+
+// The `width` bits of each byte from bit `shift` on, which may differ by lane.
+VARVE_INLINE Words byte_fields(Words words, auto shift, int32_t width) {
+  return (words >> shift) & (kEachByte * ((1U << width) - 1));
+}
+
+// A table of 16 bytes for shuffle_bytes().
+VARVE_INLINE Words byte_table(uint64_t low, uint64_t high = 0) {
+  return Words((Longs(lane_numbers()) & 2) == 0 ? low + Longs{} : high + Longs{});
+}
+
+// Byte b of the result comes from `set` if bit 4 * word + b of its lane's `bits` is set.
+VARVE_INLINE Words select_by_bits(Words bits, int32_t word, Bytes set, Bytes clear) {
+  const Words spread = shuffle_bytes(bits, (lane_numbers() % 4 * 4 + word / 2) * kEachByte);
+  return select_bytes(spread, Words{} + (0x08040201U << (4 * (word % 2))), set, clear);
+}
+
+// Of 16 bytes for each lane: the low nibbles, and then the high ones.
+template <class Spacing>
+VARVE_INLINE void load_nibbles(const uint8_t* codes, Words* words) {
+  load_transposed<Spacing>(codes, words);
+  VARVE_UNROLL
+  for (int32_t i = 0; i < 4; ++i) {
+    words[i + 4] = byte_fields(words[i], 4, 4);
+    words[i] = byte_fields(words[i], 0, 4);
+  }
+}
+
+}  // namespace varve::cpu::VARVE_ISA
