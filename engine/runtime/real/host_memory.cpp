@@ -134,6 +134,7 @@ Result<std::unique_ptr<Mapping>> map_descriptor(int descriptor, uint64_t bytes, 
 }
 
 Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes) {
+  if (bytes == 0) return Error{ErrorCode::invalid_input, "shared memory cannot be empty"};
   Descriptor descriptor(::memfd_create("varve", MFD_CLOEXEC));
   if (!descriptor.valid()) return system_error(errno, "cannot create shared memory");
   if (::ftruncate(descriptor.get(), static_cast<off_t>(bytes)) != 0) return refused(bytes);

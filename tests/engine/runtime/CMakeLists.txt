@@ -1,0 +1,1 @@
+varve_test(real_runtime_test varve_runtime_real)
