@@ -146,27 +146,28 @@ Status place_tensors(Header& header, uint64_t header_bytes, uint64_t file_bytes)
   std::ranges::stable_sort(header.tensors, {},
                            [](const auto& named) { return named.second.offset; });
 
-  const std::pair<std::string, Tensor>* previous = nullptr;
-  for (auto& named : header.tensors) {
-    auto& [name, tensor] = named;
+  for (size_t index = 0; index < header.tensors.size(); ++index) {
+    auto& [name, tensor] = header.tensors[index];
     if (tensor.offset % alignment != 0 || tensor.offset > kMaxOffset) {
       return make_error(ErrorCode::invalid_input,
                         "tensor '{}': its offset {} is too large or not a multiple of {}", name,
                         tensor.offset, alignment);
     }
-    tensor.offset += data_start;
-    if (previous != nullptr && previous->second.offset + previous->second.bytes > tensor.offset) {
-      return make_error(ErrorCode::invalid_input,
-                        "tensor '{}': as {} it needs {} bytes, but tensor '{}' starts after {}",
-                        previous->first, info_of(previous->second.type).name,
-                        previous->second.bytes, name, tensor.offset - previous->second.offset);
+    if (index + 1 < header.tensors.size()) {
+      const auto& [next_name, next] = header.tensors[index + 1];
+      if (tensor.bytes > next.offset - tensor.offset) {
+        return make_error(ErrorCode::invalid_input,
+                          "tensor '{}': as {} it needs {} bytes, but tensor '{}' starts after {}",
+                          name, info_of(tensor.type).name, tensor.bytes, next_name,
+                          next.offset - tensor.offset);
+      }
     }
+    tensor.offset += data_start;
     if (tensor.offset + tensor.bytes > file_bytes) {
       return make_error(ErrorCode::invalid_input,
                         "the file is truncated: it has {} bytes, but tensor '{}' ends at byte {}",
                         file_bytes, name, tensor.offset + tensor.bytes);
     }
-    previous = &named;
   }
   return {};
 }

@@ -48,6 +48,12 @@ double deviation_of(const layout::Geometry& geometry, const TensorLayout& tensor
   return keeps_scale;
 }
 
+double norm_gain(const TensorLayout& tensor) {
+  if (is_one_of(tensor, {"attn_q_norm", "attn_k_norm"})) return kAttentionGain;
+  // A read of the streams multiplies them by gates of about a half.
+  return is_one_of(tensor, {"hc_"}) ? 2 : 1;
+}
+
 double vector_value(const Recipe& recipe, const TensorLayout& tensor, size_t index,
                     Random& random) {
   switch (tensor.role) {
@@ -58,8 +64,7 @@ double vector_value(const Recipe& recipe, const TensorLayout& tensor, size_t ind
     case Role::bias:
       return uniform(random, -2, 0);
     default:
-      return uniform(random, 0.7, 1.3) *
-             (is_one_of(tensor, {"attn_q_norm", "attn_k_norm"}) ? kAttentionGain : 1);
+      return uniform(random, 0.7, 1.3) * norm_gain(tensor);
   }
 }
 

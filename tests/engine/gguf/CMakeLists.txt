@@ -1,0 +1,1 @@
+varve_test(gguf_test varve_gguf varve_sim_runtime)

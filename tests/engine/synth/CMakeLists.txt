@@ -1,0 +1,1 @@
+varve_test(synth_test varve_synth varve_sim_runtime)

@@ -1,0 +1,81 @@
+#include "engine/synth/synth.h"
+
+#include "engine/gguf/model_file.h"
+#include "engine/gguf/vocabulary.h"
+#include "engine/synth/packs.h"
+#include "tests/support/on_disk.h"
+
+namespace varve::synth {
+namespace {
+
+struct Totals {
+  uint64_t all = 0;
+  uint64_t experts = 0;
+};
+
+Totals totals_of(std::string_view pack) {
+  const layout::Geometry geometry = full(Architecture::qwen4exp).geometry;
+  Totals totals;
+  for (const auto& plan : must(plan_pack(pack, geometry, layout::tensors_of(geometry)))) {
+    const uint64_t bytes = must(gguf::tensor_bytes(plan.type, plan.shape));
+    totals.all += bytes;
+    if (plan.name.ends_with("_exps.weight")) totals.experts += bytes;
+  }
+  return totals;
+}
+
+TEST(Synth, PacksHaveThePublishedSizes) {
+  EXPECT_EQ(totals_of("UD-Q4_K_XL").all, 111'323'630'080);
+  const std::vector<std::tuple<std::string_view, double, double>> published_gb = {
+      {"Q2_0", 66.41, 33.97},
+      {"IQ2_XS", 68.02, 35.45},
+      {"IQ3_XXS", 75.83, 42.91},
+      {"iq3_s", 83.61, 50.29}};
+  for (const auto& [pack, all, experts] : published_gb) {
+    EXPECT_NEAR(totals_of(pack).all / 1e9, all, 0.05) << pack;
+    EXPECT_NEAR(totals_of(pack).experts / 1e9, experts, 0.005) << pack;
+  }
+}
+
+TEST(Synth, TheBytesDependOnTheSeedAndNotOnTheOrderOfJobs) {
+  on_disk([](FileSystem& files) {
+    const auto bytes = [&](uint64_t seed, const JobRunner& run_jobs) {
+      Recipe recipe = tiny(Architecture::qwen4exp);
+      recipe.seed = seed;
+      return must(read_file(files, must(write_model(files, "/m", recipe, run_jobs)), 16 * kMiB));
+    };
+    const JobRunner backwards = [](size_t count, const auto& job) {
+      while (count > 0) must(job(--count));
+      return Status();
+    };
+    EXPECT_TRUE(bytes(1, {}) == bytes(1, backwards));
+    EXPECT_FALSE(bytes(1, {}) == bytes(2, {}));
+  });
+}
+
+TEST(Synth, AFullModelCanBeWrittenWithoutWeights) {
+  on_disk([](FileSystem& files) {
+    Recipe recipe = full(Architecture::qwen4exp);
+    recipe.weights = false;
+    const std::string path = must(write_model(files, "/m.gguf", recipe));
+    EXPECT_EQ(path, "/m-00001-of-00002.gguf");
+    const gguf::ModelFile model = must(gguf::open_model(files, path));
+    EXPECT_EQ(model.tensors.size(), 1224);
+    EXPECT_EQ(must(model.files[1]->size()), 28'800'138'432);
+    EXPECT_EQ(must(model.metadata.integers("qwen4exp.ple.head_offsets")).back(), 300'001'275);
+    EXPECT_EQ(must(gguf::read_vocabulary(model.metadata)).bytes.size(), 248'320);
+  });
+}
+
+TEST(Synth, TheMtpFileHasThePublishedTensors) {
+  layout::Geometry geometry = full(Architecture::qwen4exp).geometry;
+  geometry.mtp = layout::Mtp::alone;
+  std::vector<std::string> names;
+  for (const auto& tensor : layout::tensors_of(geometry)) names.push_back(tensor.name);
+  EXPECT_THAT(names, testing::Contains(testing::StartsWith("blk.48.")).Times(26 + 6));
+  EXPECT_EQ(names.size(), 26 + 6 + 2);
+  EXPECT_EQ(must(layout::metadata_of(geometry).integer("qwen4exp.block_count")), 49);
+}
+
+}  // namespace
+}  // namespace varve::synth
