@@ -18,7 +18,7 @@ schedule::Limits limits_of(const MemoryPlan& plan) {
 Worker::Worker(Runtime& runtime, Executor& executor, const gguf::Vocabulary& vocabulary, Send send)
     : runtime_(runtime),
       executor_(executor),
-      vocabulary_(vocabulary),
+      token_trie_(vocabulary),
       send_(std::move(send)),
       scheduler_(limits_of(executor.plan())) {}
 
@@ -31,7 +31,7 @@ Status Worker::submit(wire::Submit request) {
     messages_.emplace_back(wire::Failed{id, valid.error()});
     return send_messages();
   }
-  const auto [entry, is_new] = generations_.try_emplace(id, std::move(request), vocabulary_);
+  const auto [entry, is_new] = generations_.try_emplace(id, std::move(request), token_trie_);
   VARVE_CHECK(is_new);
   const Generation& generation = entry->second;
   scheduler_.handle(schedule::Arrived{id, generation.size(), generation.request().safe_mode});

@@ -36,7 +36,7 @@ class Worker {
 
   Runtime& runtime_;
   Executor& executor_;
-  const gguf::Vocabulary& vocabulary_;
+  grammar::TokenTrie token_trie_;
   Send send_;
   schedule::Scheduler scheduler_;
   std::map<wire::RequestId, Generation> generations_;

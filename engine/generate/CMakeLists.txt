@@ -1,1 +1,1 @@
-varve_library(varve_generate varve_gguf varve_wire)
+varve_library(varve_generate varve_gguf varve_grammar varve_wire)

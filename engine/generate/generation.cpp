@@ -16,8 +16,11 @@ bool has_penalties(const wire::Sampling& sampling) {
 
 }  // namespace
 
-Generation::Generation(wire::Submit request, const gguf::Vocabulary& vocabulary)
-    : request_(std::move(request)), vocabulary_(vocabulary), stop_strings_(request_.stop_strings) {
+Generation::Generation(wire::Submit request, grammar::TokenTrie& trie)
+    : request_(std::move(request)),
+      vocabulary_(trie.vocabulary()),
+      stop_strings_(request_.stop_strings),
+      guide_(request_, trie) {
   for (const wire::LogitBias& entry : request_.sampling.logit_bias) {
     biases_[entry.token] += entry.bias;
   }
@@ -47,13 +50,17 @@ void Generation::describe_next(SampleInput& input) const {
        .first_adjustment = static_cast<int32_t>(first),
        .adjustment_count = static_cast<int32_t>(input.adjustments.size() - first),
        .alternatives = request_.alternatives});
+  if (const std::optional<grammar::TokenMask> mask = guide_.mask()) {
+    input.requests.back().mask = static_cast<int32_t>(input.masks.size() / mask->size());
+    input.masks.insert(input.masks.end(), mask->begin(), mask->end());
+  }
 }
 
 wire::Finish Generation::append(wire::TokenId token) {
   request_.tokens.push_back(token);
   if (const wire::Finish finish = observe(token); finish != wire::Finish::none) return finish;
   const bool full = size() - request_.prompt_tokens >= request_.max_tokens;
-  return full ? wire::Finish::length : wire::Finish::none;
+  return full || guide_.runs_away() ? wire::Finish::length : wire::Finish::none;
 }
 
 wire::Finish Generation::observe(wire::TokenId token) {
@@ -62,6 +69,7 @@ wire::Finish Generation::observe(wire::TokenId token) {
     ++counts_[token];
   }
   if (std::ranges::count(request_.stop_tokens, token) > 0) return wire::Finish::stop_token;
+  guide_.observe(token);
   stop_strings_.feed(vocabulary_.answer_bytes(token));
   return stop_strings_.matched() != nullptr ? wire::Finish::stop_string : wire::Finish::none;
 }
@@ -80,6 +88,8 @@ Status check_request(const wire::Submit& request, int32_t vocabulary, int32_t co
                                request.prompt_tokens, request.max_tokens, context));
   }
   if (std::ranges::any_of(request.tokens, unknown) ||
+      std::ranges::any_of(request.stop_tokens, unknown) ||
+      std::ranges::any_of(request.reasoning.forced_ending, unknown) ||
       std::ranges::any_of(biases, unknown, &wire::LogitBias::token)) {
     return invalid(fmt::format("a token id lies outside the vocabulary of {}", vocabulary));
   }

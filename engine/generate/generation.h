@@ -5,6 +5,7 @@
 #include <span>
 
 #include "engine/execute/sample_input.h"
+#include "engine/generate/guide.h"
 #include "engine/gguf/vocabulary.h"
 #include "engine/wire/messages.h"
 #include "engine/wire/stop_strings.h"
@@ -16,7 +17,7 @@ namespace varve {
 class Generation {
  public:
   // `request` has passed check_request().
-  Generation(wire::Submit request, const gguf::Vocabulary& vocabulary);
+  Generation(wire::Submit request, grammar::TokenTrie& trie);
 
   const wire::Submit& request() const { return request_; }
   std::span<const wire::TokenId> tokens() const { return request_.tokens; }
@@ -32,6 +33,7 @@ class Generation {
   wire::Submit request_;
   const gguf::Vocabulary& vocabulary_;
   wire::StopStrings stop_strings_;
+  Guide guide_;
   std::map<wire::TokenId, float> biases_;
   std::map<wire::TokenId, int32_t> counts_;  // in the answer; empty without penalties
 };

@@ -17,6 +17,14 @@ std::vector<Option> option_table(ServerOptions& options) {
        "The model's name in answers. The default is its file's name."},
       {"aliases", Option::List{&options.aliases, "NAME"},
        "A further name for /v1/models to list. Repeatable."},
+      {"reasoning-budget-tokens", Option::Integer{&options.reasoning_budget_tokens, 0, 1 << 21},
+       "Reasoning is ended after this many tokens, unless the request sets a budget. 0 is no "
+       "limit."},
+      {"answer-room", Option::Switch{&options.answer_room},
+       "End reasoning in time to leave a quarter of max_tokens, up to 4096, for the answer."},
+      {"repeat-stop-tokens", Option::Integer{&options.repeat_stop_tokens, 0, 1 << 21},
+       "Reasoning or an answer is ended once this many tokens only repeat a short stretch. 0 is "
+       "never."},
       {"api-key", Option::List{&options.api_keys, "KEY"},
        "A key that clients must present. Repeatable."},
       {"allow-open-access", Option::Switch{&options.allow_open_access},

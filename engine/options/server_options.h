@@ -14,6 +14,9 @@ struct ServerOptions {
   std::string chat_format = "auto";
   std::string model_name;
   std::vector<std::string> aliases;
+  int64_t reasoning_budget_tokens = 0;
+  bool answer_room = true;
+  int64_t repeat_stop_tokens = 2048;
 
   std::vector<std::string> api_keys;
   bool allow_open_access = false;

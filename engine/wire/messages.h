@@ -7,6 +7,7 @@
 
 #include "engine/options/engine_options.h"
 #include "engine/runtime/status.h"
+#include "engine/wire/grammar.h"
 
 // What server and engine say to each other. Both are one binary, so the protocol has no version.
 // Messages are aggregates, encoded field by field: a new field needs no other change.
@@ -33,6 +34,14 @@ struct Sampling {
   std::vector<LogitBias> logit_bias;
 };
 
+// Ends an answer's reasoning for it, if that goes on for too long.
+struct ReasoningLimit {
+  int32_t tokens = 0;                  // of the answer
+  std::string opening;                 // what an answer starts with if it reasons; empty: it does
+  std::string closing;                 // empty: there is no limit
+  std::vector<TokenId> forced_ending;  // their bytes end in `closing`
+};
+
 // The first message. The server has resolved `model` to a file and `max_context` to a number.
 struct Configure {
   EngineOptions options;
@@ -51,6 +60,9 @@ struct Submit {
   std::vector<int32_t> boundaries;
   int32_t alternatives = 0;  // how many likeliest tokens to report with each
   bool safe_mode = false;    // runs alone, in small chunks, without graphs or restored state
+  Grammar grammar;
+  ReasoningLimit reasoning;
+  int32_t repeat_stop_tokens = 0;  // this many in a loop end the answer as `length`; 0: never
 };
 
 // Gets no reply. Messages about the request may still be on their way.

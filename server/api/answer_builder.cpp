@@ -7,6 +7,7 @@ AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
     : vocabulary_(service.model.tokenizer().vocabulary()),
       parser_(service.model.parser(request.conversation, request.stop_strings)),
       scored_(request.logprobs.has_value()),
+      parallel_calls_(request.tool_choice.parallel),
       answer_{.id = fmt::format("{:016x}", service.runtime.random_u64()),
               .model = service.options.server.model_name,
               .created_unix_s = service.runtime.unix_time_ms() / 1000,
@@ -15,6 +16,8 @@ AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
 void AnswerBuilder::feed(const wire::Token& token, const Sink& sink) {
   if (scored_ && token.finish != wire::Finish::stop_token) sink(add_score(token));
   for (chat::OutputEvent& event : parser_.feed(token.token, token.finish)) {
+    const bool is_call = std::holds_alternative<chat::ToolCall>(event);
+    if (is_call && !parallel_calls_ && !answer_.tool_calls.empty()) continue;
     sink(std::visit([&](auto& parsed) { return add(std::move(parsed)); }, event));
   }
 }

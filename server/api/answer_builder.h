@@ -29,6 +29,7 @@ class AnswerBuilder {
   const gguf::Vocabulary& vocabulary_;
   chat::OutputParser parser_;
   bool scored_;
+  bool parallel_calls_;
   Answer answer_;
 };
 

@@ -25,14 +25,7 @@ Json score_json(const TokenScore& score) {
 
 Json logprobs_json(std::span<const ScoredToken> scores) {
   if (scores.empty()) return nullptr;
-  Json content = Json::array();
-  for (const ScoredToken& scored : scores) {
-    Json entry = score_json(scored.chosen);
-    Json& alternatives = entry["top_logprobs"] = Json::array();
-    for (const TokenScore& other : scored.alternatives) alternatives.push_back(score_json(other));
-    content.push_back(std::move(entry));
-  }
-  return {{"content", std::move(content)}};
+  return {{"content", scores_json(scores)}};
 }
 
 Json usage_json(const Answer& answer) {
@@ -135,6 +128,17 @@ class ChatCompletions final : public Dialect {
 };
 
 }  // namespace
+
+Json scores_json(std::span<const ScoredToken> scores) {
+  Json list = Json::array();
+  for (const ScoredToken& scored : scores) {
+    Json entry = score_json(scored.chosen);
+    Json& alternatives = entry["top_logprobs"] = Json::array();
+    for (const TokenScore& other : scored.alternatives) alternatives.push_back(score_json(other));
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
 
 std::unique_ptr<Dialect> chat_completions_dialect() { return std::make_unique<ChatCompletions>(); }
 

@@ -14,20 +14,12 @@ chat::Role read_role(const Field& role) {
 }
 
 std::string read_content(const Field& content) {
-  if (!content.present() || content.is_text()) return content.text();
-  if (!content.is_array()) content.expected("a string or an array of parts");
-  std::string text;
-  for (const Field& part : content.items()) {
+  std::string text = content.is_text() ? content.text() : "";
+  for (const Field& part : parts_of(content)) {
     const std::string type = part["type"].required().text();
-    if (!text.empty()) text += '\n';
-    if (type == "text" || type == "refusal") {
-      text += part[type].required().text();
-    } else if (type == "image_url") {
-      // An agent whose tool has read a picture would be stuck on an error for ever.
-      text += "[a picture, which this model cannot see]";
-    } else {
-      part["type"].expected("text or image_url");
-    }
+    const bool is_text = type == "text" || type == "refusal";
+    if (!is_text && type != "image_url") part["type"].expected("text or image_url");
+    append_part(text, is_text ? part[type].required().text() : unreadable_part(type));
   }
   return text;
 }
@@ -37,6 +29,7 @@ chat::Message read_message(const Field& message) {
       message["reasoning"].is_text() ? message["reasoning"] : message["reasoning_content"];
   chat::Message result{read_role(message["role"]), read_content(message["content"]),
                        reasoning.text()};
+  result.call_id = message["tool_call_id"].text();
   for (const Field& call : message["tool_calls"].items()) {
     const Field function = call["function"].required();
     const Field arguments = function["arguments"];
@@ -49,17 +42,7 @@ chat::Message read_message(const Field& message) {
 void read_tools(const Field& body, chat::Conversation& conversation) {
   for (const Field& tool : body["tools"].items()) {
     if (tool["type"].present() && tool["type"].text() != "function") continue;
-    const Field function = tool["function"].required();
-    const Field parameters = function["parameters"];
-    if (parameters.present() && !parameters.is_object()) parameters.expected("an object");
-    conversation.tools.push_back({function["name"].required().text(),
-                                  function["description"].text(), parameters.json_text()});
-  }
-  const Field choice = body["tool_choice"];
-  const std::string mode = choice.is_text() ? choice.text() : "";
-  conversation.may_call_tools = mode != "none";
-  if (choice.present() && mode != "none" && mode != "auto") {
-    choice.reject("must be auto or none: varve cannot force a call");
+    conversation.tools.push_back(read_tool(tool["function"].required(), "parameters"));
   }
 }
 
@@ -67,15 +50,6 @@ void read_thinking(const Field& body, chat::Conversation& conversation) {
   read_effort(body["reasoning_effort"], conversation);
   for (const Field& place : {body, body["chat_template_kwargs"]}) {
     if (const auto thinking = place["enable_thinking"].boolean()) conversation.thinking = thinking;
-  }
-}
-
-// To ignore these would give the client something other than what it asked for.
-void reject_what_is_not_offered(const Field& body) {
-  if (body["n"].integer().value_or(1) != 1) body["n"].expected("1");
-  const Field format = body["response_format"]["type"];
-  if (format.present() && format.text() != "text") {
-    format.reject("must be text: varve does not constrain answers");
   }
 }
 
@@ -89,7 +63,12 @@ GenerationRequest read_chat_completions_request(const Field& body) {
   if (request.conversation.messages.empty()) body["messages"].reject("is empty");
   read_tools(body, request.conversation);
   read_thinking(body, request.conversation);
-  reject_what_is_not_offered(body);
+  read_openai_tool_choice(body, request);
+  request.answer_schema =
+      read_answer_schema(body["response_format"], body["response_format"]["json_schema"]);
+  request.reasoning_budget = body["reasoning_budget_tokens"].integer(0);
+  // To ignore it would give the client something other than what it asked for.
+  if (body["n"].integer().value_or(1) != 1) body["n"].expected("1");
 
   request.sampling = read_sampling(body);
   request.stop_strings = read_stop_strings(body["stop"]);

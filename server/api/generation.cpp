@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/api/answer_builder.h"
+#include "server/api/constraints.h"
 
 namespace varve::api {
 namespace {
@@ -11,6 +12,9 @@ using supervisor::Job;
 using supervisor::Outcome;
 
 constexpr Duration kLookForDisconnectEvery = 250ms;
+constexpr int64_t kMostAnswerRoom = 4096;
+// Below this, a client is after the first few tokens and not after a whole answer.
+constexpr int64_t kLeastTokensToDivide = 256;
 
 Result<PreparedRequest> read_and_render(const chat::ChatModel& model,
                                         const chat::PromptCache& cache, std::string_view body,
@@ -24,22 +28,42 @@ Result<PreparedRequest> read_and_render(const chat::ChatModel& model,
                       "'logit_bias' names token {}, but the vocabulary has {} tokens", bias.token,
                       vocabulary);
   }
-  VARVE_ASSIGN(prepared.prompt, model.render(prepared.request.conversation, cache));
+  chat::Conversation& conversation = prepared.request.conversation;
+  order_tool_results(conversation.messages);
+  VARVE_ASSIGN(prepared.grammar,
+               answer_grammar(prepared.request, model.answer_syntax(conversation)));
+  VARVE_ASSIGN(prepared.prompt, model.render(conversation, cache));
   return prepared;
 }
 
+int32_t reasoning_budget(const ServerOptions& options, const GenerationRequest& request,
+                         int64_t max_tokens) {
+  const int64_t usual =
+      options.reasoning_budget_tokens > 0 ? options.reasoning_budget_tokens : max_tokens;
+  if (options.answer_room && max_tokens >= kLeastTokensToDivide) {
+    max_tokens -= std::min(max_tokens / 4, kMostAnswerRoom);
+  }
+  return static_cast<int32_t>(std::min(request.reasoning_budget.value_or(usual), max_tokens));
+}
+
 wire::Submit make_submission(Service& service, const PreparedRequest& prepared) {
-  const auto& [request, prompt] = prepared;
+  const auto& [request, prompt, grammar] = prepared;
+  const ServerOptions& options = service.options.server;
   const int64_t room = service.options.engine.max_context - std::ssize(prompt.tokens);
+  const int64_t max_tokens = std::min(request.max_tokens.value_or(room), room);
   wire::Sampling defaults = service.model.default_sampling(request.conversation);
   defaults.seed = service.runtime.random_u64();
   return {.tokens = prompt.tokens,
-          .max_tokens = static_cast<int32_t>(std::min(request.max_tokens.value_or(room), room)),
+          .max_tokens = static_cast<int32_t>(max_tokens),
           .sampling = request.sampling.over(std::move(defaults)),
           .stop_tokens = service.model.stop_tokens(),
           .stop_strings = request.stop_strings,
           .boundaries = prompt.boundaries,
-          .alternatives = request.logprobs.value_or(0)};
+          .alternatives = request.logprobs.value_or(0),
+          .grammar = grammar,
+          .reasoning = service.model.reasoning_limit(
+              request.conversation, reasoning_budget(options, request, max_tokens)),
+          .repeat_stop_tokens = static_cast<int32_t>(options.repeat_stop_tokens)};
 }
 
 // Carries a job's tokens to its client. Destroying it early cancels the job.

@@ -12,6 +12,7 @@ inline constexpr Duration kKeepAliveEvery = 2s;
 struct PreparedRequest {
   GenerationRequest request;
   chat::Prompt prompt;
+  wire::Grammar grammar;
 };
 
 // Parses and tokenizes the exchange's body, off the server's thread. An error is the client's.

@@ -90,4 +90,67 @@ void read_effort(const Field& effort, chat::Conversation& conversation) {
   }
 }
 
+chat::Tool read_tool(const Field& tool, std::string_view schema_key) {
+  const Field schema = tool[schema_key];
+  if (schema.present() && !schema.is_object()) schema.expected("an object");
+  return {tool["name"].required().text(), tool["description"].text(), schema.json_text()};
+}
+
+void read_openai_tool_choice(const Field& body, GenerationRequest& request) {
+  request.tool_choice.parallel = body["parallel_tool_calls"].boolean().value_or(true);
+  const Field choice = body["tool_choice"];
+  if (!choice.present()) return;
+  const std::string mode = choice.is_object() ? choice["type"].required().text() : choice.text();
+  if (choice.is_object() && (mode == "function" || mode == "custom")) {
+    const Field named = choice[mode].present() ? choice[mode] : choice;
+    request.tool_choice.name = named["name"].required().text();
+  } else if (mode != "auto" && mode != "none" && mode != "required") {
+    choice.expected("auto, none, required or a function");
+  }
+  request.conversation.may_call_tools = mode != "none";
+  request.tool_choice.forced = mode != "none" && mode != "auto";
+}
+
+std::string read_answer_schema(const Field& format, const Field& holder) {
+  if (!format.present()) return "";
+  const std::string type = format["type"].required().text();
+  if (type == "json_object") return R"({"type":"object"})";
+  if (type == "json_schema") return holder["schema"].required().json_text();
+  if (type != "text") format["type"].expected("text, json_object or json_schema");
+  return "";
+}
+
+std::vector<Field> parts_of(const Field& content) {
+  if (!content.present() || content.is_text()) return {};
+  if (!content.is_array()) content.expected("a string or an array of parts");
+  return content.items();
+}
+
+void append_part(std::string& text, std::string_view part) {
+  if (!text.empty()) text += '\n';
+  text += part;
+}
+
+std::string unreadable_part(std::string_view type) {
+  if (type == "image" || type == "image_url" || type == "input_image") {
+    return "[a picture, which this model cannot see]";
+  }
+  return fmt::format("[content of type {:.40}, which this model cannot read]", type);
+}
+
+void order_tool_results(std::vector<chat::Message>& messages) {
+  const auto is_result = [](const chat::Message& next) { return next.role == chat::Role::tool; };
+  for (auto turn = messages.begin(); turn != messages.end(); ++turn) {
+    if (turn->tool_calls.size() < 2) continue;
+    std::map<std::string_view, size_t> ranks;
+    for (const chat::ToolCall& call : turn->tool_calls) ranks.emplace(call.id, ranks.size());
+    const auto rank = [&](const chat::Message& result) {
+      const auto found = ranks.find(result.call_id);
+      return found == ranks.end() ? ranks.size() : found->second;
+    };
+    std::ranges::stable_sort(turn + 1, std::find_if_not(turn + 1, messages.end(), is_result), {},
+                             rank);
+  }
+}
+
 }  // namespace varve::api

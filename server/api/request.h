@@ -28,9 +28,18 @@ struct SamplingRequest {
   wire::Sampling over(wire::Sampling defaults) const;
 };
 
+struct ToolChoice {
+  bool forced = false;   // the answer is a call
+  std::string name;      // to this tool; empty: to any
+  bool parallel = true;  // false: one call at most
+};
+
 // What the request of every API becomes.
 struct GenerationRequest {
   chat::Conversation conversation;
+  ToolChoice tool_choice;
+  std::string answer_schema;  // a JSON Schema; empty: any text
+  std::optional<int64_t> reasoning_budget;
   SamplingRequest sampling;
   std::optional<int64_t> max_tokens;  // cut down to the room that the prompt leaves
   std::vector<std::string> stop_strings;
@@ -43,5 +52,19 @@ SamplingRequest read_sampling(const Field& body);
 std::vector<std::string> read_stop_strings(const Field& stop);
 // "none" switches thinking off; any other level switches it on.
 void read_effort(const Field& effort, chat::Conversation& conversation);
+chat::Tool read_tool(const Field& tool, std::string_view schema_key);
+// tool_choice and parallel_tool_calls.
+void read_openai_tool_choice(const Field& body, GenerationRequest& request);
+// `format` has the type, and `holder` the schema.
+std::string read_answer_schema(const Field& format, const Field& holder);
+
+// Content is a string, which has no parts, or an array of them.
+std::vector<Field> parts_of(const Field& content);
+void append_part(std::string& text, std::string_view part);
+// Stands in for a picture or a file. An agent whose tool has read one would be stuck on an error.
+std::string unreadable_part(std::string_view type);
+
+// A model matches results to calls by their order; clients may send them as they finish.
+void order_tool_results(std::vector<chat::Message>& messages);
 
 }  // namespace varve::api

@@ -3,8 +3,10 @@
 #include <array>
 
 #include "server/api/access.h"
+#include "server/api/anthropic_messages.h"
 #include "server/api/chat_completions.h"
 #include "server/api/generation.h"
+#include "server/api/responses.h"
 #include "server/api/status_routes.h"
 
 namespace varve::api {
@@ -31,6 +33,9 @@ void answer(Service& service, http::Exchange& exchange) {
 
 constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/chat/completions", generate<chat_completions_dialect>},
+    {"POST", "/v1/responses", generate<responses_dialect>},
+    {"POST", "/v1/messages", generate<messages_dialect>},
+    {"POST", "/v1/messages/count_tokens", count_message_tokens},
     {"GET", "/v1/models", answer<get_models>},
     {"GET", "/health", answer<get_health>, Key::not_needed},
 });

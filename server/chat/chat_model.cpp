@@ -104,6 +104,22 @@ wire::Sampling ChatModel::default_sampling(const Conversation& conversation) con
   return format_->default_sampling(conversation);
 }
 
+AnswerSyntax ChatModel::answer_syntax(const Conversation& conversation) const {
+  return format_->answer_syntax(conversation);
+}
+
+wire::ReasoningLimit ChatModel::reasoning_limit(const Conversation& conversation,
+                                                int32_t tokens) const {
+  const Reasoning reasoning = answer_syntax(conversation).reasoning;
+  if (reasoning == Reasoning::none) return {};
+  Script script(tokenizer_);
+  script.begin_turn().text("\n").markup(kThinkClose);
+  return {.tokens = tokens,
+          .opening = std::string(reasoning == Reasoning::open ? "" : kThinkOpen),
+          .closing = std::string(kThinkClose),
+          .forced_ending = tokenize(script.turns().back(), tokenizer_)};
+}
+
 std::string_view ChatModel::format_name() const { return format_->name(); }
 
 }  // namespace varve::chat

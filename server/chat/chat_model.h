@@ -40,6 +40,10 @@ class ChatModel {
   // What the model's makers advise, for fields that the request leaves out. The seed is 0.
   wire::Sampling default_sampling(const Conversation& conversation) const;
 
+  AnswerSyntax answer_syntax(const Conversation& conversation) const;
+  // Ends reasoning that is still going on after `tokens` of the answer.
+  wire::ReasoningLimit reasoning_limit(const Conversation& conversation, int32_t tokens) const;
+
   const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   std::string_view format_name() const;

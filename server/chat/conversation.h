@@ -23,6 +23,7 @@ struct Message {
   std::string text;                  // for a tool, its result
   std::string reasoning;             // an assistant's
   std::vector<ToolCall> tool_calls;  // an assistant's
+  std::string call_id;               // a tool's: the call that it answers
 };
 
 struct Tool {

@@ -163,6 +163,24 @@ std::string quote_json(std::string_view text) {
   return out;
 }
 
+std::string_view json_type(std::string_view json) {
+  switch (json[0]) {
+    case '"':
+      return "string";
+    case '{':
+      return "object";
+    case '[':
+      return "array";
+    case 't':
+    case 'f':
+      return "boolean";
+    case 'n':
+      return "null";
+    default:
+      return "number";
+  }
+}
+
 std::optional<std::string> spaced_json(std::string_view json, int indent) {
   SpacedWriter writer(indent);
   if (!write(json, writer)) return std::nullopt;

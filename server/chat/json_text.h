@@ -11,6 +11,9 @@ namespace varve::chat {
 // A JSON string.
 std::string quote_json(std::string_view text);
 
+// Of a valid value, by JSON Schema's names; "number" for any number.
+std::string_view json_type(std::string_view json);
+
 // As Python's json.dumps writes it, which is what models were trained on. Nothing if invalid.
 std::optional<std::string> spaced_json(std::string_view json, int indent = 0);
 

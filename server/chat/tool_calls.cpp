@@ -32,37 +32,20 @@ Members members_under(const Members& object, std::string_view key) {
   return member == nullptr ? Members() : json_members(member->json).value_or(Members());
 }
 
-std::string type_of(std::string_view json) {
-  switch (json[0]) {
-    case '"':
-      return "string";
-    case '{':
-      return "object";
-    case '[':
-      return "array";
-    case 't':
-    case 'f':
-      return "boolean";
-    case 'n':
-      return "null";
-    default:
-      return "number";
-  }
-}
-
 // Empty if the schema does not say.
-std::set<std::string> allowed_types(std::string_view schema_json) {
+std::set<std::string, std::less<>> allowed_types(std::string_view schema_json) {
   std::vector<Members> schemas = {json_object(schema_json).value_or(Members())};
   for (const auto* keyword : {"anyOf", "oneOf"}) {
     for (const JsonMember& option : members_under(schemas[0], keyword)) {
       schemas.push_back(json_object(option.json).value_or(Members()));
     }
   }
-  std::set<std::string> types;
+  std::set<std::string, std::less<>> types;
   for (const Members& schema : schemas) {
     if (const JsonMember* type = find_member(schema, "type")) types.insert(type->text);
     for (const JsonMember& type : members_under(schema, "type")) types.insert(type.text);
-    for (const JsonMember& value : members_under(schema, "enum")) types.insert(type_of(value.json));
+    for (const JsonMember& value : members_under(schema, "enum"))
+      types.emplace(json_type(value.json));
     if (find_member(schema, "$ref") != nullptr) types.insert({"object", "array"});
   }
   if (types.contains("integer")) types.insert("number");
@@ -71,10 +54,10 @@ std::set<std::string> allowed_types(std::string_view schema_json) {
 
 // The XML syntax writes strings bare, so only the schema can tell 7 from "7".
 std::string argument_json(std::string_view value, const JsonMember* schema) {
-  const auto types = schema == nullptr ? std::set<std::string>() : allowed_types(schema->json);
+  const auto types = allowed_types(schema == nullptr ? "" : schema->json);
   const auto json = types.empty() ? spaced_json(value) : repair_json(value);
-  if (!json || type_of(*json) == "string") return quote_json(value);
-  return types.empty() || types.contains(type_of(*json)) ? *json : quote_json(value);
+  if (!json || json_type(*json) == "string") return quote_json(value);
+  return types.empty() || types.contains(json_type(*json)) ? *json : quote_json(value);
 }
 
 // Reads NAME> from the front of `text`.
@@ -147,14 +130,15 @@ std::vector<ToolCall> parse_xml(std::string_view body, const std::vector<Tool>& 
 std::optional<ToolCall> parse_json_call(std::string_view json) {
   const Members members = json_object(json).value_or(Members());
   const JsonMember* name = find_member(members, "name");
-  if (name == nullptr || type_of(name->json) != "string" || name->text.empty()) return std::nullopt;
+  if (name == nullptr || json_type(name->json) != "string" || name->text.empty())
+    return std::nullopt;
   const JsonMember* given = find_member(members, "arguments");
   if (given == nullptr) given = find_member(members, "parameters");
   if (given == nullptr && members.size() > 1) return std::nullopt;
   if (given == nullptr || given->json == "null") return ToolCall{"", name->text, "{}"};
   // By way of `text`, an object wrapped in a string is taken too.
   const auto arguments = repair_json(given->text);
-  if (!arguments || type_of(*arguments) != "object") return std::nullopt;
+  if (!arguments || json_type(*arguments) != "object") return std::nullopt;
   return ToolCall{"", name->text, *arguments};
 }
 
@@ -167,7 +151,7 @@ std::vector<ToolCall> parse_json(std::string_view body) {
   if (!json) return {};
   std::vector<ToolCall> calls;
   for (const JsonMember& item :
-       type_of(*json) == "array" ? json_members(*json).value() : Members{{.json = *json}}) {
+       json_type(*json) == "array" ? json_members(*json).value() : Members{{.json = *json}}) {
     auto call = parse_json_call(item.json);
     if (!call) return {};
     calls.push_back(*std::move(call));

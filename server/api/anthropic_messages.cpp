@@ -1,0 +1,151 @@
+#include "server/api/anthropic_messages.h"
+
+#include <nlohmann/json.hpp>
+
+#include "server/api/generation.h"
+
+namespace varve::api {
+namespace {
+
+// Nothing checks it, but clients drop thinking that has none.
+constexpr std::string_view kSignature = "dmFydmU=";
+
+std::string_view stop_reason(StopReason reason) {
+  switch (reason) {
+    case StopReason::stop_string:
+      return "stop_sequence";
+    case StopReason::length:
+      return "max_tokens";
+    case StopReason::tool_calls:
+      return "tool_use";
+    default:
+      return "end_turn";
+  }
+}
+
+Json ending_json(const Answer& answer) {
+  const bool by_string = answer.stop_reason == StopReason::stop_string;
+  return {{"stop_reason", stop_reason(answer.stop_reason)},
+          {"stop_sequence", by_string ? Json(answer.stop_string) : Json()}};
+}
+
+Json usage_json(const supervisor::JobFigures& figures) {
+  return {{"input_tokens", figures.prompt_tokens - figures.reused_tokens},
+          {"cache_creation_input_tokens", 0},
+          {"cache_read_input_tokens", figures.reused_tokens},
+          {"output_tokens", figures.generated}};
+}
+
+Json message_json(const Answer& answer) {
+  return {{"id", "msg_" + answer.id}, {"type", "message"},
+          {"role", "assistant"},      {"model", answer.model},
+          {"content", Json::array()}, {"stop_reason", nullptr},
+          {"stop_sequence", nullptr}, {"usage", usage_json(answer.figures)}};
+}
+
+Json thinking_block(std::string_view text, std::string_view signature) {
+  return {{"type", "thinking"}, {"thinking", text}, {"signature", signature}};
+}
+
+Json text_block(std::string_view text) { return {{"type", "text"}, {"text", text}}; }
+
+Json tool_block(const chat::ToolCall& call, Json input) {
+  return {{"type", "tool_use"}, {"id", call.id}, {"name", call.name}, {"input", std::move(input)}};
+}
+
+std::string send(std::string_view type, Json fields) {
+  fields["type"] = type;
+  return http::server_sent_event(to_text(fields), type);
+}
+
+class Messages final : public Dialect {
+ public:
+  GenerationRequest read(const Field& body) override { return read_messages_request(body); }
+
+  std::string whole(const Answer& answer) override {
+    Json message = message_json(answer);
+    Json& content = message["content"];
+    if (!answer.reasoning.empty()) content.push_back(thinking_block(answer.reasoning, kSignature));
+    if (!answer.text.empty()) content.push_back(text_block(answer.text));
+    for (const chat::ToolCall& call : answer.tool_calls) {
+      content.push_back(tool_block(call, Json::parse(call.arguments)));
+    }
+    message.update(ending_json(answer));
+    message["timings"] = timings_json(answer.figures);
+    return to_text(message);
+  }
+
+  std::string open(const Answer& answer) override {
+    return send("message_start", {{"message", message_json(answer)}});
+  }
+
+  std::string event(const Answer& /*answer*/, const AnswerEvent& event) override {
+    std::string events;
+    if (const auto* reasoning = std::get_if<chat::ReasoningDelta>(&event)) {
+      if (open_ != Block::thinking) events = start_block(Block::thinking, thinking_block("", ""));
+      events += delta("thinking_delta", "thinking", reasoning->text);
+    } else if (const auto* text = std::get_if<chat::TextDelta>(&event)) {
+      if (open_ != Block::text) events = start_block(Block::text, text_block(""));
+      events += delta("text_delta", "text", text->text);
+    } else if (const auto* call = std::get_if<chat::ToolCall>(&event)) {
+      events = start_block(Block::tool_use, tool_block(*call, Json::object()));
+      events += delta("input_json_delta", "partial_json", call->arguments);
+      events += stop_block();
+    }
+    return events;
+  }
+
+  std::string keep_alive(const Answer& /*answer*/) override { return send("ping", {}); }
+
+  std::string close(const Answer& answer) override {
+    return stop_block() +
+           send("message_delta", {{"delta", ending_json(answer)},
+                                  {"usage", usage_json(answer.figures)},
+                                  {"timings", timings_json(answer.figures)}}) +
+           send("message_stop", {});
+  }
+
+  std::string fail(const Answer& /*answer*/, const ApiError& error) override {
+    return http::server_sent_event(error_json(error), "error");
+  }
+
+ private:
+  enum class Block { none, thinking, text, tool_use };
+
+  std::string start_block(Block kind, Json block) {
+    const std::string events = stop_block();
+    open_ = kind;
+    return events +
+           send("content_block_start", {{"index", ++index_}, {"content_block", std::move(block)}});
+  }
+
+  std::string delta(std::string_view type, const char* key, std::string_view value) const {
+    return send("content_block_delta",
+                {{"index", index_}, {"delta", {{"type", type}, {key, value}}}});
+  }
+
+  std::string stop_block() {
+    const Block kind = std::exchange(open_, Block::none);
+    if (kind == Block::none) return "";
+    return (kind == Block::thinking ? delta("signature_delta", "signature", kSignature) : "") +
+           send("content_block_stop", {{"index", index_}});
+  }
+
+  Block open_ = Block::none;
+  int index_ = -1;
+};
+
+}  // namespace
+
+std::unique_ptr<Dialect> messages_dialect() { return std::make_unique<Messages>(); }
+
+void count_message_tokens(Service& service, http::Exchange& exchange) {
+  Messages dialect;
+  const Result<PreparedRequest> prepared = prepare(service, exchange.request(), dialect);
+  exchange.respond(
+      prepared.ok()
+          ? http::Response{.body = to_text({{"input_tokens", prepared->prompt.tokens.size()}})}
+          : error_response(bad_request(prepared.error())));
+}
+
+}  // namespace varve::api
