@@ -31,7 +31,8 @@ class Engine {
     VARVE_TRY(model_.load(watch, devices, options));
     const DeviceInfo& device = model_.device().info();
     VARVE_TRY(send(wire::Ready{device.name, !device.is_cpu}));
-    return serve();
+    const Status served = serve();
+    return served.ok() || served.is(ErrorCode::closed) ? model_.settle() : served;
   }
 
   // Says what was observed and exits. Unwinding would free buffers that the device may still use.
@@ -47,12 +48,15 @@ class Engine {
   Status serve() {
     Worker worker(runtime_, model_.executor(), model_.vocabulary(),
                   [this](std::span<const wire::FromEngine> news) { return link_.send(news); });
+    experts::Tiers* tiers = model_.executor().tiers();
     while (true) {
       if (!worker.has_work()) progress_.enter(wire::Stage::idle);
-      const Wait wait = worker.has_work() ? runtime_.within(0s, "work") : Wait::idle("work");
+      const Wait wait = worker.has_work()  ? runtime_.within(0s, "work")
+                        : tiers != nullptr ? runtime_.within(2s, "work")
+                                           : Wait::idle("work");
       Result<wire::ToEngine> message = link_.receive(wait);
       if (message.is(ErrorCode::timed_out)) {
-        VARVE_TRY(worker.step());
+        VARVE_TRY(worker.has_work() || tiers == nullptr ? worker.step() : tiers->while_idle());
       } else if (!message.ok() || std::holds_alternative<wire::Shutdown>(*message)) {
         progress_.enter(wire::Stage::stopping);
         return {};

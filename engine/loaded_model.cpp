@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/model/hyperparameters.h"
+
 namespace varve {
 namespace {
 
@@ -43,8 +45,13 @@ Status LoadedModel::load(const Watch& watch, DeviceProvider& devices,
   return status;
 }
 
+Status LoadedModel::settle() {
+  return executor_ && executor_->tiers() != nullptr ? executor_->tiers()->settle() : Status();
+}
+
 void LoadedModel::abort_waits() noexcept {
   if (device_) device_->abort_waits();
+  if (host_) host_->abort_waits();
 }
 
 Status LoadedModel::open(const Watch& watch, DeviceProvider& devices,
@@ -55,6 +62,9 @@ Status LoadedModel::open(const Watch& watch, DeviceProvider& devices,
   watch.progress.advance(1);
   watch.progress.waiting_for("the device to open");
   VARVE_ASSIGN(device_, open_device(watch.runtime, devices, options));
+  if (!device_->info().is_cpu && Hyperparameters(file_.metadata).has("expert_count")) {
+    VARVE_ASSIGN(host_, devices.open({.threads = static_cast<int32_t>(options.pool_workers)}));
+  }
   watch.progress.advance(1);
   return {};
 }
@@ -67,19 +77,23 @@ Status LoadedModel::allocate(const Watch& watch, const EngineOptions& options) {
   for (int attempt = 1;; ++attempt) {
     VARVE_ASSIGN(const MemoryReading reading, device_->read_memory());
     const uint64_t budget = device_budget(options, info, file_, reading);
-    Result<MemoryPlan> plan = plan_memory(options, info, file_, std::min(budget, ceiling));
+    const MemoryReading ram = watch.runtime.read_memory();
+    Result<MemoryPlan> plan = plan_memory(options, info, file_, std::min(budget, ceiling), ram);
     // The smallest plan may be the one that has just failed; it gets another try.
-    if (!plan.ok()) plan = plan_memory(options, info, file_, budget);
+    if (!plan.ok()) plan = plan_memory(options, info, file_, budget, ram);
     if (!plan.ok()) {
       const MemoryReading empty{reading.total_bytes, reading.total_bytes};
       failed_for_good_ =
-          !plan_memory(options, info, file_, device_budget(options, info, file_, empty)).ok();
+          !plan_memory(options, info, file_, device_budget(options, info, file_, empty), ram).ok();
       return plan.error().within(options.model);
     }
-    Result<std::unique_ptr<Executor>> executor = Executor::create(watch, *device_, file_, *plan);
+    Result<std::unique_ptr<Executor>> executor =
+        Executor::create(watch, *device_, host_.get(), file_, *plan);
     if (!executor.is(ErrorCode::out_of_memory) || attempt == kAttempts) {
       VARVE_ASSIGN(executor_, std::move(executor));
       watch.runtime.log(LogLevel::info, fmt::format("{}: {}", info.name, to_string(*plan)));
+      const std::string warning = warning_of(plan->experts, plan->footprint.shape.experts);
+      if (!warning.empty()) watch.runtime.log(LogLevel::warning, warning);
       return {};
     }
     watch.runtime.log(LogLevel::warning, executor.error().message + "; planning again for less");

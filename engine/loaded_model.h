@@ -14,10 +14,13 @@ class LoadedModel {
   Status load(const Watch& watch, DeviceProvider& devices, const EngineOptions& options);
   // After a failed load: the model or the options are at fault, not the machine's present state.
   bool failed_for_good() const { return failed_for_good_; }
+  // Waits for work in the background, before this is destroyed.
+  Status settle();
   // So that no kernel outlives the process.
   void abort_waits() noexcept;
 
   Device& device() { return *device_; }
+  Device* host() { return host_.get(); }
   Executor& executor() { return *executor_; }
   const gguf::Vocabulary& vocabulary() const { return vocabulary_; }
 
@@ -28,6 +31,7 @@ class LoadedModel {
   gguf::ModelFile file_;
   gguf::Vocabulary vocabulary_;
   std::unique_ptr<Device> device_;
+  std::unique_ptr<Device> host_;  // the CPU beside a GPU, for experts
   std::unique_ptr<Executor> executor_;
   bool failed_for_good_ = false;
 };

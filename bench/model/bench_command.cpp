@@ -117,7 +117,7 @@ Status run(const Watch& watch, DeviceProvider& devices, LoadedModel& model,
     VARVE_ASSIGN(const auto result, measure(runtime, model, settings, *chosen, limits));
     print(settings, *chosen, model.device().info().name, limits, result);
   }
-  return {};
+  return model.settle();
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ Result<std::unique_ptr<Assembly>> Assembly::build(const gguf::ModelFile& file, c
   const ModelShape& shape = assembly->model->shape();
   assembly->buffers = StepBuffers(pinned, workspace, capacity, shape);
   assembly->progress_flag = {pinned.take<uint32_t>(1).data};
+  assembly->host_progress_flag = {pinned.take<uint32_t>(1).data};
   uint64_t constant_values = 0;
   for (const Weights::Constant& constant : assembly->weights.constants()) {
     constant_values += constant.values.size();

@@ -51,6 +51,7 @@ class Assembly {
   StepBuffers buffers;
   Staged<int32_t> page_table;
   Flag progress_flag;
+  Flag host_progress_flag;
   Out<float> staging;  // pinned, for the model's constants
   Footprint footprint;
 };

@@ -6,23 +6,25 @@
 
 namespace varve {
 
-Executor::Executor(const Watch& watch, Device& device, const MemoryPlan& plan)
+Executor::Executor(const Watch& watch, Device& device, Device* host, const MemoryPlan& plan)
     : watch_(watch),
       device_(device),
       plan_(plan),
       device_ledger_(device.info().is_cpu ? "RAM" : "VRAM", plan.budget_bytes),
       pinned_ledger_("pinned RAM", watch.runtime.read_memory().available_bytes),
-      graphs_(watch.runtime, device, device_ledger_, plan.graphs, plan.graph_bytes()) {}
+      graphs_(watch.runtime, device, host, device_ledger_, plan.graphs, plan.graph_bytes()),
+      prompt_tokens_(plan.layout.capacity.slots) {}
 
-Result<std::unique_ptr<Executor>> Executor::create(const Watch& watch, Device& device,
+Result<std::unique_ptr<Executor>> Executor::create(const Watch& watch, Device& device, Device* host,
                                                    const gguf::ModelFile& file,
                                                    const MemoryPlan& plan) {
-  auto executor = std::make_unique<Executor>(watch, device, plan);
+  auto executor = std::make_unique<Executor>(watch, device, host, plan);
   VARVE_ASSIGN(const Assembly::Memory memory, executor->allocate_memory(file));
   VARVE_ASSIGN(executor->assembly_, Assembly::build(file, plan.layout, plan.footprint, memory));
   const Assembly& assembly = *executor->assembly_;
   executor->page_table_.emplace(assembly.page_table, plan.layout.pages_per_slot());
-  VARVE_ASSIGN(executor->stream_, WatchedStream::create(watch, device, assembly.progress_flag));
+  VARVE_TRY(executor->lanes_.open(watch, device, assembly.progress_flag));
+  if (plan.experts.on_gpu) VARVE_TRY(executor->place_experts(*host));
   if (const auto& table = assembly.footprint.shape.ngrams) {
     VARVE_ASSIGN(executor->ngrams_,
                  NgramReader::create(watch.runtime, *table, file, plan.layout.capacity.slots));
@@ -53,18 +55,39 @@ Result<Assembly::Memory> Executor::allocate_memory(const gguf::ModelFile& file) 
   return memory;
 }
 
+Status Executor::place_experts(Device& host) {
+  const experts::Surroundings around{watch_.runtime, watch_.progress, watch_.stall_limit,
+                                     device_,        device_ledger_,  pinned_ledger_};
+  VARVE_ASSIGN(tiers_, experts::Tiers::create(around, plan_.experts, *assembly_->model,
+                                              plan_.layout.capacity));
+  return lanes_.open_host(watch_, host, assembly_->host_progress_flag, *tiers_);
+}
+
 Status Executor::load() {
   watch_.progress.enter(wire::Stage::loading);
-  return load_weights(*assembly_, device_, *stream_);
+  VARVE_TRY(load_weights(*assembly_, device_, lanes_.main()));
+  const auto run = [this](const Program& program) {
+    return lanes_.run(program, "experts to load");
+  };
+  if (tiers_) return tiers_->load(run);
+  if (plan_.experts.home == experts::Home::disk) return {};
+  return experts::page_in(plan_.footprint.shape.experts.layers, ops::Worker::device, run);
 }
 
 void Executor::begin_sequence(int32_t slot, std::span<const int32_t> tokens) {
+  prompt_tokens_[slot] = tokens.size();
   if (ngrams_) ngrams_->begin_sequence(slot, tokens);
 }
 
 Status Executor::prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count) {
   chunk_position_ = rows.front().position;
   Program program = begin_step(wire::Stage::prefill, chunk_position_, first_layer);
+  if (tiers_) {
+    const bool more_follows = first_layer + layer_count < plan_.footprint.shape.layers ||
+                              chunk_position_ + rows.size() < prompt_tokens_[rows.front().slot];
+    VARVE_TRY(tiers_->begin_prefill(static_cast<int32_t>(rows.size()), first_layer, more_follows,
+                                    program));
+  }
   if (first_layer == 0) {
     chunk_ = batch_of(ops::Pass::prefill, rows.size());
     stage_rows(rows, ops::Pass::prefill);
@@ -72,15 +95,16 @@ Status Executor::prefill(std::span<const ops::Row> rows, int32_t first_layer, in
     assembly_->model->embed(chunk_, program);
   }
   add_layers(chunk_, first_layer, layer_count, program);
-  VARVE_TRY(stream_->submit(program));
-  return stream_->finish("a prompt chunk");
+  if (tiers_) tiers_->place(program);
+  VARVE_TRY(lanes_.submit(program));
+  return lanes_.finish("a prompt chunk");
 }
 
 Result<std::vector<ops::Sampled>> Executor::sample_chunk(const SampleInput& input) {
   Program program = begin_step(wire::Stage::prefill, chunk_position_, plan_.footprint.shape.layers);
   assembly_->buffers.stage_sampling(device_, input, program);
   add_output(chunk_, static_cast<int32_t>(input.requests.size()), program);
-  VARVE_TRY(stream_->submit(program));
+  VARVE_TRY(lanes_.submit(program));
   return await_samples(input.requests.size());
 }
 
@@ -95,19 +119,21 @@ Result<std::vector<ops::Sampled>> Executor::decode(std::span<const ops::Row> row
     device_.write(assembly_->buffers.kept.pinned, std::vector<int32_t>(count, tentative ? 0 : 1));
   }
   assembly_->buffers.stage_sampling(device_, input, program);
+  if (tiers_) VARVE_TRY(tiers_->begin_decode(program));
 
-  Graph* graph = nullptr;
+  const StepGraphs* graphs = nullptr;
   if (use_graph) {
     const auto describe = [&] {
       Program graphed{{program.label.stage, 0}};
       add_decode(count, graphed);
       return graphed;
     };
-    VARVE_ASSIGN(graph, graphs_.find(count, describe));
+    const bool all_cached = tiers_ && tiers_->all_cached();
+    VARVE_ASSIGN(graphs, graphs_.find(all_cached ? -count : count, describe));
   }
-  if (graph == nullptr) add_decode(count, program);
-  VARVE_TRY(stream_->submit(program));
-  if (graph != nullptr) VARVE_TRY(stream_->launch(*graph));
+  if (graphs == nullptr) add_decode(count, program);
+  VARVE_TRY(lanes_.submit(program, graphs));
+  if (tiers_) VARVE_TRY(tiers_->while_decoding());
   return await_samples(rows.size());
 }
 
@@ -117,8 +143,8 @@ Status Executor::commit(std::span<const int32_t> kept) {
   device_.write(assembly_->buffers.kept.pinned, kept);
   program.add(assembly_->buffers.kept.upload(kept.size()));
   assembly_->model->replay(batch_of(ops::Pass::decode, kept.size()), program);
-  VARVE_TRY(stream_->submit(program));
-  return stream_->finish("accepted drafts to be committed");
+  VARVE_TRY(lanes_.submit(program));
+  return lanes_.finish("accepted drafts to be committed");
 }
 
 Batch Executor::batch_of(ops::Pass pass, size_t rows) const {
@@ -142,7 +168,7 @@ void Executor::stage_rows(std::span<const ops::Row> rows, ops::Pass pass) {
 Program Executor::begin_step(wire::Stage stage, int32_t position, int32_t first_layer) {
   Program program{{to_string(stage), first_layer, position}};
   watch_.progress.enter(stage, position);
-  stream_->begin(program.label, first_layer);
+  lanes_.begin(program.label, first_layer);
   page_table_->upload_changes(device_, program);
   return program;
 }
@@ -152,7 +178,7 @@ void Executor::add_layers(const Batch& batch, int32_t first, int32_t count,
   for (int32_t layer = first; layer < first + count; ++layer) {
     program.label.layer = layer;
     assembly_->model->layer(layer, batch, program);
-    program.add(stream_->reached(layer + 1));
+    program.add(lanes_.main().reached(layer + 1));
   }
 }
 
@@ -170,10 +196,11 @@ void Executor::add_decode(int32_t rows, Program& program) const {
   assembly_->model->embed(batch, program);
   add_layers(batch, 0, plan_.footprint.shape.layers, program);
   add_output(batch, rows, program);
+  if (tiers_) tiers_->place(program);
 }
 
 Result<std::vector<ops::Sampled>> Executor::await_samples(size_t rows) {
-  VARVE_TRY(stream_->finish("sampled tokens"));
+  VARVE_TRY(lanes_.finish("sampled tokens"));
   std::vector<ops::Sampled> samples(rows);
   device_.read(assembly_->buffers.results.pinned, samples);
   return samples;

@@ -5,11 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "engine/execute/graph_cache.h"
+#include "engine/execute/lanes.h"
 #include "engine/execute/memory_plan.h"
 #include "engine/execute/ngram_reader.h"
 #include "engine/execute/page_table.h"
-#include "engine/execute/watched_stream.h"
 
 namespace varve {
 
@@ -18,11 +17,12 @@ namespace varve {
 // the executor.
 class Executor {
  public:
-  // Allocates, and starts no work: a failure leaves nothing behind.
-  static Result<std::unique_ptr<Executor>> create(const Watch& watch, Device& device,
+  // Allocates, and starts no work: a failure leaves nothing behind. `host` is the CPU beside a GPU,
+  // for a plan that has experts in tiers.
+  static Result<std::unique_ptr<Executor>> create(const Watch& watch, Device& device, Device* host,
                                                   const gguf::ModelFile& file,
                                                   const MemoryPlan& plan);
-  Executor(const Watch& watch, Device& device, const MemoryPlan& plan);
+  Executor(const Watch& watch, Device& device, Device* host, const MemoryPlan& plan);
 
   Status load();
 
@@ -41,12 +41,15 @@ class Executor {
   // They are the first rows of their sequences.
   Status commit(std::span<const int32_t> kept);
 
+  // Null unless experts are in tiers. They need while_idle() now and then, and settle() at the end.
+  experts::Tiers* tiers() { return tiers_.get(); }
   const MemoryPlan& plan() const { return plan_; }
   // What the last samples were drawn from.
   In<float> logits(int32_t rows) const { return assembly_->buffers.logits_of(rows); }
 
  private:
   Result<Assembly::Memory> allocate_memory(const gguf::ModelFile& file);
+  Status place_experts(Device& host);
   Program begin_step(wire::Stage stage, int32_t position, int32_t first_layer);
   Batch batch_of(ops::Pass pass, size_t rows) const;
   void stage_rows(std::span<const ops::Row> rows, ops::Pass pass);
@@ -65,8 +68,10 @@ class Executor {
   std::unique_ptr<Assembly> assembly_;
   std::optional<PageTable> page_table_;
   GraphCache graphs_;
-  std::unique_ptr<WatchedStream> stream_;
+  std::unique_ptr<experts::Tiers> tiers_;
+  Lanes lanes_;
   std::unique_ptr<NgramReader> ngrams_;  // null without a table
+  std::vector<size_t> prompt_tokens_;    // by slot
   Batch chunk_;
   int32_t chunk_position_ = 0;
   int32_t decode_position_ = 0;

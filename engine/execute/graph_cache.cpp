@@ -4,7 +4,7 @@
 
 namespace varve {
 
-Result<Graph*> GraphCache::find(int32_t key, const std::function<Program()>& describe) {
+Result<const StepGraphs*> GraphCache::find(int32_t key, const std::function<Program()>& describe) {
   // An attempt costs several steps' time, and memory seldom comes back soon.
   constexpr uint64_t kUsesBetweenAttempts = 4096;
   ++uses_;
@@ -24,13 +24,16 @@ Result<Graph*> GraphCache::find(int32_t key, const std::function<Program()>& des
   }
   Entry& entry = entries_[key];
   entry.last_use = uses_;
-  return entry.graph.get();
+  return &entry.graphs;
 }
 
 Result<GraphCache::Entry> GraphCache::create(const Program& program) {
   Entry entry;
   VARVE_ASSIGN(entry.reservation, ledger_.reserve(bytes_, "graphs"));
-  VARVE_ASSIGN(entry.graph, device_.create_graph(program.operations));
+  VARVE_ASSIGN(entry.graphs.device, device_.create_graph(program.operations));
+  if (!program.host_operations.empty()) {
+    VARVE_ASSIGN(entry.graphs.host, host_->create_graph(program.host_operations));
+  }
   return entry;
 }
 

@@ -11,19 +11,31 @@
 
 namespace varve {
 
+// A Program, ready to be launched.
+struct StepGraphs {
+  std::unique_ptr<Graph> device;
+  std::unique_ptr<Graph> host;  // null if it has no host operations
+};
+
 // A bounded set of graphs, each paid for in the ledger. Use it only while none is running.
 class GraphCache {
  public:
-  GraphCache(Runtime& runtime, Device& device, Ledger& ledger, size_t limit, uint64_t graph_bytes)
-      : runtime_(runtime), device_(device), ledger_(ledger), limit_(limit), bytes_(graph_bytes) {}
+  GraphCache(Runtime& runtime, Device& device, Device* host, Ledger& ledger, size_t limit,
+             uint64_t graph_bytes)
+      : runtime_(runtime),
+        device_(device),
+        host_(host),
+        ledger_(ledger),
+        limit_(limit),
+        bytes_(graph_bytes) {}
 
   // Null if there is no memory for it: the caller then submits the operations one by one.
-  Result<Graph*> find(int32_t key, const std::function<Program()>& describe);
+  Result<const StepGraphs*> find(int32_t key, const std::function<Program()>& describe);
 
  private:
   struct Entry {
     Ledger::Reservation reservation;
-    std::unique_ptr<Graph> graph;
+    StepGraphs graphs;
     uint64_t last_use = 0;
   };
 
@@ -31,6 +43,7 @@ class GraphCache {
 
   Runtime& runtime_;
   Device& device_;
+  Device* host_;
   Ledger& ledger_;
   size_t limit_;
   uint64_t bytes_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/memory/ledger.h"
+#include "engine/model/hyperparameters.h"
 
 namespace varve {
 namespace {
@@ -17,8 +18,14 @@ ops::KvType kv_type_named(std::string_view name) {
   return name == "int8" ? ops::KvType::int8 : ops::KvType::f16;
 }
 
-Capacity capacity_for(const EngineOptions& options, const DeviceInfo& device, int32_t slots) {
-  const int64_t chunk = options.prefill > 0 ? options.prefill : (device.is_cpu ? 256 : 2048);
+// However long a chunk is, the experts that are not cached cross PCIe once for it.
+int64_t usual_chunk(const DeviceInfo& device, const gguf::ModelFile& file) {
+  if (device.is_cpu) return 256;
+  return Hyperparameters(file.metadata).has("expert_count") ? 8192 : 2048;
+}
+
+Capacity capacity_for(const EngineOptions& options, int64_t usual_chunk, int32_t slots) {
+  const int64_t chunk = options.prefill > 0 ? options.prefill : usual_chunk;
   return {.slots = slots,
           .context = static_cast<int32_t>(options.max_context),
           .prefill_rows = static_cast<int32_t>(std::min(chunk, options.max_context)),
@@ -58,7 +65,9 @@ uint64_t device_budget(const EngineOptions& options, const DeviceInfo& device,
   if (device.is_cpu) {
     // Mapped weights count as available, but decoding crawls unless they stay in RAM.
     uint64_t weight_bytes = 0;
-    for (const auto& [name, tensor] : file.tensors) weight_bytes += tensor.bytes;
+    for (const auto& [name, tensor] : file.tensors) {
+      if (name != NgramTable::kTensor) weight_bytes += tensor.bytes;
+    }
     const uint64_t usable = reading.available_bytes / 8 * 7;
     return std::max(minus_or_zero(usable, weight_bytes), usable / 4);
   }
@@ -67,10 +76,12 @@ uint64_t device_budget(const EngineOptions& options, const DeviceInfo& device,
 }
 
 Result<MemoryPlan> plan_memory(const EngineOptions& options, const DeviceInfo& device,
-                               const gguf::ModelFile& file, uint64_t budget_bytes) {
+                               const gguf::ModelFile& file, uint64_t budget_bytes,
+                               MemoryReading ram) {
   MemoryPlan plan;
   plan.budget_bytes = budget_bytes;
-  plan.layout = {.capacity = capacity_for(options, device, static_cast<int32_t>(options.parallel)),
+  plan.layout = {.capacity = capacity_for(options, usual_chunk(device, file),
+                                          static_cast<int32_t>(options.parallel)),
                  .kv_type = kv_type_named(options.kv),
                  .page_tokens = options.max_context <= 2048 ? 16 : 64,
                  .weights_in_place = device.is_cpu};
@@ -78,6 +89,8 @@ Result<MemoryPlan> plan_memory(const EngineOptions& options, const DeviceInfo& d
   plan.graphs = options.graphs ? std::min(plan.layout.capacity.decode_rows, kMostGraphs) : 0;
   while (true) {
     VARVE_ASSIGN(plan.footprint, Assembly::measure(file, plan.layout));
+    plan.experts = experts::plan_without_cache(options, plan.footprint.shape, plan.layout.capacity,
+                                               !device.is_cpu);
     if (plan.device_bytes() <= budget_bytes) break;
     if (!give_way(plan)) return does_not_fit(plan, device);
   }
@@ -85,10 +98,18 @@ Result<MemoryPlan> plan_memory(const EngineOptions& options, const DeviceInfo& d
   const int64_t all_pages = int64_t{plan.pages} * plan.layout.capacity.slots;
   const int64_t wanted_pages =
       options.kv_tokens > 0 ? options.kv_tokens / plan.layout.page_tokens : all_pages;
-  const auto spare_pages =
-      static_cast<int64_t>((budget_bytes - plan.device_bytes()) / plan.footprint.page);
+  const ExpertLayers& layers = plan.footprint.shape.experts;
+  uint64_t spare_bytes = budget_bytes - plan.device_bytes();
+  // Cached experts speed up every request, and more pages only several long ones at once.
+  if (plan.experts.on_gpu && options.kv_tokens == 0) {
+    spare_bytes = std::max(spare_bytes / 8, minus_or_zero(spare_bytes, layers.bytes()));
+  }
+  const auto spare_pages = static_cast<int64_t>(spare_bytes / plan.footprint.page);
   plan.pages = static_cast<int32_t>(
       std::clamp<int64_t>(wanted_pages, plan.pages, std::min(all_pages, plan.pages + spare_pages)));
+  if (!layers.layers.empty()) {
+    experts::plan_tiers(plan.experts, options, layers, budget_bytes - plan.device_bytes(), ram);
+  }
   return plan;
 }
 
@@ -99,6 +120,9 @@ std::string to_string(const MemoryPlan& plan) {
   text += fmt::format("KV {} for {} tokens, ", mib_text(footprint.page * plan.pages),
                       int64_t{plan.pages} * plan.layout.page_tokens);
   if (footprint.slot_state > 0) text += fmt::format("state {}, ", mib_text(plan.state_bytes()));
+  if (!footprint.shape.experts.layers.empty()) {
+    text += to_string(plan.experts, footprint.shape.experts) + ", ";
+  }
   return text + fmt::format("workspace {} for chunks of {} tokens and {} requests",
                             mib_text(footprint.workspace), plan.layout.capacity.prefill_rows,
                             plan.layout.capacity.slots);

@@ -19,9 +19,10 @@ void WatchedStream::begin(const Label& label, int32_t first_unit) {
   device_.set_flag(flag_, next_unit_);
 }
 
-Status WatchedStream::submit(const Program& program) {
+Status WatchedStream::submit(const Program& program,
+                             const std::function<Status(const Operation&, Stream&)>& pass_on) {
   for (const Operation& operation : program.operations) {
-    VARVE_TRY(stream_->submit(operation));
+    VARVE_TRY(pass_on ? pass_on(operation, *stream_) : stream_->submit(operation));
     // A submission can block while the device's queue is full, and that is not a stall.
     if (visit_work(operation,
                    []<class Work>(const Work&) { return std::is_same_v<Work, ops::RaiseFlag>; })) {

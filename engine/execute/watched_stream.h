@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -31,7 +32,9 @@ class WatchedStream {
   ops::RaiseFlag reached(int32_t next_unit) const {
     return {flag_, static_cast<uint32_t>(next_unit)};
   }
-  Status submit(const Program& program);
+  // Through `pass_on`, if it is given.
+  Status submit(const Program& program,
+                const std::function<Status(const Operation&, Stream&)>& pass_on = {});
   Status launch(Graph& graph) { return stream_->launch(graph, label_); }
   // Waits for all that was submitted. After an error, that work may still be using its buffers.
   Status finish(std::string_view what);

@@ -78,6 +78,9 @@ class Model {
   // After a decode step with drafts: takes those of its rows that are now `kept` into the recurrent
   // state. No other decode step may come between.
   virtual void replay(const Batch& /*batch*/, Program& /*program*/) const {}
+
+  // A part of the workspace that only prompt chunks of more than `rows` rows use.
+  virtual Out<std::byte> spare_workspace(int32_t /*rows*/) const { return {}; }
 };
 
 // A few rows of a prefill take the decode kernels, which read the output matrix only once.

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "kernels/ops/operands.h"
@@ -12,12 +11,13 @@ namespace varve {
 // A table far too large for memory, of which each token reads a few rows. Which ones is a hash of
 // the token and those just before it, so they can be fetched before the model runs.
 struct NgramTable {
+  static constexpr const char* kTensor = "per_layer_token_embd.weight";
+
   struct Head {
     int32_t first_row = 0;
     int32_t rows = 0;
   };
 
-  std::string tensor;
   ops::Matrix matrix;                 // in the mapped file
   std::vector<uint64_t> multipliers;  // of the token, of the one before it, ...
   std::vector<Head> heads;            // equally many for 2-grams, for 3-grams, ...

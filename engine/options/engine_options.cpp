@@ -26,6 +26,14 @@ std::vector<Option> option_table(EngineOptions& options) {
        "A cap on all of varve's GPU memory."},
       {"vram-reserve-mib", Integer{&options.vram_reserve_mib, 0, 1 << 24},
        "GPU memory left free for other programs."},
+      {"expert-cache", Integer{&options.expert_cache, 0, 1 << 20, !kAuto, kAuto},
+       "The most routed experts kept in VRAM. auto is as many as fit."},
+      {"expert-profile", Option::Text{&options.expert_profile, "FILE"},
+       "Where the ranking of experts is saved for the next start. By default it is in the state "
+       "folder."},
+      {"pcie-frac", Option::Number{&options.pcie_frac, 0, 1, kAuto},
+       "The share of uncached experts that the GPU fetches over PCIe; the CPU computes the rest. "
+       "auto measures both at the start. It never changes an answer."},
       {"graphs", Option::Switch{&options.graphs}, "Launch each decode step as one graph."},
       {"device-timeout-s", Option::Number{&options.device_timeout_s, 0.001, 86400},
        "How long a device may complete nothing before the engine reports a stall and exits."},

@@ -5,7 +5,8 @@
 
 namespace varve {
 
-// What the engine is told. engine_options.cpp says what each means; 0 often stands for "auto".
+// What the engine is told. engine_options.cpp says what each means; 0 or -1 often stands for
+// "auto".
 struct EngineOptions {
   std::string model;
   std::string device = "auto";
@@ -17,6 +18,9 @@ struct EngineOptions {
   int64_t kv_tokens = 0;
   int64_t vram_limit_mib = 0;
   int64_t vram_reserve_mib = 700;
+  int64_t expert_cache = -1;
+  std::string expert_profile;
+  double pcie_frac = -1;
   bool graphs = true;
   double device_timeout_s = 20;
 };

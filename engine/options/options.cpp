@@ -26,7 +26,15 @@ Status store_in_range(const Row& row, Number number) {
   return {};
 }
 
+template <class Row>
+bool store_auto(const Row& row, std::string_view text) {
+  if (!row.minus_one_is_auto || text != "auto") return false;
+  *row.value = -1;
+  return true;
+}
+
 Status store(const Option::Integer& row, std::string_view text) {
+  if (store_auto(row, text)) return {};
   if (row.zero_is_auto && (text == "auto" || text == "0")) {
     *row.value = 0;
     return {};
@@ -35,6 +43,7 @@ Status store(const Option::Integer& row, std::string_view text) {
   return store_in_range(row, number);
 }
 Status store(const Option::Number& row, std::string_view text) {
+  if (store_auto(row, text)) return {};
   VARVE_ASSIGN(const double number, parse_number(text));
   return store_in_range(row, number);
 }
@@ -60,16 +69,21 @@ Status store(const Option::List& row, std::string_view text) {
 }
 
 std::string show(const Option::Integer& row) {
+  if (row.minus_one_is_auto && *row.value < 0) return "auto";
   return row.zero_is_auto && *row.value == 0 ? "auto" : std::to_string(*row.value);
 }
-std::string show(const Option::Number& row) { return fmt::format("{}", *row.value); }
+std::string show(const Option::Number& row) {
+  return row.minus_one_is_auto && *row.value < 0 ? "auto" : fmt::format("{}", *row.value);
+}
 std::string show(const Option::Switch& row) { return *row.value ? "on" : "off"; }
 std::string show(const Option::Text& row) { return *row.value; }
 std::string show(const Option::Choice& row) { return *row.value; }
 std::string show(const Option::List& row) { return join(*row.values, ","); }
 
-std::string form(const Option::Integer& row) { return row.zero_is_auto ? "N|auto" : "N"; }
-std::string form(const Option::Number& /*row*/) { return "X"; }
+std::string form(const Option::Integer& row) {
+  return row.zero_is_auto || row.minus_one_is_auto ? "N|auto" : "N";
+}
+std::string form(const Option::Number& row) { return row.minus_one_is_auto ? "X|auto" : "X"; }
 std::string form(const Option::Switch& /*row*/) { return "on|off"; }
 std::string form(const Option::Text& row) { return std::string(row.value_name); }
 std::string form(const Option::Choice& row) { return join(row.choices, "|"); }

@@ -23,11 +23,13 @@ struct Option {
     int64_t low;
     int64_t high;
     bool zero_is_auto = false;
+    bool minus_one_is_auto = false;  // where 0 has a meaning of its own
   };
   struct Number {
     double* value;
     double low;
     double high;
+    bool minus_one_is_auto = false;
   };
   struct Switch {
     bool* value;

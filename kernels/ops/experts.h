@@ -70,7 +70,7 @@ struct Route {
   Out<int32_t> members;  // [rows * used]: indices into `choices`, ascending within a group
   Out<uint32_t> totals;  // [experts], or empty: each choice adds 1, modulo 2^32
 
-  // These are empty without a handover.
+  // These are not used without a handover.
   In<CachedExpert> cached;      // [experts]
   In<int32_t> fetch_per_mille;  // [1]: the device's share of the misses
   In<float> input;              // [rows][width]

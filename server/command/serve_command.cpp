@@ -2,6 +2,7 @@
 #include "server/command/commands.h"
 #include "server/config/settings.h"
 #include "server/hub/command/resolve.h"
+#include "server/hub/state_directory.h"
 #include "server/server.h"
 
 namespace varve {
@@ -51,6 +52,11 @@ Status serve(Runtime& runtime, Request& request) {
   VARVE_ASSIGN(const hub::PulledModel model,
                resolve_model_for_command(runtime, options.engine.model, options.server.state_dir));
   options.engine.model = model.path;
+  const Result<std::string> state = state_directory(runtime, options.server.state_dir);
+  if (options.engine.expert_profile.empty() && state.ok()) {
+    options.engine.expert_profile =
+        fmt::format("{}/experts/{}.ranking", *state, model.path.substr(model.path.rfind('/') + 1));
+  }
   return run_server(runtime, options, *listener);
 }
 

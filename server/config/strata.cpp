@@ -20,8 +20,8 @@ constexpr auto kSettings = std::to_array<StrataSetting>({
     {"serve exe env", ignored, "varve is its own engine, and has no environment switches"},
     {"log api-monitor", ignored, "varve logs to standard error, and its monitor is always on"},
     {"engine-silence-s", ignored, "varve watches the engine's progress (--watchdog-s)"},
-    {"expert-cache expert-profile expert-profile-save adapt-every adapt-swaps adapt-decay "
-     "adapt-min-gain adapt-async pcie-frac pcie-mode mmap-experts resident-experts "
+    {"expert-profile-save adapt-every adapt-swaps adapt-decay "
+     "adapt-min-gain adapt-async pcie-mode mmap-experts resident-experts "
      "resident-budget-gib ple-io ple-row-cache ple-inflight vram-elastic min-free-vram-mib",
      ignored, "varve places the weights by itself"},
     {"pool-cores pool-affinity pool-tasks host-core short-read batch-mtp batch-groups", ignored,

@@ -84,7 +84,8 @@ class Mixture final : public Block {
                                 .logits = logits,
                                 .choices = choices,
                                 .groups = groups,
-                                .members = members});
+                                .members = members,
+                                .input = input});
     shared_.run(turn, input, {shared});
     turn.program.add(ops::Experts{
         .pass = turn.batch.pass,

@@ -54,6 +54,12 @@ class HybridModel final : public Model {
     }
   }
 
+  Out<std::byte> spare_workspace(int32_t rows) const override {
+    const Out<std::byte> arena = arenas_[static_cast<size_t>(ops::Pass::prefill)];
+    const uint64_t used = std::min(arena_bytes(ops::Pass::prefill, rows), arena.count);
+    return arena.slice(used, arena.count - used);
+  }
+
  private:
   // What lasts from layer to layer, and a turn that has the rest of the arena.
   struct Frame {

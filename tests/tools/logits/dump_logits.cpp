@@ -26,11 +26,12 @@ Result<std::vector<int32_t>> read_tokens(FileSystem& files, const std::string& p
 }
 
 // The engine's own plan, but with logits for a whole chunk.
-Result<MemoryPlan> plan_for_all_logits(const EngineOptions& options, Device& device,
-                                       const gguf::ModelFile& file) {
+Result<MemoryPlan> plan_for_all_logits(Runtime& runtime, const EngineOptions& options,
+                                       Device& device, const gguf::ModelFile& file) {
   VARVE_ASSIGN(const MemoryReading memory, device.read_memory());
   VARVE_ASSIGN(MemoryPlan plan, plan_memory(options, device.info(), file,
-                                            device_budget(options, device.info(), file, memory)));
+                                            device_budget(options, device.info(), file, memory),
+                                            runtime.read_memory()));
   Capacity& capacity = plan.layout.capacity;
   capacity.output_rows = capacity.most_rows();
   VARVE_ASSIGN(plan.footprint, Assembly::measure(file, plan.layout));
@@ -64,16 +65,22 @@ Status dump(Runtime& runtime, Job job) {
   job.options.max_context = std::max<int64_t>(job.options.max_context, size);
   job.options.parallel = 1;
   VARVE_ASSIGN(const auto file, gguf::open_model(runtime.files(), job.options.model));
-  VARVE_ASSIGN(const auto device, open_device(runtime, *make_real_devices(), job.options));
-  VARVE_ASSIGN(const MemoryPlan plan, plan_for_all_logits(job.options, *device, file));
+  const auto devices = make_real_devices();
+  VARVE_ASSIGN(const auto device, open_device(runtime, *devices, job.options));
+  VARVE_ASSIGN(const MemoryPlan plan, plan_for_all_logits(runtime, job.options, *device, file));
+  std::unique_ptr<Device> host;
+  if (plan.experts.on_gpu) {
+    VARVE_ASSIGN(host, devices->open({.threads = static_cast<int32_t>(job.options.pool_workers)}));
+  }
   VARVE_ASSIGN(const auto progress_memory, runtime.allocate(wire::kProgressBytes));
   wire::ProgressWriter progress(progress_memory->bytes());
   VARVE_ASSIGN(const auto executor,
-               Executor::create({runtime, progress, 600s}, *device, file, plan));
+               Executor::create({runtime, progress, 600s}, *device, host.get(), file, plan));
   VARVE_TRY(executor->load());
   std::vector<int32_t> pages(plan.layout.pages_per_slot());
   std::iota(pages.rbegin(), pages.rend(), 0);
   executor->page_table().map(0, 0, pages);
+  executor->begin_sequence(0, tokens);
 
   VARVE_ASSIGN(const auto output, runtime.files().open(job.logits_path, OpenMode::replace));
   const auto prefill_end = static_cast<int32_t>(std::min<int64_t>(job.decode_from, size));
@@ -90,7 +97,7 @@ Status dump(Runtime& runtime, Job job) {
     VARVE_TRY(output->write_at(written, std::as_bytes(std::span(logits))));
     written += logits.size() * sizeof(float);
   }
-  return {};
+  return plan.experts.on_gpu ? executor->tiers()->settle() : Status();
 }
 
 }  // namespace

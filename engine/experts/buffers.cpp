@@ -1,0 +1,41 @@
+#include "engine/experts/buffers.h"
+
+#include <algorithm>
+
+#include "engine/experts/plan.h"
+
+namespace varve::experts {
+
+Buffers::Buffers(Carver& pinned, Carver& device, const ModelShape& shape,
+                 const Capacity& capacity) {
+  const ExpertLayers& experts = shape.experts;
+  const uint64_t count = experts.count();
+  const uint64_t used = experts.used;
+  const uint64_t width = experts.layers.front().gate.columns;
+  const uint64_t hidden = experts.layers.front().gate.rows;
+  table = {pinned, device, count};
+  totals = {pinned, device, 2 * count};
+  fetch_per_mille = {pinned, device, 2};
+  if (capacity.prefill_rows >= streaming_rows(experts)) {
+    const uint64_t largest =
+        std::ranges::max(experts.layers, {}, &ExpertLayer::cached_bytes).cached_bytes();
+    ring = device.take<std::byte>(largest * range_size(experts) * kRingParts);
+  }
+  probe_outputs = device.take<float>(used * width);
+  probe_scratch = device.take<std::byte>(ops::experts_scratch_bytes(1, used, width, hidden));
+
+  for (Flag* flag : {&routed, &computed, &embedded}) flag->word = pinned.take<uint32_t>(1).data;
+  const uint64_t rows =
+      std::max(capacity.decode_rows, std::min(capacity.prefill_rows, streaming_rows(experts)));
+  handover.input = pinned.take<float>(rows * width);
+  handover.groups = pinned.take<ops::ExpertGroup>(experts.per_layer);
+  handover.members = pinned.take<int32_t>(rows * used);
+  host_outputs = pinned.take<float>(rows * used * width);
+  host_scratch = pinned.take<std::byte>(ops::experts_scratch_bytes(rows, used, width, hidden));
+  if (shape.ngrams) {
+    ngram_values = pinned.take<float>(capacity.most_rows() * shape.ngrams->heads.size() *
+                                      shape.ngrams->matrix.columns);
+  }
+}
+
+}  // namespace varve::experts

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engine/memory/staged.h"
+#include "engine/model/model.h"
+
+namespace varve::experts {
+
+// A long chunk's experts come in this many ranges a layer, through a ring that holds some of them.
+inline constexpr int32_t kRangesPerLayer = 8;
+inline constexpr int32_t kRingParts = 4;
+
+inline int32_t range_size(const ExpertLayers& experts) {
+  return (experts.per_layer + kRangesPerLayer - 1) / kRangesPerLayer;
+}
+
+// The tiers' memory, but for the experts' own.
+struct Buffers {
+  Buffers() = default;
+  Buffers(Carver& pinned, Carver& device, const ModelShape& shape, const Capacity& capacity);
+
+  Staged<ops::CachedExpert> table;  // [layer][expert]
+  Staged<uint32_t> totals;          // [pass][layer][expert]
+  Staged<int32_t> fetch_per_mille;  // for a layer that is not pinned, and for one that is
+  Out<std::byte> ring;              // empty if no chunk is long enough to be streamed
+  Out<float> probe_outputs;         // for measuring, as is the next
+  Out<std::byte> probe_scratch;
+
+  // The rest is pinned. Flags count the handovers of one step.
+  Flag routed;
+  Flag computed;
+  Flag embedded;
+  ops::Handover handover;
+  Out<float> host_outputs;
+  Out<std::byte> host_scratch;
+  Out<float> ngram_values;
+};
+
+}  // namespace varve::experts

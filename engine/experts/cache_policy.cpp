@@ -1,0 +1,141 @@
+#include "engine/experts/cache_policy.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "engine/runtime/status.h"
+
+namespace varve::experts {
+namespace {
+
+// A choice counts half after about 350 tokens.
+constexpr double kFadePerToken = 0.998;
+// A swap costs as much as a miss, and two experts of equal worth differ by chance. So a newcomer
+// must be clearly ahead.
+constexpr float kLeadFactor = 1.25F;
+constexpr float kLeadChoices = 3;
+// Below every score, and by more than the lead.
+constexpr float kEmptySlotScore = -1e9F;
+
+// By squaring, so that it is the same with every C library.
+double fade_over(uint64_t tokens) {
+  double fade = 1;
+  for (double power = kFadePerToken; tokens != 0; tokens /= 2, power *= power) {
+    if (tokens % 2 == 1) fade *= power;
+  }
+  return fade;
+}
+
+template <class Less>
+void keep_first(std::vector<int32_t>& items, size_t count, Less less) {
+  const auto end = items.begin() + static_cast<std::ptrdiff_t>(std::min(count, items.size()));
+  std::partial_sort(items.begin(), end, items.end(), less);
+  items.erase(end, items.end());
+}
+
+}  // namespace
+
+CachePolicy::CachePolicy(std::vector<uint64_t> layer_bytes, int32_t experts_per_layer)
+    : layer_bytes_(std::move(layer_bytes)),
+      experts_per_layer_(experts_per_layer),
+      scores_(layer_bytes_.size() * experts_per_layer),
+      slot_of_expert_(scores_.size(), kNone),
+      expert_in_slot_(scores_.size(), kClosed) {}
+
+void CachePolicy::observe(std::span<const uint32_t> choices, uint64_t tokens) {
+  VARVE_CHECK(choices.size() == scores_.size());
+  if (tokens == 0) return;
+  // As if the choices were spread evenly over the tokens: a long prompt weighs no more than its
+  // end.
+  const double fade = fade_over(tokens);
+  const double weight = (1 - fade) / (1 - kFadePerToken) / static_cast<double>(tokens);
+  for (size_t expert = 0; expert < scores_.size(); ++expert) {
+    const double score = scores_[expert] * fade + choices[expert] * weight;
+    scores_[expert] = score < 1e-20 ? 0 : static_cast<float>(score);  // denormals are slow
+  }
+}
+
+float CachePolicy::occupant_score(int32_t slot) const {
+  const int32_t expert = expert_in_slot_[slot];
+  return expert == kNone ? kEmptySlotScore : scores_[expert];
+}
+
+// Pairs the best uncached experts of one size with its worst slots.
+void CachePolicy::find_swaps(uint64_t bytes, int32_t most, std::vector<Swap>& swaps) const {
+  std::vector<int32_t> newcomers;
+  for (int32_t expert = 0; expert < experts(); ++expert) {
+    if (slot_of(expert) == kNone && layer_bytes_[expert / experts_per_layer_] == bytes) {
+      newcomers.push_back(expert);
+    }
+  }
+  std::vector<int32_t> victims;
+  for (int32_t slot = 0; slot < experts(); ++slot) {
+    if (expert_in_slot_[slot] != kClosed && slot_bytes(slot) == bytes) victims.push_back(slot);
+  }
+  // With nothing known, every layer gets its share.
+  const auto rank = [&](int32_t expert) {
+    return std::tuple(-scores_[expert], expert % experts_per_layer_, expert);
+  };
+  keep_first(newcomers, most, [&](int32_t a, int32_t b) { return rank(a) < rank(b); });
+  keep_first(victims, most, [&](int32_t a, int32_t b) {
+    return std::pair(occupant_score(a), a) < std::pair(occupant_score(b), b);
+  });
+  for (size_t i = 0; i < std::min(newcomers.size(), victims.size()); ++i) {
+    const float score = scores_[newcomers[i]];
+    const float old_score = occupant_score(victims[i]);
+    if (score < old_score * kLeadFactor + kLeadChoices) return;
+    swaps.push_back({{newcomers[i], victims[i]}, score - std::max(old_score, 0.0F)});
+  }
+}
+
+std::vector<CachePolicy::Move> CachePolicy::plan(int32_t most) {
+  if (moving()) return {};
+  std::vector<Swap> swaps;
+  for (const uint64_t bytes : std::set(layer_bytes_.begin(), layer_bytes_.end())) {
+    find_swaps(bytes, most, swaps);
+  }
+  std::ranges::stable_sort(swaps, std::greater(), &Swap::gain);
+  swaps.resize(std::min<size_t>(swaps.size(), most));
+  for (const Swap& swap : swaps) {
+    evict(swap.move.slot);
+    moves_.push_back(swap.move);
+  }
+  return moves_;
+}
+
+void CachePolicy::finish_moves() {
+  for (const Move& move : moves_) {
+    expert_in_slot_[move.slot] = move.expert;
+    slot_of_expert_[move.expert] = move.slot;
+  }
+  moves_.clear();
+}
+
+void CachePolicy::evict(int32_t slot) {
+  const int32_t expert = std::exchange(expert_in_slot_[slot], kNone);
+  if (expert >= 0) slot_of_expert_[expert] = kNone;
+}
+
+void CachePolicy::open(int32_t first_slot, int32_t count) {
+  for (int32_t& expert : std::span(expert_in_slot_).subspan(first_slot, count)) {
+    VARVE_CHECK(expert == kClosed);
+    expert = kNone;
+  }
+}
+
+void CachePolicy::close(int32_t first_slot, int32_t count) {
+  VARVE_CHECK(!moving());
+  for (int32_t slot = first_slot; slot < first_slot + count; ++slot) {
+    evict(slot);
+    expert_in_slot_[slot] = kClosed;
+  }
+}
+
+void CachePolicy::set_scores(std::vector<float> scores) {
+  VARVE_CHECK(scores.size() == scores_.size());
+  scores_ = std::move(scores);
+}
+
+}  // namespace varve::experts

@@ -1,0 +1,45 @@
+#include "engine/experts/meter.h"
+
+namespace varve::experts {
+
+Meter::Meter(Device& device, Staged<uint32_t> totals, uint64_t choices_per_token)
+    : device_(device),
+      totals_(totals),
+      choices_per_token_(choices_per_token),
+      counted_(totals.device.count),
+      earlier_table_(counted_.size() / 2),
+      table_(counted_.size() / 2),
+      usage_{std::vector<uint64_t>(counted_.size() / 2)} {}
+
+void Meter::request(Program& program, const std::vector<ops::CachedExpert>& table) {
+  VARVE_CHECK(!requested_);
+  program.add(totals_.download(totals_.device.count));
+  requested_ = true;
+  earlier_table_.swap(table_);
+  table_ = table;
+}
+
+void Meter::collect(CachePolicy& policy) {
+  if (!requested_) return;
+  requested_ = false;
+  std::vector<uint32_t> totals(counted_.size());
+  device_.read(totals_.pinned, totals);
+  const size_t experts = usage_.choices.size();
+  std::vector<uint32_t> choices(experts);
+  for (const ops::Pass pass : {ops::Pass::prefill, ops::Pass::decode}) {
+    const size_t first = static_cast<size_t>(pass) * experts;
+    uint64_t sum = 0;
+    for (size_t expert = 0; expert < experts; ++expert) {
+      sum += choices[expert] = totals[first + expert] - counted_[first + expert];
+    }
+    policy.observe(choices, (sum + choices_per_token_ - 1) / choices_per_token_);
+  }
+  for (size_t expert = 0; expert < experts; ++expert) {
+    usage_.choices[expert] += choices[expert];
+    usage_.total += choices[expert];
+    usage_.hits += earlier_table_[expert].data == nullptr ? 0 : choices[expert];
+  }
+  counted_.swap(totals);
+}
+
+}  // namespace varve::experts

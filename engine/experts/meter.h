@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/device/device.h"
+#include "engine/experts/cache_policy.h"
+#include "engine/memory/staged.h"
+#include "engine/model/program.h"
+
+namespace varve::experts {
+
+// The choices of decode steps since the start.
+struct Usage {
+  std::vector<uint64_t> choices;  // by expert
+  uint64_t total = 0;
+  uint64_t hits = 0;  // of experts that were in VRAM
+};
+
+// Reads the routers' totals back, without making a step wait for them.
+class Meter {
+ public:
+  Meter(Device& device, Staged<uint32_t> totals, uint64_t choices_per_token);
+
+  // Has a step read the totals before it routes. From that step on, `table` is the device's.
+  void request(Program& program, const std::vector<ops::CachedExpert>& table);
+  bool is_requested() const { return requested_; }
+  // Once that step is over: tells the policy what was chosen since the last time.
+  void collect(CachePolicy& policy);
+
+  const Usage& usage() const { return usage_; }
+
+ private:
+  Device& device_;
+  Staged<uint32_t> totals_;
+  uint64_t choices_per_token_;
+  bool requested_ = false;
+  std::vector<uint32_t> counted_;
+  std::vector<ops::CachedExpert> earlier_table_;  // under which the requested totals grew
+  std::vector<ops::CachedExpert> table_;
+  Usage usage_;
+};
+
+}  // namespace varve::experts

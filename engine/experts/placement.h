@@ -1,0 +1,23 @@
+#pragma once
+
+#include "engine/experts/buffers.h"
+#include "engine/experts/home.h"
+
+namespace varve::experts {
+
+// Turns the operations that a model wrote for one device into those of a GPU and the CPU beside it.
+// The result depends on these fields alone, and not on which experts are cached.
+struct Placement {
+  const Buffers& buffers;
+  const HostExperts& home;
+  In<std::byte> ngram_table;
+  Duration wait_limit;
+  ops::Pass pass;
+  bool streamed;  // the operations on experts are left for the Streamer to cut up
+  bool all_cached;
+  int32_t fetch_per_mille;
+
+  void rewrite(Program& program) const;
+};
+
+}  // namespace varve::experts

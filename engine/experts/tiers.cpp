@@ -1,0 +1,220 @@
+#include "engine/experts/tiers.h"
+
+#include "engine/experts/placement.h"
+#include "engine/experts/split.h"
+
+namespace varve::experts {
+namespace {
+
+constexpr int32_t kStepsBetweenTotals = 8;
+constexpr Duration kMemoryCheckInterval = 1s;
+constexpr Duration kGrowthDelay = 10s;
+constexpr Duration kReportInterval = 60s;
+
+}  // namespace
+
+Tiers::Tiers(const Surroundings& around, const ExpertPlan& plan, const ModelShape& shape)
+    : around_(around),
+      plan_(plan),
+      ngram_table_(shape.ngrams ? shape.ngrams->matrix.data : In<std::byte>()),
+      home_(shape.experts),
+      ranking_(around.runtime, plan.ranking_path, shape.experts) {}
+
+Result<std::unique_ptr<Tiers>> Tiers::create(const Surroundings& around, const ExpertPlan& plan,
+                                             const Model& model, const Capacity& capacity) {
+  const ExpertLayers& experts = model.shape().experts;
+  auto tiers = std::make_unique<Tiers>(around, plan, model.shape());
+  VARVE_TRY(tiers->allocate_buffers(model.shape(), capacity));
+  VARVE_ASSIGN(tiers->copy_stream_, around.device.create_stream("experts"));
+  VARVE_ASSIGN(tiers->settled_, around.device.create_event());
+  const Buffers& buffers = tiers->buffers_;
+  std::vector<Out<std::byte>> borrowed;
+  if (plan.borrows) borrowed = {buffers.ring, model.spare_workspace(streaming_rows(experts) - 1)};
+  tiers->cache_.emplace(around, tiers->home_, buffers.table, *tiers->copy_stream_, plan.slots,
+                        borrowed);
+  tiers->streamer_.emplace(around, tiers->home_, *tiers->cache_, buffers.ring,
+                           *tiers->copy_stream_);
+  VARVE_TRY(tiers->streamer_->create_events());
+  tiers->meter_.emplace(around.device, buffers.totals, experts.layers.size() * experts.used);
+  return tiers;
+}
+
+Status Tiers::allocate_buffers(const ModelShape& shape, const Capacity& capacity) {
+  Carver pinned;
+  Carver device;
+  buffers_ = Buffers(pinned, device, shape, capacity);
+  VARVE_ASSIGN(device_memory_, allocate(around_.vram, around_.device, MemoryKind::device,
+                                        device.used_bytes(), "expert buffers"));
+  VARVE_ASSIGN(pinned_memory_, allocate(around_.pinned, around_.device, MemoryKind::pinned,
+                                        pinned.used_bytes(), "expert buffers"));
+  pinned = Carver(pinned_memory_.region());
+  device = Carver(device_memory_.region());
+  buffers_ = Buffers(pinned, device, shape, capacity);
+  return {};
+}
+
+Status Tiers::load(const RunProgram& run) {
+  VARVE_TRY(home_.load(around_, plan_, run));
+  cache_->policy().set_scores(ranking_.read());
+  VARVE_TRY(cache_->load(run));
+  VARVE_TRY(choose_split(run));
+
+  Program program{{"load"}};
+  around_.device.write(buffers_.fetch_per_mille.pinned, std::vector{0, fetch_per_mille_});
+  program.add(buffers_.fetch_per_mille.upload(2));
+  program.add(ops::Zero{buffers_.totals.device.bytes()});
+  return run(program);
+}
+
+Status Tiers::choose_split(const RunProgram& run) {
+  if (plan_.fetch_per_mille || home_.pinned_layers() == 0) {
+    fetch_per_mille_ = home_.pinned_layers() == 0 ? 0 : *plan_.fetch_per_mille;
+    return {};
+  }
+  VARVE_ASSIGN(const Split split, measure_split(around_, buffers_, home_, run));
+  fetch_per_mille_ = split.fetch_per_mille;
+  around_.runtime.log(LogLevel::info,
+                      fmt::format("missing experts run at {:.1f} GB/s on the CPU and {:.1f} GB/s "
+                                  "over PCIe; using --pcie-frac {:g}",
+                                  split.cpu_bytes_per_s / 1e9, split.link_bytes_per_s / 1e9,
+                                  fetch_per_mille_ / 1000.0));
+  return {};
+}
+
+Status Tiers::begin_decode(Program& program) {
+  pass_ = ops::Pass::decode;
+  VARVE_TRY(watch_free_memory());
+  if (!streaming_prompt_ && !cache_->has_borrowed_memory()) cache_->borrow();
+  begin_step(program, ++steps_since_totals_ >= kStepsBetweenTotals);
+  return {};
+}
+
+Status Tiers::begin_prefill(int32_t rows, int32_t first_layer, bool more_follows,
+                            Program& program) {
+  pass_ = ops::Pass::prefill;
+  streamed_ = rows >= streaming_rows(home_.experts());
+  streaming_prompt_ = streamed_ && more_follows;
+  VARVE_TRY(watch_free_memory());
+  if (streamed_) VARVE_TRY(cache_->give_back_borrowed());
+  if (streamed_ && !all_cached()) VARVE_TRY(streamer_->prepare(first_layer));
+  begin_step(program, false);
+  // What a prompt chose is the best guess at what its answer will.
+  steps_since_totals_ = kStepsBetweenTotals;
+  return {};
+}
+
+void Tiers::begin_step(Program& program, bool wants_totals) {
+  for (const Flag flag : {buffers_.routed, buffers_.computed, buffers_.embedded}) {
+    around_.device.set_flag(flag, 0);
+  }
+  // Totals are read with every new table, so that hits are counted against the right one.
+  if (!wants_totals && !cache_->needs_upload()) return;
+  meter_->collect(cache_->policy());
+  meter_->request(program, cache_->entries());
+  steps_since_totals_ = 0;
+  if (cache_->needs_upload()) cache_->upload(program);
+}
+
+void Tiers::place(Program& program) const {
+  // Longer than the executor's own limit, so that it is the one to say what has stopped.
+  Placement{.buffers = buffers_,
+            .home = home_,
+            .ngram_table = ngram_table_,
+            .wait_limit = 2 * around_.stall_limit,
+            .pass = pass_,
+            .streamed = pass_ == ops::Pass::prefill && streamed_,
+            .all_cached = all_cached(),
+            .fetch_per_mille = fetch_per_mille_}
+      .rewrite(program);
+}
+
+Status Tiers::submit(const Operation& operation, Stream& stream) {
+  const auto* experts = std::get_if<ops::Experts>(std::get_if<ops::Kernel>(&operation.work));
+  if (experts != nullptr && experts->pass == ops::Pass::prefill && !all_cached()) {
+    return streamer_->submit(*experts, operation.label, stream);
+  }
+  return stream.submit(operation);
+}
+
+Status Tiers::while_decoding() {
+  VARVE_TRY(cache_->start_moves());
+  const bool totals_are_in = meter_->is_requested() && steps_since_totals_ > 0;
+  if (!totals_are_in) return {};
+  meter_->collect(cache_->policy());
+  report();
+  // A change would have the streamer fetch its ranges again.
+  return streaming_prompt_ ? Status() : cache_->adapt();
+}
+
+Status Tiers::while_idle() {
+  streaming_prompt_ = false;
+  meter_->collect(cache_->policy());
+  report();
+  return watch_free_memory();
+}
+
+Status Tiers::settle() {
+  VARVE_TRY(copy_stream_->record(*settled_));
+  return settled_->wait(around_.runtime.within(around_.stall_limit, "experts to reach VRAM"));
+}
+
+// Half of the reserve may go before the cache gives way, and it grows only into what is beyond it.
+Status Tiers::watch_free_memory() {
+  const Instant now = around_.runtime.now();
+  if (now < next_memory_check_) return {};
+  next_memory_check_ = now + kMemoryCheckInterval;
+  VARVE_ASSIGN(const MemoryReading reading, around_.device.read_memory());
+  if (reading.available_bytes < plan_.reserve_bytes / 2) {
+    next_growth_ = now + kGrowthDelay;
+    return shrink_by(plan_.reserve_bytes - reading.available_bytes);
+  }
+  const uint64_t wanted = cache_->missing_segment_bytes();
+  if (wanted == 0 || now < next_growth_ || reading.available_bytes < plan_.reserve_bytes + wanted) {
+    return {};
+  }
+  Status grown = cache_->grow();
+  if (grown.is(ErrorCode::out_of_memory)) {
+    next_growth_ = now + kGrowthDelay;
+    return {};
+  }
+  if (grown.ok() && cache_->missing_segment_bytes() == 0) {
+    around_.runtime.log(LogLevel::info, "the expert cache has its full size again");
+  }
+  return grown;
+}
+
+Status Tiers::shrink_by(uint64_t bytes) {
+  uint64_t freed = 0;
+  while (freed < bytes) {
+    VARVE_ASSIGN(const uint64_t segment, cache_->shrink());
+    if (segment == 0) break;
+    freed += segment;
+  }
+  if (freed == 0) return {};
+  around_.runtime.log(
+      LogLevel::warning,
+      fmt::format("free VRAM has fallen below half of --vram-reserve-mib; the expert "
+                  "cache gives back {}, so answers are slower",
+                  mib_text(freed)));
+  return {};
+}
+
+void Tiers::report() {
+  const Usage& used = usage();
+  if (used.total == reported_total_ || around_.runtime.now() < next_report_) return;
+  if (!ranking_.write(cache_->policy().scores())) return;
+  next_report_ = around_.runtime.now() + kReportInterval;
+  const uint64_t total = used.total - std::exchange(reported_total_, used.total);
+  const uint64_t hits = used.hits - std::exchange(reported_hits_, used.hits);
+  around_.runtime.log(LogLevel::info,
+                      fmt::format("expert cache: {} experts, {:.1f}% hits in {} choices",
+                                  cache_->cached(), 100.0 * hits / total, total));
+}
+
+std::string Tiers::describe_handovers() const {
+  return fmt::format("in this step the GPU has handed over {} layers and the CPU has answered {}",
+                     around_.device.read_flag(buffers_.routed),
+                     around_.device.read_flag(buffers_.computed));
+}
+
+}  // namespace varve::experts

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/experts/meter.h"
+#include "engine/experts/ranking_file.h"
+#include "engine/experts/streamer.h"
+
+namespace varve::experts {
+
+// The routed experts of a model whose other weights are on a GPU: cached in VRAM, fetched over PCIe
+// or computed by the CPU. The executor calls begin_decode() or begin_prefill() with a step's first
+// operations, has place() rewrite the model's, and passes each through submit().
+class Tiers {
+ public:
+  // Allocates what it cannot do without, and starts no work.
+  static Result<std::unique_ptr<Tiers>> create(const Surroundings& around, const ExpertPlan& plan,
+                                               const Model& model, const Capacity& capacity);
+  Tiers(const Surroundings& around, const ExpertPlan& plan, const ModelShape& shape);
+
+  Status load(const RunProgram& run);
+
+  Status begin_decode(Program& program);
+  // `more_follows`: after these layers, the prompt has more layers or chunks.
+  Status begin_prefill(int32_t rows, int32_t first_layer, bool more_follows, Program& program);
+  // For the step that has just begun.
+  void place(Program& program) const;
+  // A decode step's operations are the same while this is.
+  bool all_cached() const { return cache_->is_complete(); }
+  Status submit(const Operation& operation, Stream& stream);
+  // Work for the host between submitting a decode step and waiting for it.
+  Status while_decoding();
+  // Now and then while there are no requests.
+  Status while_idle();
+  // Waits for copies that are under way, so that all this can be destroyed.
+  Status settle();
+
+  // For a report on a step that does not end.
+  std::string describe_handovers() const;
+  // It lags behind by a few steps.
+  const Usage& usage() const { return meter_->usage(); }
+  const VramCache& cache() const { return *cache_; }
+  int32_t fetch_per_mille() const { return fetch_per_mille_; }
+
+ private:
+  Status allocate_buffers(const ModelShape& shape, const Capacity& capacity);
+  Status choose_split(const RunProgram& run);
+  void begin_step(Program& program, bool wants_totals);
+  Status watch_free_memory();
+  Status shrink_by(uint64_t bytes);
+  void report();
+
+  Surroundings around_;
+  ExpertPlan plan_;
+  In<std::byte> ngram_table_;
+  Allocation device_memory_;
+  Allocation pinned_memory_;
+  Buffers buffers_;
+  HostExperts home_;
+  std::unique_ptr<Stream> copy_stream_;
+  std::unique_ptr<Event> settled_;
+  std::optional<VramCache> cache_;
+  std::optional<Streamer> streamer_;
+  std::optional<Meter> meter_;
+  RankingFile ranking_;
+  int32_t fetch_per_mille_ = 0;
+
+  ops::Pass pass_ = ops::Pass::decode;  // of the present step
+  bool streamed_ = false;               // the last chunk is a long one
+  bool streaming_prompt_ = false;       // and its prompt is not over
+  int32_t steps_since_totals_ = 0;
+  Instant next_memory_check_;
+  Instant next_growth_;
+  Instant next_report_;
+  uint64_t reported_total_ = 0;
+  uint64_t reported_hits_ = 0;
+};
+
+}  // namespace varve::experts

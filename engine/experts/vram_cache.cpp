@@ -1,0 +1,184 @@
+#include "engine/experts/vram_cache.h"
+
+#include <algorithm>
+
+#include "engine/experts/expert_block.h"
+
+namespace varve::experts {
+namespace {
+
+constexpr int32_t kLeastSegments = 16;
+constexpr uint64_t kMostSegmentBytes = 256 * kMiB;
+// A copy from pageable memory holds up the thread that submits it, so few fit into a step.
+constexpr int32_t kMovesFromPinned = 96;
+constexpr int32_t kMovesFromPageable = 16;
+
+std::vector<uint64_t> layer_bytes(const ExpertLayers& experts) {
+  std::vector<uint64_t> bytes(experts.layers.size());
+  std::ranges::transform(experts.layers, bytes.begin(), &ExpertLayer::cached_bytes);
+  return bytes;
+}
+
+}  // namespace
+
+VramCache::VramCache(const Surroundings& around, const HostExperts& home,
+                     Staged<ops::CachedExpert> table, Stream& copy_stream, int32_t own_slots,
+                     std::span<const Out<std::byte>> borrowed)
+    : around_(around),
+      home_(home),
+      table_(table),
+      copy_stream_(copy_stream),
+      policy_(layer_bytes(home.experts()), home.experts().per_layer),
+      own_slots_(own_slots),
+      borrowed_{own_slots, 0},
+      slot_memory_(policy_.experts()),
+      entries_(policy_.experts()) {
+  const auto most = static_cast<int32_t>(kMostSegmentBytes / policy_.slot_bytes(0));
+  slots_per_segment_ = std::max(1, std::min(own_slots / kLeastSegments, most));
+  for (const Out<std::byte> memory : borrowed) {
+    Slots fitting{borrowed_.first + borrowed_.count, 0};
+    for (uint64_t bytes = 0; fitting.first + fitting.count < policy_.experts(); ++fitting.count) {
+      bytes += policy_.slot_bytes(fitting.first + fitting.count);
+      if (bytes > memory.count) break;
+    }
+    place(fitting, memory);
+    borrowed_.count += fitting.count;
+  }
+}
+
+Status VramCache::load(const RunProgram& run) {
+  VARVE_ASSIGN(landed_, around_.device.create_event());
+  while (missing_segment_bytes() > 0) {
+    const Status grown = grow();
+    if (grown.is(ErrorCode::out_of_memory)) {
+      around_.runtime.log(LogLevel::warning,
+                          "the expert cache is smaller than planned: " + grown.error().message);
+      break;
+    }
+    VARVE_TRY(grown);
+    around_.progress.advance(1);
+  }
+  borrow();
+  VARVE_TRY(run_copies(copies_for(policy_.plan(policy_.experts())), ops::Worker::device, run));
+  policy_.finish_moves();
+  refresh_entries();
+  return {};
+}
+
+void VramCache::upload(Program& program) {
+  around_.device.write(table_.pinned, entries_);
+  program.add(table_.upload(entries_.size()));
+  uploaded_version_ = version_;
+}
+
+Status VramCache::adapt() {
+  if (!unstarted_.empty()) return {};
+  const bool was_moving = policy_.moving();
+  if (was_moving) {
+    const Status landed = landed_->wait(around_.runtime.within(0s, "experts to reach VRAM"));
+    if (landed.is(ErrorCode::timed_out)) return {};
+    VARVE_TRY(landed);
+    policy_.finish_moves();
+  }
+  const bool all_pinned = std::cmp_equal(home_.pinned_layers(), home_.experts().layers.size());
+  unstarted_ = policy_.plan(all_pinned ? kMovesFromPinned : kMovesFromPageable);
+  if (was_moving || policy_.moving()) refresh_entries();
+  return {};
+}
+
+Status VramCache::start_moves() { return needs_upload() ? Status() : submit_moves(); }
+
+Status VramCache::submit_moves() {
+  if (unstarted_.empty()) return {};
+  for (const ops::Copy& copy : copies_for(std::exchange(unstarted_, {}))) {
+    VARVE_TRY(copy_stream_.submit({copy, {"expert swap"}}));
+  }
+  return copy_stream_.record(*landed_);
+}
+
+void VramCache::borrow() {
+  policy_.open(borrowed_.first, borrowed_.count);
+  borrowing_ = true;
+}
+
+Status VramCache::give_back_borrowed() {
+  return std::exchange(borrowing_, false) ? close(borrowed_) : Status();
+}
+
+uint64_t VramCache::missing_segment_bytes() const {
+  return bytes_of(segment_slots(segments_.size()));
+}
+
+Status VramCache::grow() {
+  const Slots slots = segment_slots(segments_.size());
+  VARVE_ASSIGN(Allocation segment, allocate(around_.vram, around_.device, MemoryKind::device,
+                                            bytes_of(slots), "expert cache"));
+  place(slots, segment.region());
+  segments_.push_back(std::move(segment));
+  policy_.open(slots.first, slots.count);
+  return {};
+}
+
+Result<uint64_t> VramCache::shrink() {
+  if (segments_.empty()) return uint64_t{0};
+  const Slots slots = segment_slots(segments_.size() - 1);
+  VARVE_TRY(close(slots));
+  segments_.pop_back();
+  return bytes_of(slots);
+}
+
+VramCache::Slots VramCache::segment_slots(size_t segment) const {
+  const int32_t first = static_cast<int32_t>(segment) * slots_per_segment_;
+  return {first, std::clamp(own_slots_ - first, 0, slots_per_segment_)};
+}
+
+uint64_t VramCache::bytes_of(Slots slots) const {
+  uint64_t bytes = 0;
+  for (int32_t i = 0; i < slots.count; ++i) bytes += policy_.slot_bytes(slots.first + i);
+  return bytes;
+}
+
+void VramCache::place(Slots slots, Out<std::byte> memory) {
+  Carver carver(memory);
+  for (int32_t slot = slots.first; slot < slots.first + slots.count; ++slot) {
+    slot_memory_[slot] = carver.take<std::byte>(policy_.slot_bytes(slot));
+  }
+}
+
+// No step runs, and the next begins with an upload, so moves need not wait for one.
+Status VramCache::close(Slots slots) {
+  if (policy_.moving()) {
+    constexpr std::string_view kWhat = "experts to reach VRAM";
+    around_.progress.waiting_for(kWhat);
+    VARVE_TRY(submit_moves());
+    VARVE_TRY(landed_->wait(around_.runtime.within(around_.stall_limit, kWhat)));
+    around_.progress.waiting_for("");
+    policy_.finish_moves();
+  }
+  policy_.close(slots.first, slots.count);
+  refresh_entries();
+  return {};
+}
+
+std::vector<ops::Copy> VramCache::copies_for(std::span<const CachePolicy::Move> moves) const {
+  const int32_t per_layer = home_.experts().per_layer;
+  std::vector<ops::Copy> copies;
+  for (const CachePolicy::Move& move : moves) {
+    const ExpertLayer& layer = home_.layer(move.expert / per_layer);
+    ExpertBlock(layer, 1, slot_memory_[move.slot])
+        .fill(layer, move.expert % per_layer, 1, 0, copies);
+  }
+  return copies;
+}
+
+void VramCache::refresh_entries() {
+  cached_ = 0;
+  for (int32_t expert = 0; expert < policy_.experts(); ++expert) {
+    const int32_t slot = policy_.slot_of(expert);
+    entries_[expert].data = slot == CachePolicy::kNone ? nullptr : slot_memory_[slot].data;
+    cached_ += slot == CachePolicy::kNone ? 0 : 1;
+  }
+  ++version_;
+}
+
+}  // namespace varve::experts

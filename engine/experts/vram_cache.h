@@ -1,0 +1,84 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/experts/cache_policy.h"
+#include "engine/experts/home.h"
+#include "engine/memory/staged.h"
+
+namespace varve::experts {
+
+// The experts in VRAM, and the table through which kernels find them. It carries out the policy's
+// moves on a stream of their own, so a step never waits for one: a slot leaves the table, is
+// written while steps run, and enters the table again once the copy is known to have landed.
+//
+// Its own memory is a row of segments, of which the last can be given back. It may also borrow.
+// Functions that take slots away or wait for moves are called only while no step runs.
+class VramCache {
+ public:
+  VramCache(const Surroundings& around, const HostExperts& home, Staged<ops::CachedExpert> table,
+            Stream& copy_stream, int32_t own_slots, std::span<const Out<std::byte>> borrowed);
+
+  // Takes its memory, as far as it is to be had, and fills it by the policy's scores.
+  Status load(const RunProgram& run);
+
+  CachePolicy& policy() { return policy_; }
+  const CachePolicy& policy() const { return policy_; }
+  // Changes whenever the table does.
+  uint64_t version() const { return version_; }
+  bool is_complete() const { return cached_ == policy_.experts(); }
+  int32_t cached() const { return cached_; }
+  const std::vector<ops::CachedExpert>& entries() const { return entries_; }
+
+  bool needs_upload() const { return uploaded_version_ != version_; }
+  void upload(Program& program);
+  // These two may be called while a step runs. The first takes note of moves that have landed and
+  // plans more; the second starts them, once the table without their slots has been uploaded.
+  Status adapt();
+  Status start_moves();
+
+  bool has_borrowed_memory() const { return borrowing_; }
+  void borrow();
+  Status give_back_borrowed();
+
+  // The bytes of the segment that grow() would take, or 0 if it has them all.
+  uint64_t missing_segment_bytes() const;
+  Status grow();
+  // Frees a segment, and returns its bytes; 0 if there is none.
+  Result<uint64_t> shrink();
+
+ private:
+  struct Slots {
+    int32_t first = 0;
+    int32_t count = 0;
+  };
+
+  Slots segment_slots(size_t segment) const;
+  uint64_t bytes_of(Slots slots) const;
+  void place(Slots slots, Out<std::byte> memory);
+  Status close(Slots slots);
+  std::vector<ops::Copy> copies_for(std::span<const CachePolicy::Move> moves) const;
+  Status submit_moves();
+  void refresh_entries();
+
+  Surroundings around_;
+  const HostExperts& home_;
+  Staged<ops::CachedExpert> table_;
+  Stream& copy_stream_;
+  std::unique_ptr<Event> landed_;
+  CachePolicy policy_;
+  int32_t own_slots_;
+  int32_t slots_per_segment_ = 1;
+  std::vector<Allocation> segments_;
+  Slots borrowed_;
+  bool borrowing_ = false;
+  std::vector<Out<std::byte>> slot_memory_;
+  std::vector<CachePolicy::Move> unstarted_;
+  std::vector<ops::CachedExpert> entries_;
+  int32_t cached_ = 0;
+  uint64_t version_ = 1;
+  uint64_t uploaded_version_ = 0;
+};
+
+}  // namespace varve::experts
