@@ -19,6 +19,7 @@ target_link_libraries(varve PRIVATE
   varve_hub_command
   varve_options
   varve_server_commands
+  varve_sim_command
   varve_synth_command
 )
 

@@ -10,6 +10,7 @@
 #include "engine/synth/command/synth_command.h"
 #include "server/command/commands.h"
 #include "server/hub/command/pull_command.h"
+#include "sim/command/sim_command.h"
 
 namespace {
 
@@ -25,6 +26,7 @@ std::vector<Command> commands() {
       {"options", "", varve::options_command},
       {"pull", "Download a model, or convert one to GGUF", varve::pull_command},
       {"synth", "Write a model with random weights", varve::synth_command},
+      {"sim", "Run the server and the engine in a simulation, with faults", varve::sim_command},
       {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
       {"engine", "", varve::engine_command},
   };

@@ -5,8 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runtime/status.h"
-
 namespace varve::faults {
 
 // catalogue.cpp says what each does, in this order.
@@ -64,13 +62,12 @@ enum class Kind {
 
 inline constexpr size_t kKinds = static_cast<size_t>(Kind::server_killed) + 1;
 
-// The worst that a correct varve may make of a fault. The checkers excuse no more than this.
-enum class Harm {
-  delay,
-  connection,  // a client's connection is cut
-  engine,      // the engine is replaced
-  request,     // that, or a request ends with an error
-  server,      // any of these, or the server ends
+// What a fault may cost a correct varve besides time. The checkers excuse no more than this.
+struct Harm {
+  bool connection = false;  // a client's connection is cut
+  bool engine = false;      // the engine is replaced
+  bool request = false;     // a request ends with an error
+  bool server = false;      // the server ends
 };
 
 // Which of a Fault's parameters a kind reads.

@@ -21,10 +21,11 @@ Injector::Injector(const std::vector<Fault>& plan, Random random, Clock clock, O
 }
 
 const Fault* Injector::fires(Kind kind, const Label& place) {
+  if (disarmed_) return nullptr;
   OfKind& of_kind = kinds_[static_cast<size_t>(kind)];
   of_kind.occasions.fetch_add(1, std::memory_order_relaxed);
   for (Armed* armed : of_kind.faults) {
-    if (disarmed_ || !pull_trigger(*armed, place)) continue;
+    if (!pull_trigger(*armed, place)) continue;
     const Duration duration = armed->fault.duration;
     armed->lasts_until = duration == Duration::zero() ? Duration::max() : clock_() + duration;
     if (on_fire_) on_fire_(armed->index, place);

@@ -16,12 +16,12 @@ void offer_strikes(Injector& injector, const Strike& strike, const Label& place)
 }
 
 void Site::at_noexcept_call(const Label& place) const noexcept {
-  if (role == Role::engine) offer_strikes(injector, strike, place);
+  if (role == Role::engine && !dead) offer_strikes(injector, strike, place);
 }
 
 void Site::at_call(const Label& place) const {
-  if (role != Role::engine) return;
   at_noexcept_call(place);
+  if (role != Role::engine || dead) return;
   if (const Fault* hang = injector.fires(Kind::engine_hang, place)) {
     constexpr std::string_view kWhat = "a call that hangs";
     const bool for_ever = hang->duration == Duration::zero();

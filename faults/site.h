@@ -21,6 +21,7 @@ struct Site {
   Injector& injector;
   Role role;
   Strike strike;
+  bool dead = false;  // a simulated process still makes calls while it is unwound
 
   // Every wrapped call begins with one of these two.
   void at_call(const Label& place = {}) const;

@@ -28,7 +28,9 @@ Process& Machine::start_child(const std::vector<std::string>& arguments,
   const auto program = [this, arguments](Runtime& runtime, Process& self) {
     return child_program(runtime, self, arguments);
   };
-  run_program(process, program, make_link(process));
+  ParentLink link = make_link(process);
+  if (on_child) on_child(process, link);
+  run_program(process, program, std::move(link));
   return process;
 }
 

@@ -55,6 +55,8 @@ class Machine {
 
   // What Runtime::start_child runs, with threads. The process is named by the first argument.
   std::function<int(Runtime&, Process&, const std::vector<std::string>& arguments)> child_program;
+  // May look at, or wrap, what a child is about to be given.
+  std::function<void(Process&, ParentLink&)> on_child;
   // Gets each line as it is logged.
   std::function<void(const LogLine&)> on_log;
 

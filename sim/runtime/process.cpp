@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <new>
 
 #include "sim/runtime/fiber.h"
 
@@ -92,6 +93,8 @@ void Process::run_task(const std::function<void()>& body) {
     if (alive()) body();
   } catch (const Killed&) {
     VARVE_CHECK(!alive());
+  } catch (const std::bad_alloc&) {
+    die({.signal = kSigAbort});  // a fault that the process need not outlive
   } catch (const std::exception& exception) {
     if (!alive()) return;
     scheduler_.violation("exception", fmt::format("{}/{} did not catch: {}", name_,

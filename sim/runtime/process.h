@@ -97,6 +97,7 @@ class Process {
   const std::optional<ExitStatus>& status() const { return status_; }
   bool exited() const { return exited_; }
   WaitQueue& exit_queue() { return exit_queue_; }
+  int64_t task_count() const { return std::ssize(fibers_); }
   // A line for each task: "engine[3]/main: the next message (4.2 s left)".
   std::string describe_tasks() const;
 

@@ -1,0 +1,18 @@
+#include "sim/checkers/checkers.h"
+
+namespace varve::sim {
+
+std::vector<Violation> check_all(const History& history, const Reference& reference) {
+  std::vector<Violation> violations;
+  check_tokens(history, reference, {violations, "tokens"});
+  check_texts(history, reference, {violations, "texts"});
+  check_deaths(history, {violations, "deaths"});
+  check_endings(history, {violations, "endings"});
+  check_streams(history, {violations, "streams"});
+  check_health(history, {violations, "health"});
+  check_leaks(history, {violations, "leaks"});
+  check_expectations(history, {violations, "expectations"});
+  return violations;
+}
+
+}  // namespace varve::sim

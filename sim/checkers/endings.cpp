@@ -1,0 +1,93 @@
+#include <algorithm>
+
+#include "sim/checkers/checkers.h"
+
+namespace varve::sim {
+namespace {
+
+using faults::Harm;
+
+// A request is given up only after this many engines have failed.
+constexpr int64_t kFailuresBeforeGivingUp = 3;
+constexpr Duration kTimeToNoticeAClientLeave = 2s;
+
+using Accounts = std::map<RequestKey, Account>;
+
+bool mentions(const Attempt& attempt, std::string_view words) {
+  return attempt.reply.error->find(words) != std::string::npos;
+}
+
+bool server_was_full(const History& history, const Accounts& accounts, const Attempt& attempt) {
+  const auto open = std::ranges::count_if(accounts, [&](const auto& entry) {
+    return entry.second.accepted <= attempt.ended && entry.second.ended >= attempt.sent;
+  });
+  return open >= history.options.server.max_requests;
+}
+
+bool error_is_explained(const History& history, const Accounts& accounts, const Attempt& attempt) {
+  if (mentions(attempt, "prompt is too long")) return attempt.status == 400;
+  if (mentions(attempt, "overloaded") && server_was_full(history, accounts, attempt)) return true;
+  if (attempt.status == 408) {
+    return attempt.at_fault || history.excused(&Harm::connection, attempt.connected, attempt.ended);
+  }
+  const Duration server_started = history.servers[attempt.server].started;
+  return history.excused(&Harm::request, attempt.sent, attempt.ended) ||
+         history.excused(&Harm::server, server_started, attempt.ended) ||
+         history.engine_failures(attempt.ended) >= kFailuresBeforeGivingUp;
+}
+
+void check_attempt(const History& history, const Accounts& accounts, const Attempt& attempt,
+                   Findings& findings) {
+  if (attempt.end == Attempt::End::overdue) {
+    findings.add(attempt.ended, "{} had no ending after {:.0f} s\n{}", attempt.client,
+                 to_seconds(attempt.ended - attempt.sent), history.hang);
+  } else if (attempt.end == Attempt::End::cut) {
+    const Duration server_started = history.servers[attempt.server].started;
+    if (attempt.at_fault || history.excused(&Harm::connection, attempt.connected, attempt.ended) ||
+        history.excused(&Harm::server, server_started, attempt.ended)) {
+      return;
+    }
+    findings.add(attempt.ended, "{} was cut off without an ending", attempt.client);
+  } else if (attempt.reply.error && !error_is_explained(history, accounts, attempt)) {
+    findings.add(attempt.ended, "{} got an error that no fault explains: {}", attempt.client,
+                 *attempt.reply.error);
+  }
+}
+
+void compare_with_log(const History& history, const Accounts& accounts, const Attempt& attempt,
+                      Findings& findings) {
+  if (!attempt.id) return;
+  const auto found = accounts.find({attempt.server, *attempt.id});
+  const Account account = found == accounts.end() ? Account{} : found->second;
+  if (attempt.completed() && account.endings != std::vector<std::string>{"completed"}) {
+    findings.add(attempt.ended, "{} was answered, but the log does not say so", attempt.client);
+  }
+  if (attempt.end != Attempt::End::left) return;
+  const Duration noticed = std::min(account.ended, history.servers[attempt.server].died);
+  if (noticed > attempt.ended + kTimeToNoticeAClientLeave &&
+      !history.excused(&Harm::connection, attempt.ended, noticed)) {
+    findings.add(attempt.ended, "{} left, and its request went on", attempt.client);
+  }
+}
+
+}  // namespace
+
+void check_endings(const History& history, Findings findings) {
+  const Accounts accounts = read_accounts(history);
+  for (const Attempt& attempt : history.attempts) {
+    check_attempt(history, accounts, attempt, findings);
+    compare_with_log(history, accounts, attempt, findings);
+  }
+  for (const auto& [key, account] : accounts) {
+    const bool server_was_killed = history.servers[key.server].status.signal != 0;
+    if (account.endings.size() == 1 || (account.endings.empty() && server_was_killed)) continue;
+    findings.add(std::min(account.accepted, account.ended), "request {} has {} endings in the log",
+                 key.id, account.endings.size());
+  }
+  if (history.faults_stopped != kNever && !history.last_request_completed) {
+    findings.add(history.faults_stopped, "no request succeeded once the faults had stopped\n{}",
+                 history.hang);
+  }
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,70 @@
+#include "sim/checkers/history.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace varve::sim {
+
+using faults::Kind;
+
+Duration History::end_of(const Firing& firing) const {
+  const faults::Fault& fault = scenario.faults[firing.fault];
+  const faults::Parameters takes = faults::info(fault.kind).takes;
+  const bool outlives_engines = fault.kind == Kind::vram_taken || fault.kind == Kind::ram_taken ||
+                                (takes.duration && takes.delay);
+  if (outlives_engines && fault.duration == Duration::zero()) return faults_stopped;
+  return firing.when + fault.duration + fault.delay;
+}
+
+bool History::excused(bool faults::Harm::* harm, Duration from, Duration to) const {
+  return std::ranges::any_of(firings, [&](const Firing& firing) {
+    return faults::info(scenario.faults[firing.fault].kind).harm.*harm && firing.when <= to &&
+           end_of(firing) >= from;
+  });
+}
+
+bool History::fired(Kind kind, Duration from, Duration to) const {
+  return std::ranges::any_of(firings, [&](const Firing& firing) {
+    return scenario.faults[firing.fault].kind == kind && firing.when <= to &&
+           end_of(firing) >= from;
+  });
+}
+
+bool History::failed(const EngineLife& engine) const {
+  if (engine.died == kNever || engine.died >= servers[engine.server].died) return false;
+  if (engine.asked_to_exit && engine.status == ExitStatus{}) return false;
+  // One that is no longer wanted while it loads is sent SIGTERM.
+  const bool unwanted = engine.died >= shut_down ||
+                        fired(Kind::server_terminated, servers[engine.server].started, engine.died);
+  return !unwanted;
+}
+
+int64_t History::engine_failures(Duration time) const {
+  const auto deaths = std::ranges::count_if(
+      engines, [&](const EngineLife& engine) { return engine.died <= time && failed(engine); });
+  return deaths + std::ranges::count_if(firings, [&](const Firing& firing) {
+           return scenario.faults[firing.fault].kind == Kind::child_start_fails &&
+                  firing.when <= time;
+         });
+}
+
+std::map<RequestKey, Account> read_accounts(const History& history) {
+  constexpr std::string_view kPrefix = "request ";
+  std::map<RequestKey, Account> accounts;
+  RequestKey key;
+  for (const LogLine& line : history.log) {
+    if (line.process != "server" || !line.text.starts_with(kPrefix)) continue;
+    while (history.servers[key.server].died < line.when) ++key.server;
+    const char* end = line.text.data() + line.text.size();
+    const std::string_view rest(std::from_chars(&line.text[kPrefix.size()], end, key.id).ptr, end);
+    if (rest.starts_with(": accepted")) accounts[key].accepted = line.when;
+    for (const std::string ending : {"completed", "cancelled", "failed", "rejected"}) {
+      if (!rest.starts_with(": " + ending)) continue;
+      accounts[key].endings.push_back(ending);
+      accounts[key].ended = line.when;
+    }
+  }
+  return accounts;
+}
+
+}  // namespace varve::sim

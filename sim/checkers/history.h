@@ -1,0 +1,165 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/wire/messages.h"
+#include "engine/wire/progress.h"
+#include "sim/runtime/machine.h"
+#include "sim/scenario/scenario.h"
+
+// What was observed of a run from outside server and engine: by clients, on the link between the
+// two, in the log, and by the operating system. Times count from the start.
+namespace varve::sim {
+
+inline constexpr Duration kNever = Duration::max();
+
+// Request ids start again with each server.
+struct RequestKey {
+  size_t server = 0;  // index into History::servers
+  wire::RequestId id = 0;
+
+  auto operator<=>(const RequestKey&) const = default;
+};
+
+// What a client made of a response.
+struct Reply {
+  std::string text;
+  std::string reasoning;
+  bool finished = false;
+  bool cut_by_limit = false;
+  int64_t prompt_tokens = 0;
+  int64_t reused_tokens = 0;
+  int64_t answer_tokens = 0;
+  std::optional<std::string> error;
+  std::string malformed;  // the first breach of HTTP or of the API
+};
+
+// One HTTP request for an answer.
+struct Attempt {
+  enum class End {
+    answered,  // with an answer or an error
+    cut,       // the server closed first
+    left,      // the client closed first
+    overdue,
+  };
+
+  std::string client;  // "client 2, turn 1"
+  bool stream = true;
+  bool thinking = false;
+  std::string question;   // the last message
+  bool at_fault = false;  // it was slow to send or to read
+
+  size_t server = 0;
+  std::optional<wire::RequestId> id;
+  Duration connected{};
+  Duration sent{};
+  Duration ended{};
+  Duration longest_silence{};
+  End end = End::overdue;
+  int status = 0;
+  Reply reply;
+
+  bool completed() const { return end == End::answered && reply.finished; }
+};
+
+// One request as engines saw it.
+struct EngineRequest {
+  wire::Submit submit;  // the first
+  Duration submitted{};
+  // As first sent for each position. A token that the server never got is sent again.
+  std::vector<wire::Token> tokens;
+  std::vector<std::string> breaches;  // of the protocol
+  int32_t resumed_at = 0;             // the most tokens that a later Submit brought along
+  int32_t reused_tokens = 0;          // the most
+  int32_t tokens_after_cancel = 0;
+  bool safe_mode = false;
+};
+
+struct Life {
+  Duration started{};
+  Duration died = kNever;
+  Duration exited = kNever;
+  ExitStatus status;
+};
+
+struct ServerLife : Life {
+  std::string error;  // what run_server returned
+};
+
+struct EngineLife : Life {
+  size_t server = 0;
+  Duration ready = kNever;
+  int64_t buffers_when_ready = 0;
+  bool asked_to_exit = false;
+  std::optional<std::string> last_word;
+  wire::Progress last_progress;
+};
+
+struct HealthReading {
+  size_t server = 0;
+  Duration connected{};
+  Duration asked{};
+  Duration answered = kNever;
+  std::string status;  // empty if there was no well-formed answer
+  int code = 0;
+  int64_t requests = 0;  // running and queued
+  uint64_t units = 0;    // the newest engine's progress when it was asked
+};
+
+struct Firing {
+  size_t fault = 0;  // index into Scenario::faults
+  Duration when{};
+  std::string place;
+};
+
+// What server and engine hold while they have nothing to do.
+struct Holdings {
+  int64_t requests = 0;
+  int64_t server_sockets = 0;
+  int64_t server_tasks = 0;
+  int64_t new_device_buffers = 0;  // since the engine became ready
+};
+
+struct History {
+  Scenario scenario;
+  Options options;
+  std::deque<ServerLife> servers;
+  std::deque<EngineLife> engines;
+  std::deque<Attempt> attempts;
+  std::map<RequestKey, EngineRequest> requests;
+  std::vector<HealthReading> health;
+  std::vector<Firing> firings;
+  std::vector<LogLine> log;
+
+  // Once the clients are done the faults stop, and one more request must succeed. Then the server
+  // gets SIGTERM.
+  Duration faults_stopped = kNever;
+  bool last_request_completed = false;
+  std::optional<Holdings> holdings;
+  Duration shut_down = kNever;
+  std::string hang;  // what everything waited for when the run was given up
+
+  // Whether a fault that may do this harm fired, or still lasted, between the two times.
+  bool excused(bool faults::Harm::* harm, Duration from, Duration to) const;
+  bool fired(faults::Kind kind, Duration from, Duration to) const;
+  // When a firing's effect is over.
+  Duration end_of(const Firing& firing) const;
+  bool failed(const EngineLife& engine) const;
+  // Of engines that failed or could not be started, up to `time`.
+  int64_t engine_failures(Duration time) const;
+};
+
+// What the server's log says of one request.
+struct Account {
+  Duration accepted = kNever;
+  Duration ended = kNever;
+  std::vector<std::string> endings;  // "completed", "cancelled", "failed" or "rejected"
+};
+
+std::map<RequestKey, Account> read_accounts(const History& history);
+
+}  // namespace varve::sim

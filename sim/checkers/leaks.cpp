@@ -1,0 +1,31 @@
+#include "sim/checkers/checkers.h"
+
+namespace varve::sim {
+namespace {
+
+constexpr int64_t kIdleServerSockets = 2;  // its listener and its link
+constexpr int64_t kIdleServerTasks = 8;
+// One step may be under way, with a draft.
+constexpr int32_t kMostTokensAfterCancel = 16;
+
+}  // namespace
+
+void check_leaks(const History& history, Findings findings) {
+  for (const auto& [key, request] : history.requests) {
+    if (request.tokens_after_cancel <= kMostTokensAfterCancel) continue;
+    findings.add(request.submitted, "request {} got {} tokens after it was cancelled", key.id,
+                 request.tokens_after_cancel);
+  }
+  if (!history.holdings) return;
+  const Holdings& held = *history.holdings;
+  const auto at_most = [&](int64_t count, int64_t limit, std::string_view what) {
+    if (count <= limit) return;
+    findings.add(history.shut_down, "with no client left there are {} {}", count, what);
+  };
+  at_most(held.requests, 0, "requests in the server");
+  at_most(held.server_sockets, kIdleServerSockets, "sockets in the server");
+  at_most(held.server_tasks, kIdleServerTasks, "tasks in the server");
+  at_most(held.new_device_buffers, 0, "more device buffers than when the engine became ready");
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,62 @@
+#include "sim/checkers/checkers.h"
+
+namespace varve::sim {
+namespace {
+
+bool prompt_holds_question(const Attempt& attempt, const EngineRequest& request,
+                           const gguf::Vocabulary& vocabulary) {
+  std::string prompt;
+  for (const wire::TokenId token : request.submit.tokens) prompt += vocabulary.bytes[token];
+  return prompt.rfind(attempt.question) != std::string::npos;
+}
+
+void compare_text(const Attempt& attempt, const EngineRequest& request, const chat::ChatModel& chat,
+                  Findings& findings) {
+  chat::OutputParser parser =
+      chat.parser({.thinking = attempt.thinking}, request.submit.stop_strings);
+  for (const wire::Token& token : request.tokens) parser.feed(token.token, token.finish);
+  const auto compare = [&](const std::string& got, const std::string& due) {
+    if (attempt.completed() ? got == due : due.starts_with(got)) return;
+    findings.add(attempt.ended, "{} got '{}', but its tokens spell '{}'", attempt.client, got, due);
+  };
+  compare(attempt.reply.text, parser.message().text);
+  compare(attempt.reply.reasoning, parser.message().reasoning);
+}
+
+void compare_ending(const Attempt& attempt, const EngineRequest& request, Findings& findings) {
+  const Reply& reply = attempt.reply;
+  const wire::Finish finish =
+      request.tokens.empty() ? wire::Finish::none : request.tokens.back().finish;
+  if (finish == wire::Finish::none || reply.cut_by_limit != (finish == wire::Finish::length)) {
+    findings.add(attempt.ended, "{} was told of an ending that the engine did not give",
+                 attempt.client);
+  }
+  if (reply.prompt_tokens != request.submit.prompt_tokens ||
+      reply.answer_tokens != std::ssize(request.tokens)) {
+    findings.add(attempt.ended, "{} was told of {} + {} tokens, and there were {} + {}",
+                 attempt.client, reply.prompt_tokens, reply.answer_tokens,
+                 request.submit.prompt_tokens, request.tokens.size());
+  }
+}
+
+}  // namespace
+
+void check_texts(const History& history, const Reference& reference, Findings findings) {
+  for (const Attempt& attempt : history.attempts) {
+    const auto found = history.requests.find({attempt.server, attempt.id.value_or(0)});
+    if (!attempt.id || found == history.requests.end()) {
+      if (attempt.completed() || !attempt.reply.text.empty()) {
+        findings.add(attempt.ended, "{} got an answer that no engine gave", attempt.client);
+      }
+      continue;
+    }
+    const EngineRequest& request = found->second;
+    if (!prompt_holds_question(attempt, request, reference.chat.tokenizer().vocabulary())) {
+      findings.add(attempt.ended, "the prompt of {} lacks its last message", attempt.client);
+    }
+    compare_text(attempt, request, reference.chat, findings);
+    if (attempt.completed()) compare_ending(attempt, request, findings);
+  }
+}
+
+}  // namespace varve::sim

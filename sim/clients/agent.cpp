@@ -1,0 +1,133 @@
+#include "sim/clients/agent.h"
+
+#include <algorithm>
+
+#include "engine/options/values.h"
+
+namespace varve::sim {
+namespace {
+
+using End = Attempt::End;
+using faults::Fault;
+using faults::Kind;
+
+constexpr Duration kRetryAfter = 500ms;
+constexpr size_t kTrickledPieces = 8;
+
+// Digits, because each is one token in every vocabulary of `varve synth`.
+std::string make_text(Random random, int64_t tokens) {
+  std::string text(tokens, '0');
+  for (char& digit : text) digit = static_cast<char>('0' + random.below(10));
+  return text;
+}
+
+}  // namespace
+
+Agent::Agent(const Outside& outside, const Client& client, std::string name)
+    : outside_(outside),
+      client_(client),
+      name_(std::move(name)),
+      system_(make_text(outside.scheduler.random("system prompt"), client.system_tokens)) {}
+
+int64_t Agent::run() {
+  int64_t answered = 0;
+  for (size_t i = 0; i < client_.turns.size() && outside_.history.hang.empty(); ++i) {
+    answered += take_turn(client_.turns[i], i + 1) ? 1 : 0;
+  }
+  line_.stream.reset();
+  return answered;
+}
+
+bool Agent::take_turn(const Turn& turn, size_t number) {
+  outside_.sleep(turn.pause);
+  if (turn.past == Past::drop) past_.clear();
+  if (turn.past == Past::redo && !past_.empty()) past_.pop_back();
+  const std::string question = make_text(outside_.scheduler.random(name_, number), turn.tokens);
+  for (int64_t retries = client_.retries;;) {
+    Attempt& attempt = outside_.history.attempts.emplace_back(Attempt{
+        fmt::format("{}, turn {}", name_, number), client_.stream, client_.thinking, question});
+    const Duration retry_after = send(turn, attempt);
+    if (attempt.end == End::overdue) outside_.on_hang();
+    if (attempt.completed()) {
+      past_.push_back({question, attempt.reply.text});
+      return true;
+    }
+    if (attempt.reply.error.value_or("").starts_with("prompt is too long") && !past_.empty()) {
+      past_.clear();
+      continue;
+    }
+    const bool cancelled = attempt.end == End::left && turn.cancel_after > 0s;
+    if (cancelled || attempt.end == End::overdue || attempt.status == 400 || retries-- == 0) {
+      return false;
+    }
+    outside_.sleep(retry_after);
+  }
+}
+
+Duration Agent::send(const Turn& turn, Attempt& attempt) {
+  attempt.sent = outside_.time();
+  HttpResponse response;
+  if (line_.open(outside_)) {
+    attempt.server = line_.server;
+    attempt.connected = line_.connected;
+    write(write_request({client_, system_, past_, attempt.question, turn.max_tokens}), attempt);
+    attempt.end = read(turn, response, attempt);
+  }
+  attempt.ended = line_.last_used = outside_.time();
+  if (attempt.end == End::overdue) return {};
+  if (attempt.end != End::answered || !response.keeps_alive()) line_.stream.reset();
+
+  attempt.status = response.status();
+  if (const auto id = parse_integer(response.header("X-Request-Id")); id.ok()) attempt.id = *id;
+  if (!attempt.reply.malformed.empty()) return kRetryAfter;
+  if (attempt.status == 200) {
+    attempt.reply = read_reply(client_.api, client_.stream, response.complete(), response.body());
+  } else if (response.complete()) {
+    attempt.reply = read_refusal(response.body());
+  }
+  const Result<int64_t> seconds = parse_integer(response.header("Retry-After"));
+  return seconds.ok() ? *seconds * 1s : kRetryAfter;
+}
+
+// A write that fails shows in what is read next.
+void Agent::write(const std::string& request, Attempt& attempt) {
+  const Fault* trickle = outside_.injector.fires(Kind::client_trickles);
+  attempt.at_fault = trickle != nullptr;
+  const size_t piece = trickle == nullptr ? request.size() : request.size() / kTrickledPieces + 1;
+  for (size_t start = 0; start < request.size(); start += piece) {
+    if (start > 0) outside_.sleep(trickle->delay);
+    const Wait wait = outside_.runtime.within(outside_.patience, "the server to read");
+    const std::string_view bytes = std::string_view(request).substr(start, piece);
+    if (!write_all(*line_.stream, bytes_of(bytes), wait).ok()) return;
+  }
+}
+
+End Agent::read(const Turn& turn, HttpResponse& response, Attempt& attempt) {
+  Runtime& runtime = outside_.runtime;
+  const auto after = [&](Duration limit) {
+    return limit == Duration::zero() ? Instant::max() : runtime.now() + limit;
+  };
+  const Instant overdue = after(outside_.patience);
+  const Instant cancel = after(turn.cancel_after);
+  while (!response.complete()) {
+    if (outside_.injector.fires(Kind::client_leaves) != nullptr) return End::left;
+    if (const Fault* stops = outside_.injector.fires(Kind::client_stops_reading)) {
+      attempt.at_fault = true;
+      outside_.sleep(stops->duration == Duration::zero() ? outside_.patience : stops->duration);
+      if (stops->duration == Duration::zero()) return End::left;
+    }
+    const Duration since = outside_.time();
+    const Instant deadline = std::min({overdue, cancel, after(client_.timeout)});
+    const Status status = response.read_from(*line_.stream, {"an answer", deadline});
+    attempt.longest_silence = std::max(attempt.longest_silence, outside_.time() - since);
+    if (status.is(ErrorCode::closed)) return End::cut;
+    if (status.is(ErrorCode::timed_out)) return deadline == overdue ? End::overdue : End::left;
+    if (!status.ok()) {
+      attempt.reply.malformed = status.error().message;
+      return End::left;
+    }
+  }
+  return End::answered;
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/clients/apis.h"
+#include "sim/clients/http_response.h"
+#include "sim/clients/line.h"
+
+namespace varve::sim {
+
+// Holds one conversation with the server, as a coding agent does: it sends the whole history with
+// each turn, obeys Retry-After, sends again what failed, and starts afresh when the prompt has
+// grown too long. Each HTTP request becomes an Attempt in the history.
+class Agent {
+ public:
+  Agent(const Outside& outside, const Client& client, std::string name);
+
+  // How many turns were answered.
+  int64_t run();
+
+ private:
+  bool take_turn(const Turn& turn, size_t number);
+  // Returns the wait that the server asked for.
+  Duration send(const Turn& turn, Attempt& attempt);
+  void write(const std::string& request, Attempt& attempt);
+  Attempt::End read(const Turn& turn, HttpResponse& response, Attempt& attempt);
+
+  const Outside& outside_;
+  const Client& client_;
+  std::string name_;
+  std::string system_;
+  std::vector<Exchange> past_;
+  Line line_;
+};
+
+}  // namespace varve::sim

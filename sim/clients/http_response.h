@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "engine/runtime/streams.h"
+
+namespace varve::sim {
+
+// A POST if there is a body, otherwise a GET.
+std::string http_request(std::string_view path, std::string_view body = "");
+
+// One response, as far as it has arrived.
+class HttpResponse {
+ public:
+  HttpResponse();
+  ~HttpResponse();
+
+  // Reads once. invalid_input if the bytes are not HTTP, or go on after the response.
+  Status read_from(ByteStream& stream, Wait wait);
+
+  bool complete() const;
+  int status() const;  // 0 until the header is there
+  std::string header(std::string_view name) const;
+  const std::string& body() const;
+  bool keeps_alive() const;
+
+ private:
+  struct Parser;
+  std::unique_ptr<Parser> parser_;
+  std::string unparsed_;
+};
+
+}  // namespace varve::sim

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/runtime/runtime.h"
+#include "faults/injector.h"
+#include "sim/checkers/history.h"
+
+namespace varve::sim {
+
+// What the clients of a run share.
+struct Outside {
+  Runtime& runtime;
+  const Scheduler& scheduler;
+  faults::Injector& injector;
+  History& history;
+  Duration patience;  // after which a request counts as hung
+  std::function<void()> on_hang;
+
+  Duration time() const { return scheduler.elapsed(); }
+  void sleep(Duration duration) const { runtime.sleep(runtime.within(duration, "its next move")); }
+};
+
+// A client's connection, which it keeps from one request to the next.
+struct Line {
+  // Unless it is open and was used lately. Tries again while no server listens; false if none does
+  // within the patience.
+  bool open(const Outside& outside);
+
+  std::unique_ptr<ByteStream> stream;
+  size_t server = 0;
+  Duration connected{};
+  Duration last_used{};
+};
+
+}  // namespace varve::sim

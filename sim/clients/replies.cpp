@@ -1,0 +1,226 @@
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "sim/clients/apis.h"
+
+// A breach of the API throws, as does a missing field, and read_reply() notes it.
+namespace varve::sim {
+namespace {
+
+using Json = nlohmann::json;
+
+void require(bool condition, const char* breach) {
+  if (!condition) throw std::runtime_error(breach);
+}
+
+std::string text_in(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? "" : found->get<std::string>();
+}
+
+class Reader {
+ public:
+  explicit Reader(Reply& reply) : reply_(reply) {}
+  virtual ~Reader() = default;
+  virtual void whole(const Json& body) = 0;
+  virtual void event(std::string_view data) = 0;
+
+ protected:
+  void fail(const Json& error) { reply_.error = error.at("message").get<std::string>(); }
+
+  Reply& reply_;
+};
+
+class ChatReader final : public Reader {
+ public:
+  using Reader::Reader;
+
+  void whole(const Json& body) override {
+    const Json& choice = body.at("choices").at(0);
+    read_choice(choice, choice.at("message"));
+    read_usage(body.at("usage"));
+    reply_.finished = has_finish_reason_;
+  }
+
+  void event(std::string_view data) override {
+    if (data == "[DONE]") {
+      require(has_finish_reason_, "[DONE] comes before a finish reason");
+      reply_.finished = true;
+      return;
+    }
+    const Json chunk = Json::parse(data);
+    if (chunk.contains("error")) return fail(chunk.at("error"));
+    for (const Json& choice : chunk.at("choices")) read_choice(choice, choice.at("delta"));
+    if (chunk.contains("usage") && !chunk.at("usage").is_null()) read_usage(chunk.at("usage"));
+  }
+
+ private:
+  void read_choice(const Json& choice, const Json& message) {
+    require(!has_finish_reason_, "a choice follows the finish reason");
+    require(std::exchange(has_role_, true) || message.at("role") == "assistant", "no role");
+    reply_.text += text_in(message, "content");
+    reply_.reasoning += text_in(message, "reasoning_content");
+    has_finish_reason_ = !choice.at("finish_reason").is_null();
+    reply_.cut_by_limit = choice.at("finish_reason") == "length";
+  }
+
+  void read_usage(const Json& usage) {
+    reply_.prompt_tokens = usage.at("prompt_tokens");
+    reply_.reused_tokens = usage.at("prompt_tokens_details").at("cached_tokens");
+    reply_.answer_tokens = usage.at("completion_tokens");
+  }
+
+  bool has_role_ = false;
+  bool has_finish_reason_ = false;
+};
+
+class ResponsesReader final : public Reader {
+ public:
+  using Reader::Reader;
+
+  void whole(const Json& body) override {
+    for (const Json& item : body.at("output")) {
+      std::string& text = item.at("type") == "reasoning" ? reply_.reasoning : reply_.text;
+      for (const Json& part : item.value("content", Json::array())) text += text_in(part, "text");
+    }
+    const Json& usage = body.at("usage");
+    reply_.prompt_tokens = usage.at("input_tokens");
+    reply_.reused_tokens = usage.at("input_tokens_details").at("cached_tokens");
+    reply_.answer_tokens = usage.at("output_tokens");
+    reply_.cut_by_limit = body.at("status") == "incomplete";
+    reply_.finished = reply_.cut_by_limit || body.at("status") == "completed";
+  }
+
+  void event(std::string_view data) override {
+    const Json event = Json::parse(data);
+    const std::string type = event.at("type");
+    require((events_ == 0) == (type == "response.created"), "response.created is not first");
+    require(event.at("sequence_number") == events_++, "a sequence number is out of order");
+    if (type == "response.output_item.added" || type == "response.output_item.done") {
+      const bool opens = type.ends_with("added");
+      require(std::exchange(item_is_open_, opens) != opens, "items overlap");
+    } else if (type == "response.output_text.delta" || type == "response.reasoning_text.delta") {
+      require(item_is_open_, "a delta has no item");
+      (type.starts_with("response.output") ? reply_.text : reply_.reasoning) +=
+          text_in(event, "delta");
+    } else if (type == "response.completed" || type == "response.incomplete") {
+      require(!item_is_open_, "an item is never done");
+      const Reply streamed = std::exchange(reply_, {});
+      whole(event.at("response"));
+      require(streamed.text == reply_.text && streamed.reasoning == reply_.reasoning,
+              "the deltas do not add up to the response");
+    } else if (type == "response.failed") {
+      fail(event.at("response").at("error"));
+    }
+  }
+
+ private:
+  int64_t events_ = 0;
+  bool item_is_open_ = false;
+};
+
+class MessagesReader final : public Reader {
+ public:
+  using Reader::Reader;
+
+  void whole(const Json& body) override {
+    for (const Json& block : body.at("content")) read_text(block);
+    read_ending(body, body.at("usage"));
+    reply_.finished = true;
+  }
+
+  void event(std::string_view data) override {
+    const Json event = Json::parse(data);
+    const std::string type = event.at("type");
+    if (type == "ping") return;
+    if (type == "error") return fail(event.at("error"));
+    require(std::exchange(started_, true) != (type == "message_start"), "no single message_start");
+    if (type == "content_block_start" || type == "content_block_stop") {
+      const bool opens = type.ends_with("start");
+      require(std::exchange(block_is_open_, opens) != opens, "blocks overlap");
+    } else if (type == "content_block_delta") {
+      require(block_is_open_, "a delta has no block");
+      read_text(event.at("delta"));
+    } else if (type == "message_delta") {
+      read_ending(event.at("delta"), event.at("usage"));
+    } else if (type == "message_stop") {
+      require(!block_is_open_ && has_stop_reason_, "message_stop comes too early");
+      reply_.finished = true;
+    }
+  }
+
+ private:
+  void read_text(const Json& block) {
+    reply_.text += text_in(block, "text");
+    reply_.reasoning += text_in(block, "thinking");
+  }
+
+  void read_ending(const Json& message, const Json& usage) {
+    has_stop_reason_ = true;
+    const std::string reason = message.at("stop_reason");
+    reply_.cut_by_limit = reason == "max_tokens" || reason == "model_context_window_exceeded";
+    reply_.reused_tokens = usage.at("cache_read_input_tokens");
+    reply_.prompt_tokens = usage.at("input_tokens").get<int64_t>() + reply_.reused_tokens;
+    reply_.answer_tokens = usage.at("output_tokens");
+  }
+
+  bool started_ = false;
+  bool block_is_open_ = false;
+  bool has_stop_reason_ = false;
+};
+
+std::unique_ptr<Reader> make_reader(Api api, Reply& reply) {
+  if (api == Api::chat) return std::make_unique<ChatReader>(reply);
+  if (api == Api::responses) return std::make_unique<ResponsesReader>(reply);
+  return std::make_unique<MessagesReader>(reply);
+}
+
+void read_events(Reader& reader, const Reply& reply, bool complete, std::string_view body) {
+  constexpr std::string_view kData = "data: ";
+  for (size_t end = 0; (end = body.find("\n\n")) != body.npos; body.remove_prefix(end + 2)) {
+    std::string_view event = body.substr(0, end);
+    if (event.starts_with("event: ")) event.remove_prefix(event.find('\n') + 1);
+    require(event.starts_with(kData), "an event has no data");
+    require(!reply.finished && !reply.error, "an event follows the ending");
+    reader.event(event.substr(kData.size()));
+  }
+  require(!complete || body.empty(), "the stream ends inside an event");
+}
+
+}  // namespace
+
+Reply read_reply(Api api, bool streamed, bool complete, std::string_view body) {
+  Reply reply;
+  try {
+    const std::unique_ptr<Reader> reader = make_reader(api, reply);
+    if (streamed) {
+      read_events(*reader, reply, complete, body);
+    } else if (complete) {
+      reader->whole(Json::parse(body));
+    }
+  } catch (const std::exception& breach) {
+    reply.malformed = breach.what();
+  }
+  return reply;
+}
+
+Reply read_refusal(std::string_view body) {
+  try {
+    return {.error = Json::parse(body).at("error").at("message").get<std::string>()};
+  } catch (const Json::exception& breach) {
+    return {.malformed = breach.what()};
+  }
+}
+
+void read_health(std::string_view body, HealthReading& reading) {
+  try {
+    const Json health = Json::parse(body);
+    const Json& requests = health.at("requests");
+    reading.requests = requests.at("running").get<int64_t>() + requests.at("queued").get<int64_t>();
+    reading.status = health.at("status");
+  } catch (const Json::exception&) {
+    reading.status.clear();
+  }
+}
+
+}  // namespace varve::sim

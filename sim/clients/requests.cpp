@@ -1,0 +1,67 @@
+#include <nlohmann/json.hpp>
+
+#include "sim/clients/apis.h"
+#include "sim/clients/http_response.h"
+
+namespace varve::sim {
+namespace {
+
+using Json = nlohmann::json;
+
+Json messages_of(const Question& question, bool with_system) {
+  Json messages = Json::array();
+  const auto add = [&](const char* role, std::string_view text) {
+    messages.push_back({{"role", role}, {"content", text}});
+  };
+  if (with_system && !question.system.empty()) add("system", question.system);
+  for (const Exchange& exchange : question.past) {
+    add("user", exchange.question);
+    add("assistant", exchange.answer);
+  }
+  add("user", question.text);
+  return messages;
+}
+
+std::string_view fill_chat(const Question& question, Json& body) {
+  body["messages"] = messages_of(question, true);
+  body["max_tokens"] = question.max_tokens;
+  body["stop"] = question.client.stop;
+  body["chat_template_kwargs"] = {{"enable_thinking", question.client.thinking}};
+  if (question.client.stream) body["stream_options"] = {{"include_usage", true}};
+  return "/v1/chat/completions";
+}
+
+std::string_view fill_responses(const Question& question, Json& body) {
+  body["input"] = messages_of(question, true);
+  body["max_output_tokens"] = question.max_tokens;
+  body["reasoning"] = {{"effort", question.client.thinking ? "high" : "none"}};
+  body["store"] = false;
+  return "/v1/responses";
+}
+
+std::string_view fill_messages(const Question& question, Json& body) {
+  if (!question.system.empty()) body["system"] = question.system;
+  body["messages"] = messages_of(question, false);
+  body["max_tokens"] = question.max_tokens;
+  body["stop_sequences"] = question.client.stop;
+  body["thinking"] = {{"type", question.client.thinking ? "adaptive" : "disabled"}};
+  return "/v1/messages";
+}
+
+}  // namespace
+
+std::string write_request(const Question& question) {
+  const Client& client = question.client;
+  Json body = {{"model", "any"}, {"stream", client.stream}};
+  if (client.sampler == Sampler::greedy) body["temperature"] = 0;
+  if (client.sampler == Sampler::penalised) {
+    body.update({{"temperature", 1}, {"top_p", 0.9}, {"top_k", 50}, {"presence_penalty", 0.5}});
+    body.update({{"frequency_penalty", 0.5}, {"repeat_penalty", 1.2}});
+  }
+  const std::string_view path = client.api == Api::chat        ? fill_chat(question, body)
+                                : client.api == Api::responses ? fill_responses(question, body)
+                                                               : fill_messages(question, body);
+  return http_request(path, body.dump());
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,1 @@
+varve_library(varve_sim_command varve_runtime_real varve_sim_search)

@@ -1,0 +1,201 @@
+#include "sim/command/sim_command.h"
+
+#include <cstdio>
+
+#include "engine/options/values.h"
+#include "engine/runtime/real/real_runtime.h"
+#include "sim/command/seeds.h"
+#include "sim/command/tally.h"
+#include "sim/search/search.h"
+
+namespace varve {
+namespace {
+
+using namespace sim;
+
+constexpr uint64_t kLargestScenarioBytes = 16 * kMiB;
+constexpr int64_t kMostJobs = 1024;
+
+struct SimFlags {
+  std::string scenario;
+  SeedRange seeds;
+  Shard shard;
+  std::vector<std::string> settings;
+  std::optional<faults::Kind> sweep;
+  int64_t jobs = 0;
+  bool shrink = false;
+  bool json = false;
+  bool log = false;
+  bool probes = false;
+  bool print = false;
+  bool list_faults = false;
+};
+
+Result<faults::Kind> parse_kind(std::string_view name) {
+  std::vector<std::string> names;
+  for (const faults::KindInfo& row : faults::catalogue()) {
+    if (row.name == name) return row.kind;
+    names.emplace_back(row.name);
+  }
+  return make_error(ErrorCode::invalid_input, "--list-faults has no '{}'{}", name,
+                    suggestion(name, names));
+}
+
+// A runtime has a thread for its log, so each of these two keeps one only while no worker is
+// forked.
+Result<Scenario> load_scenario(const std::string& path) {
+  VARVE_ASSIGN(const auto text,
+               read_file(make_thread_runtime()->files(), path, kLargestScenarioBytes));
+  Result<Scenario> scenario = parse_scenario(text);
+  if (!scenario.ok()) return scenario.error().within(path);
+  return scenario;
+}
+
+Status save_scenario(const Scenario& scenario, const std::string& path) {
+  return write_file_atomically(make_thread_runtime()->files(), path, to_json(scenario));
+}
+
+void print_log_line(const LogLine& line) {
+  fmt::print(stderr, "{:10.4f} {:<7}{}\n", to_seconds(line.when), line.process, line.text);
+}
+
+class SimRun {
+ public:
+  explicit SimRun(const SimFlags& flags)
+      : flags_(flags), search_(workers(), flags.log ? print_log_line : nullptr) {}
+
+  Result<int> run() {
+    if (!flags_.scenario.empty()) {
+      VARVE_ASSIGN(stored_, load_scenario(flags_.scenario));
+    }
+    Scenario scratch;
+    for (const std::string& setting : flags_.settings) VARVE_TRY(set_option(scratch, setting));
+    if (flags_.print) {
+      fmt::print("{}", to_json(trial_for(flags_.seeds.first).scenario));
+      return kExitOk;
+    }
+    VARVE_TRY(flags_.sweep ? sweep(*flags_.sweep) : run_seeds());
+    if (flags_.probes) fmt::print(for_people(), "{}", tally_.probe_table());
+    fmt::print(for_people(), "{}", tally_.summary());
+    if (first_failure_) VARVE_TRY(say_how_to_repeat(first_failure_->first, first_failure_->second));
+    return first_failure_ ? kExitCheckFailed : kExitOk;
+  }
+
+ private:
+  WorkerSpec workers() const {
+    const unsigned cores = flags_.jobs > 0 ? static_cast<unsigned>(flags_.jobs) : processor_count();
+    return {.count = flags_.log ? 1 : cores, .captures_stderr = !flags_.log};
+  }
+
+  std::FILE* for_people() const { return flags_.json ? stderr : stdout; }
+
+  Trial trial_for(uint64_t seed) const {
+    Trial trial{stored_ ? *stored_ : draw_scenario(seed), seed};
+    for (const std::string& setting : flags_.settings) {
+      VARVE_CHECK(set_option(trial.scenario, setting).ok());
+    }
+    return trial;
+  }
+
+  Status run_seeds() {
+    return run_trials(flags_.seeds.count,
+                      [&](uint64_t job) { return trial_for(flags_.seeds.first + job); });
+  }
+
+  Status sweep(faults::Kind kind) {
+    for (uint64_t i = 0; i < flags_.seeds.count; ++i) {
+      const Trial plain = trial_for(flags_.seeds.first + i);
+      VARVE_ASSIGN(const Report report, search_.run_one(plain));
+      note(report, [&] { return plain; }, /*always_print=*/true);
+      VARVE_TRY(run_trials(report.occasions[static_cast<size_t>(kind)], [&](uint64_t job) {
+        return with_fault_at(plain, kind, static_cast<int64_t>(job));
+      }));
+    }
+    return {};
+  }
+
+  Status run_trials(uint64_t jobs, const std::function<Trial(uint64_t job)>& trial_of) {
+    const auto trial_at = [&](uint64_t index) { return trial_of(flags_.shard.job(index)); };
+    return search_.run(flags_.shard.share_of(jobs), trial_at,
+                       [&](uint64_t index, const Report& report) {
+                         note(report, [&] { return trial_at(index); }, jobs == 1);
+                         return true;
+                       });
+  }
+
+  void note(const Report& report, const std::function<Trial()>& trial, bool always_print) {
+    if (flags_.json) {
+      fmt::print("{}\n", to_json(report));
+    } else if (always_print || !report.passed()) {
+      fmt::print("{}", to_text(report));
+    }
+    std::fflush(stdout);
+    tally_.add(report);
+    if (!report.passed() && !first_failure_) first_failure_.emplace(trial(), report);
+  }
+
+  Status say_how_to_repeat(Trial trial, const Report& report) {
+    std::string arguments = flags_.scenario;
+    for (const std::string& setting : flags_.settings) arguments += " --set " + setting;
+    if (flags_.shrink) {
+      fmt::print(stderr, "shrinking seed {}\n", trial.seed);
+      Search quiet(workers());
+      VARVE_ASSIGN(trial, shrink(quiet, std::move(trial), report));
+    }
+    if (flags_.shrink || flags_.sweep) {
+      arguments = fmt::format("varve-failure-{}-{:016x}.json", report.seed, report.digest);
+      VARVE_TRY(save_scenario(trial.scenario, arguments));
+    }
+    fmt::print(for_people(), "To see the first failure again: varve sim {}{}--seed {} --log\n",
+               arguments, arguments.empty() ? "" : " ", trial.seed);
+    return {};
+  }
+
+  const SimFlags& flags_;
+  Search search_;
+  std::optional<Scenario> stored_;
+  Tally tally_;
+  std::optional<std::pair<Trial, Report>> first_failure_;
+};
+
+template <class T, class Parse>
+CommandLine::Handler into(T& target, Parse parse) {
+  return [&target, parse](const std::string& text) -> Status {
+    VARVE_ASSIGN(target, parse(text));
+    return {};
+  };
+}
+
+}  // namespace
+
+int sim_command(const Arguments& arguments) {
+  SimFlags flags;
+  CommandLine line("sim", "Runs the server and the engine on a simulated machine, and checks them");
+  line.value("SCENARIO", flags.scenario, "A scenario file; without one, each seed draws its own");
+  line.custom("--seed", "N", "The seed to run; the default is 1", into(flags.seeds, parse_seed));
+  line.custom("--seeds", "A..B", "Runs each of these seeds", into(flags.seeds, parse_seeds));
+  line.custom("--shard", "I/N", "Runs every Nth, from the Ith on", into(flags.shard, parse_shard));
+  line.values("--set", flags.settings, "KEY=VALUE: an option of 'varve serve'");
+  line.custom("--sweep", "FAULT", "Runs each seed once for every occasion of this kind of fault",
+              into(flags.sweep, parse_kind));
+  line.flag("--shrink", flags.shrink, "Cuts the first failure down, and writes it as a scenario");
+  line.value("--jobs", flags.jobs, "How many run at once; the default is one for each core");
+  line.flag("--json", flags.json, "Prints a JSON object for each run");
+  line.flag("--log", flags.log, "Prints the server's log and the faults, in virtual time");
+  line.flag("--probes", flags.probes, "Prints how many runs reached each rare path");
+  line.flag("--print", flags.print, "Prints the scenario and does not run it");
+  line.flag("--list-faults", flags.list_faults, "Prints the catalogue of faults");
+  if (const auto status = line.parse(arguments)) return *status;
+  if (flags.jobs < 0 || flags.jobs > kMostJobs) {
+    return report_failure(
+        make_error(ErrorCode::invalid_input, "--jobs is from 1 to {}", kMostJobs));
+  }
+  if (flags.list_faults) {
+    fmt::print("{}", faults::catalogue_table());
+    return kExitOk;
+  }
+  const Result<int> status = SimRun(flags).run();
+  return status.ok() ? *status : report_failure(status.error());
+}
+
+}  // namespace varve

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+
+#include "sim/search/report.h"
+
+namespace varve::sim {
+
+// Adds up the reports of a search, and tells of its progress on standard error.
+class Tally {
+ public:
+  void add(const Report& report);
+  uint64_t failures() const { return failures_; }
+  std::string summary() const;
+  // How many runs reached each probe.
+  std::string probe_table() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point started_ = Clock::now();
+  Clock::time_point last_told_ = started_;
+  uint64_t runs_ = 0;
+  uint64_t failures_ = 0;
+  int64_t requests_ = 0;
+  int64_t restarts_ = 0;
+  double virtual_s_ = 0;
+  std::map<std::string, uint64_t> probes_;
+};
+
+}  // namespace varve::sim

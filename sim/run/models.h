@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "server/chat/chat_model.h"
+#include "sim/runtime/disk.h"
+#include "sim/scenario/scenario.h"
+
+namespace varve::sim {
+
+struct ModelFiles {
+  std::string path;
+  std::map<std::string, std::shared_ptr<Pages>> files;
+  gguf::Metadata metadata;
+
+  void install_on(Disk& disk) const;
+};
+
+// Synthesises each model once, for any number of runs.
+class Models {
+ public:
+  Result<const ModelFiles*> files(const ModelChoice& choice);
+  Result<const chat::ChatModel*> chat(const ModelChoice& choice, const std::string& format);
+
+ private:
+  std::map<ModelChoice, ModelFiles> files_;
+  std::map<std::pair<ModelChoice, std::string>, std::unique_ptr<chat::ChatModel>> chats_;
+};
+
+}  // namespace varve::sim

@@ -1,0 +1,79 @@
+#include "sim/run/probes.h"
+
+#include <algorithm>
+#include <array>
+
+namespace varve::sim {
+namespace {
+
+struct Probe {
+  std::string_view name;
+  std::string_view log_words;                       // reached if a line has these,
+  std::string_view health;                          // if /health said this,
+  bool (*request)(const EngineRequest&) = nullptr;  // or if this holds of a request
+};
+
+constexpr std::array kProbes = {
+    Probe{"resumed-mid-answer", "", "", [](const EngineRequest& r) { return r.resumed_at > 0; }},
+    Probe{"safe-mode", "", "", [](const EngineRequest& r) { return r.safe_mode; }},
+    Probe{"prefix-reused", "", "", [](const EngineRequest& r) { return r.reused_tokens > 0; }},
+    Probe{"token-after-cancel", "", "",
+          [](const EngineRequest& r) { return r.tokens_after_cancel > 0; }},
+    Probe{"stop-string", "", "",
+          [](const EngineRequest& r) {
+            return !r.tokens.empty() && r.tokens.back().finish == wire::Finish::stop_string;
+          }},
+    Probe{"failed-in-safe-mode", "the last time in safe mode"},
+    Probe{"prompt-refused-for-a-while", "so it is refused"},
+    Probe{"prompt-too-long", "prompt is too long"},
+    Probe{"overloaded", "the server is overloaded"},
+    Probe{"no-working-engine", "there is no working engine"},
+    Probe{"watchdog-kill", "the engine completed nothing"},
+    Probe{"device-time-out", "the engine reported: "},
+    Probe{"sigkill-after-sigterm", "sending SIGKILL"},
+    Probe{"planned-again", "planning again"},
+    Probe{"drain-ran-out", "failed: the server is shutting down"},
+    Probe{"health-degraded", "", "degraded"},
+    Probe{"health-stalled", "", "stalled"},
+    Probe{"health-restarting", "", "restarting"},
+    Probe{"health-stuck", "", "stuck"},
+    Probe{"health-unloaded", "", "unloaded"},
+    Probe{"health-draining", "", "draining"},
+};
+
+bool is_reached(const Probe& probe, const History& history) {
+  if (probe.request != nullptr) {
+    return std::ranges::any_of(history.requests,
+                               [&](const auto& entry) { return probe.request(entry.second); });
+  }
+  if (!probe.health.empty()) {
+    return std::ranges::find(history.health, probe.health, &HealthReading::status) !=
+           history.health.end();
+  }
+  return std::ranges::any_of(history.log, [&](const LogLine& line) {
+    return line.text.find(probe.log_words) != std::string::npos;
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> probe_names() {
+  std::vector<std::string> names;
+  names.reserve(kProbes.size() + faults::kKinds);
+  for (const Probe& probe : kProbes) names.emplace_back(probe.name);
+  for (const faults::KindInfo& row : faults::catalogue()) names.emplace_back(row.name);
+  return names;
+}
+
+std::vector<std::string> probes_reached(const History& history) {
+  std::vector<std::string> names;
+  for (const Probe& probe : kProbes) {
+    if (is_reached(probe, history)) names.emplace_back(probe.name);
+  }
+  for (const faults::KindInfo& row : faults::catalogue()) {
+    if (history.fired(row.kind, Duration::zero(), kNever)) names.emplace_back(row.name);
+  }
+  return names;
+}
+
+}  // namespace varve::sim

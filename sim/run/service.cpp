@@ -1,0 +1,139 @@
+#include "sim/run/service.h"
+
+#include "engine/engine.h"
+#include "faults/wrappers.h"
+#include "server/server.h"
+#include "sim/run/link_tap.h"
+#include "sim/runtime/memory.h"
+
+namespace varve::sim {
+namespace {
+
+using faults::Fault;
+using faults::Kind;
+
+constexpr int kSigSegv = 11;
+
+}  // namespace
+
+Service::Service(Machine& machine, Hardware& hardware, faults::Injector& injector, History& history)
+    : machine_(machine), hardware_(hardware), injector_(injector), history_(history) {
+  machine.on_child = [this](Process& process, ParentLink& link) { watch_engine(process, link); };
+  machine.child_program = [this](Runtime& runtime, Process& process, const auto& /*arguments*/) {
+    const auto site = make_site(runtime, process, faults::Role::engine);
+    const auto devices = hardware_.provider(process);
+    return run_engine(*faults::wrap_runtime(*site), *faults::wrap_devices(*site, *devices));
+  };
+  // An idle engine makes no seam call, and can be struck all the same.
+  for (const Fault& fault : history.scenario.faults) {
+    if (fault.trigger.at == Duration::zero()) continue;
+    machine.scheduler().after(fault.trigger.at, [this] {
+      if (engine_ == nullptr || !engine_->alive()) return;
+      faults::offer_strikes(injector_, [this](const Fault& due) { strike(due); });
+    });
+  }
+}
+
+void Service::start_server() {
+  ServerLife& life = history_.servers.emplace_back();
+  server_ = &machine_.start("server", Tasking::coroutines, [&](Runtime& runtime, Process& process) {
+    const auto site = make_site(runtime, process, faults::Role::server);
+    const Status status = run_server(*faults::wrap_runtime(*site), history_.options);
+    if (!status.ok()) life.error = status.error().message;
+    return status.ok() ? 0 : 1;
+  });
+  watch(*server_, life);
+  server_->on_exit([this] { after_server(); });
+}
+
+void Service::after_server() {
+  if (history_.shut_down != kNever) return;
+  const ServerLife& life = history_.servers.back();
+  cannot_run_ = !history_.excused(&faults::Harm::server, life.started, life.died);
+  if (!cannot_run_) start_server();
+}
+
+void Service::shut_down() {
+  history_.shut_down = machine_.scheduler().elapsed();
+  server_->terminate();
+}
+
+uint64_t Service::progress_units() const {
+  return progress_ ? wire::read_progress(progress_->bytes()).units : 0;
+}
+
+Holdings Service::holdings() const {
+  Holdings held{.server_sockets = machine_.network().open_sockets(*server_),
+                .server_tasks = server_->task_count()};
+  // The wrappers take buffers of their own.
+  const bool untouched =
+      engine_ != nullptr && history_.engines.back().ready != kNever &&
+      !history_.excused(&faults::Harm::engine, history_.engines.back().started, kNever) &&
+      !history_.excused(&faults::Harm::request, history_.engines.back().started, kNever);
+  if (untouched) {
+    held.new_device_buffers = hardware_.live_buffers() - history_.engines.back().buffers_when_ready;
+  }
+  return held;
+}
+
+std::shared_ptr<faults::Site> Service::make_site(Runtime& runtime, Process& process,
+                                                 faults::Role role) {
+  const auto site = std::make_shared<faults::Site>(
+      faults::Site{runtime, injector_, role, [this](const Fault& fault) { strike(fault); }});
+  process.on_death([site] { site->dead = true; });
+  return site;
+}
+
+void Service::watch(Process& process, Life& life) {
+  const Scheduler& scheduler = machine_.scheduler();
+  life.started = scheduler.elapsed();
+  process.on_death([&] {
+    life.died = scheduler.elapsed();
+    life.status = *process.status();
+  });
+  process.on_exit([&] { life.exited = scheduler.elapsed(); });
+}
+
+void Service::watch_engine(Process& process, ParentLink& parent) {
+  EngineLife& life = history_.engines.emplace_back();
+  life.server = history_.servers.size() - 1;
+  engine_ = &process;
+  watch(process, life);
+  progress_ = map_shared_memory(process, dynamic_cast<SharedMemory&>(*parent.shared.front()));
+  process.on_death([&] {
+    if (engine_ == &process) life.last_progress = wire::read_progress(progress_->bytes());
+    if (const Fault* slow = injector_.fires(Kind::slow_death)) process.cleanup_time = slow->delay;
+  });
+  process.on_exit([&] {
+    if (engine_ == &process) progress_.reset();
+  });
+  parent.link = tap_link(std::move(parent.link), machine_.scheduler(), history_, life,
+                         [&] { life.buffers_when_ready = hardware_.live_buffers(); });
+}
+
+void Service::strike(const Fault& fault) {
+  const auto stop = [&](Process* process, Duration duration) {
+    process->stop();
+    if (duration > 0s) machine_.scheduler().after(duration, [process] { process->resume(); });
+  };
+  switch (fault.kind) {
+    case Kind::engine_crash:
+      return engine_->die({.signal = kSigSegv});
+    case Kind::engine_exit:
+      return engine_->die({.code = 1});
+    case Kind::oom_kill:
+      return engine_->die({.signal = kSigKill});
+    case Kind::engine_stop:
+      return stop(engine_, fault.duration);
+    case Kind::suspend:
+      stop(server_, std::max<Duration>(fault.delay, 1ns));
+      return stop(engine_, std::max<Duration>(fault.delay, 1ns));
+    case Kind::server_terminated:
+      return server_->terminate();
+    default:
+      VARVE_CHECK(fault.kind == Kind::server_killed);
+      return server_->die({.signal = kSigKill});
+  }
+}
+
+}  // namespace varve::sim

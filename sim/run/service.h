@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "faults/site.h"
+#include "sim/checkers/history.h"
+#include "sim/device/hardware.h"
+
+namespace varve::sim {
+
+// The production server and its engines on a simulated machine, wrapped in faults and watched.
+// Like a service manager, it starts the server again when that ends.
+class Service {
+ public:
+  Service(Machine& machine, Hardware& hardware, faults::Injector& injector, History& history);
+
+  void start_server();
+  // Sends SIGTERM, and starts no other server.
+  void shut_down();
+
+  const Process& server() const { return *server_; }
+  // True once a server has ended that no fault had touched: the next would fare no better.
+  bool cannot_run() const { return cannot_run_; }
+  uint64_t progress_units() const;
+  Holdings holdings() const;
+
+ private:
+  std::shared_ptr<faults::Site> make_site(Runtime& runtime, Process& process, faults::Role role);
+  void watch(Process& process, Life& life);
+  void watch_engine(Process& process, ParentLink& parent);
+  void after_server();
+  void strike(const faults::Fault& fault);
+
+  Machine& machine_;
+  Hardware& hardware_;
+  faults::Injector& injector_;
+  History& history_;
+  Process* server_ = nullptr;
+  Process* engine_ = nullptr;
+  std::unique_ptr<Mapping> progress_;  // of engine_, until it has exited
+  bool cannot_run_ = false;
+};
+
+}  // namespace varve::sim

@@ -1,0 +1,160 @@
+#include "sim/run/simulation.h"
+
+#include <algorithm>
+
+#include "sim/run/solo.h"
+#include "sim/run/workload.h"
+
+namespace varve::sim {
+namespace {
+
+constexpr uint64_t kStepsInAHeartbeat = 1 << 14;
+
+MachineSpec draw_machine(uint64_t seed, const Profile& profile) {
+  Random random = Random(seed).derive("machine");
+  const auto pick = [&](std::initializer_list<double> choices) {
+    return choices.begin()[random.below(choices.size())];
+  };
+  return {.seed = seed,
+          .scheduling = {.order = static_cast<Scheduling::Order>(random.below(3)),
+                         .switch_chance = pick({0.01, 0.1, 0.5}),
+                         .delay_chance = pick({0, 0, 0.01, 0.05})},
+          .network = {.buffer_bytes = static_cast<uint64_t>(pick({256, 4096, 65536, 65536})),
+                      .split_chance = pick({0, 0.1, 0.6})},
+          .ram_bytes = profile.usable_ram_bytes(),
+          .environment = {{"HOME", "/home/user"}}};
+}
+
+HardwareSpec hardware_for(const Scenario& scenario, Profile profile) {
+  profile.cpu.kernel_us *= scenario.slowdown;
+  for (GpuProfile& gpu : profile.gpus) gpu.kernel_us *= scenario.slowdown;
+  const bool exact = scenario.model.size == ModelSize::tiny;
+  return {.profile = std::move(profile), .mode = exact ? DeviceMode::exact : DeviceMode::shape};
+}
+
+Duration patience_for(const Scenario& scenario) {
+  double seconds = to_seconds(scenario.expect.within);
+  for (const faults::Fault& fault : scenario.faults) {
+    seconds += to_seconds(fault.duration + fault.delay) * static_cast<double>(fault.trigger.times);
+  }
+  return from_seconds(std::min(seconds, 1e8));
+}
+
+class Simulation {
+ public:
+  Simulation(Run& run, uint64_t seed, const Profile& profile, const Hooks& hooks)
+      : run_(run),
+        history_(run.history),
+        hooks_(hooks),
+        machine_(draw_machine(seed, profile)),
+        scheduler_(machine_.scheduler()),
+        hardware_(scheduler_, hardware_for(history_.scenario, profile)),
+        injector_(
+            history_.scenario.faults, scheduler_.random("faults"),
+            [this] { return scheduler_.elapsed(); },
+            [this](size_t fault, const Label& place) { note_firing(fault, place); }),
+        service_(machine_, hardware_, injector_, history_) {
+    machine_.on_log = [this](const LogLine& line) {
+      history_.log.push_back(line);
+      if (hooks_.on_log) hooks_.on_log(line);
+    };
+  }
+
+  void run(const ModelFiles& model) {
+    model.install_on(machine_.disk());
+    service_.start_server();
+    const Duration patience = patience_for(history_.scenario);
+    const Process& clients =
+        machine_.start("clients", Tasking::coroutines, [&](Runtime& runtime, Process&) {
+          run_workload(
+              {runtime, scheduler_, injector_, history_, patience, [this] { note_hang(); }},
+              service_);
+          return 0;
+        });
+    run_until([&] { return clients.exited() || service_.cannot_run() || !history_.hang.empty(); });
+    if (clients.exited() && history_.hang.empty()) {
+      service_.shut_down();
+      if (!run_until([&] { return service_.server().exited(); }, scheduler_.now() + patience)) {
+        note_hang();
+      }
+    }
+    conclude();
+  }
+
+ private:
+  template <class Predicate>
+  bool run_until(Predicate done, Instant limit = Instant::max()) {
+    const auto step = [&] {
+      if (++steps_ % kStepsInAHeartbeat == 0 && hooks_.heartbeat) hooks_.heartbeat();
+      return done();
+    };
+    return scheduler_.run_until(step, limit);
+  }
+
+  void note_firing(size_t fault, const Label& place) {
+    const std::string_view name = faults::info(history_.scenario.faults[fault].kind).name;
+    const std::string where = place.stage.empty() ? "" : to_string(place);
+    scheduler_.record(name);
+    history_.firings.push_back({fault, scheduler_.elapsed(), where});
+    if (!hooks_.on_log) return;
+    hooks_.on_log({scheduler_.elapsed(), "fault", LogLevel::warning,
+                   fmt::format("{}{}{}", name, where.empty() ? "" : " at ", where)});
+  }
+
+  void note_hang() {
+    if (history_.hang.empty()) {
+      history_.hang = machine_.describe_tasks() + hardware_.describe_streams();
+    }
+  }
+
+  void conclude() {
+    injector_.disarm();
+    run_.digest = scheduler_.digest();
+    run_.virtual_time = scheduler_.elapsed();
+    for (const faults::KindInfo& row : faults::catalogue()) {
+      run_.occasions[static_cast<size_t>(row.kind)] = injector_.occasions(row.kind);
+    }
+    run_.violations = scheduler_.violations();
+    // What is killed now is no part of the history.
+    run_.history = history_;
+    history_.shut_down = run_.virtual_time;
+    machine_.power_off();
+  }
+
+  Run& run_;
+  History history_;
+  const Hooks& hooks_;
+  Machine machine_;
+  Scheduler& scheduler_;
+  Hardware hardware_;
+  faults::Injector injector_;
+  Service service_;
+  uint64_t steps_ = 0;
+};
+
+}  // namespace
+
+Result<Run> simulate(const Scenario& scenario, uint64_t seed, Models& models, const Hooks& hooks) {
+  VARVE_ASSIGN(const Profile profile, find_profile(scenario.profile));
+  VARVE_ASSIGN(Options options, options_of(scenario));
+  VARVE_ASSIGN(const ModelFiles* model, models.files(scenario.model));
+  VARVE_ASSIGN(const chat::ChatModel* chat,
+               models.chat(scenario.model, options.server.chat_format));
+  options.engine.model = model->path;
+  // Simulated clients come in on the usual port, with no key.
+  options.server.port = ServerOptions().port;
+  options.server.api_keys.clear();
+
+  Run run{.history = {.scenario = scenario, .options = options}, .reference = {*chat}};
+  Simulation(run, seed, profile, hooks).run(*model);
+  for (const auto& [key, request] : run.history.requests) {
+    if (scenario.model.size != ModelSize::tiny) break;
+    if (hooks.heartbeat) hooks.heartbeat();
+    run.reference.solo[key] = run_cold_and_alone(request, *model, options.engine);
+  }
+  const std::vector<Violation> found = check_all(run.history, run.reference);
+  run.violations.insert(run.violations.end(), found.begin(), found.end());
+  return run;
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,60 @@
+#include "sim/run/solo.h"
+
+#include "engine/engine.h"
+#include "engine/wire/codec.h"
+#include "sim/device/hardware.h"
+
+namespace varve::sim {
+namespace {
+
+// Of `options`, only what is meant to change answers.
+EngineOptions plain_options(const EngineRequest& request, const EngineOptions& options) {
+  EngineOptions plain;
+  plain.model = options.model;
+  plain.kv = options.kv;
+  plain.max_context = request.submit.prompt_tokens + request.submit.max_tokens;
+  plain.device = "cpu";
+  plain.parallel = 1;
+  plain.graphs = false;
+  return plain;
+}
+
+Status generate(Runtime& runtime, const EngineRequest& request, const EngineOptions& options,
+                std::vector<wire::Token>& tokens) {
+  VARVE_ASSIGN(const auto progress, runtime.create_shared_memory(wire::kProgressBytes));
+  VARVE_ASSIGN(const auto engine, runtime.start_child({{"engine"}, {progress.get()}}));
+  const Wait wait = runtime.within(1h, "the engine");
+  wire::Submit submit = request.submit;
+  submit.safe_mode = false;
+  const std::string frames = wire::encode(wire::Configure{options}) + wire::encode(submit);
+  VARVE_TRY(write_all(engine->link(), bytes_of(frames), wait));
+  wire::Decoder<wire::FromEngine> decoder;
+  while (tokens.size() < request.tokens.size()) {
+    VARVE_ASSIGN(const wire::FromEngine message, decoder.read(engine->link(), wait));
+    if (const auto* token = std::get_if<wire::Token>(&message)) tokens.push_back(*token);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<wire::Token> run_cold_and_alone(const EngineRequest& request, const ModelFiles& model,
+                                            const EngineOptions& options) {
+  std::vector<wire::Token> tokens;
+  if (request.tokens.empty()) return tokens;
+  Machine machine({.scheduling = {Scheduling::Order::fifo, /*switch_chance=*/0},
+                   .network = {.split_chance = 0}});
+  Hardware hardware(machine.scheduler(), {.profile = *find_profile("cpu-only"), .late_chance = 0});
+  model.install_on(machine.disk());
+  machine.child_program = [&](Runtime& runtime, Process& process, const auto& /*arguments*/) {
+    return run_engine(runtime, *hardware.provider(process));
+  };
+  machine.run_until_exit(
+      machine.start("solo", Tasking::coroutines, [&](Runtime& runtime, Process&) {
+        return generate(runtime, request, plain_options(request, options), tokens).ok() ? 0 : 1;
+      }));
+  machine.power_off();
+  return tokens;
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,2 @@
+varve_library(varve_sim_scenario varve_faults varve_options varve_sim_profiles varve_synth)
+target_link_libraries(varve_sim_scenario PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,150 @@
+// Each seed switches most features off and a few on, so that no one of them hides the others.
+#include <bit>
+
+#include "engine/runtime/random.h"
+#include "sim/scenario/scenario.h"
+
+namespace varve::sim {
+namespace {
+
+using faults::Kind;
+using layout::Architecture;
+
+template <class T>
+T pick(Random& random, std::initializer_list<T> choices) {
+  return choices.begin()[random.below(choices.size())];
+}
+
+// From 0 to `most`, with each order of magnitude as likely as the next.
+int64_t spread(Random& random, int64_t most) {
+  const auto bits = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(most)));
+  return random.between(0, std::min(most, int64_t{1} << random.between(0, bits)));
+}
+
+Duration spread(Random& random, Duration most) { return 1ms * (1 + spread(random, most / 1ms)); }
+
+ModelChoice draw_model(Random random) {
+  return {.architecture = pick(random, {Architecture::llama, Architecture::qwen3}),
+          .pack = pick(random, {"", "", "Q8_0", "Q4_0"})};
+}
+
+std::vector<Setting> draw_options(Random random, int64_t context) {
+  std::vector<Setting> options = {{"max-context", std::to_string(context)}};
+  const auto maybe = [&](double chance, const char* key,
+                         std::initializer_list<const char*> values) {
+    Random own = random.derive(key);
+    if (own.chance(chance)) options.push_back({key, pick(own, values)});
+  };
+  maybe(0.7, "parallel", {"1", "2", "3", "8"});
+  maybe(0.7, "prefill", {"5", "16", "23", "64"});
+  maybe(0.4, "kv", {"int8", "fp32"});
+  maybe(0.4, "kv-tokens", {"16", "192", "320"});
+  maybe(0.2, "graphs", {"off"});
+  maybe(0.8, "watchdog-s", {"2", "5"});
+  maybe(0.6, "device-timeout-s", {"1", "4"});
+  maybe(0.5, "client-timeout-s", {"2", "10"});
+  maybe(0.5, "crawl-s", {"10", "30"});
+  maybe(0.3, "min-progress-rate", {"1", "4"});
+  maybe(0.5, "engine-wait-s", {"0", "5"});
+  maybe(0.3, "drain-s", {"0", "1"});
+  maybe(0.1, "max-requests", {"1", "3"});
+  maybe(0.1, "lazy-load", {"on"});
+  maybe(0.1, "idle-unload-s", {"0.05", "1"});
+  return options;
+}
+
+Turn draw_turn(Random& random, int64_t context) {
+  Turn turn{.tokens = 1 + spread(random, random.chance(0.1) ? context : 32),
+            .max_tokens = random.between(1, 24)};
+  if (random.chance(0.3)) turn.past = pick(random, {Past::redo, Past::drop});
+  if (random.chance(0.6)) turn.pause = spread(random, 2s);
+  if (random.chance(0.1)) turn.cancel_after = spread(random, 500ms);
+  return turn;
+}
+
+Client draw_client(Random random, int64_t context) {
+  Client client{
+      .stream = random.chance(0.75),
+      .thinking = random.chance(0.3),
+      .sampler = pick(random, {Sampler::model_default, Sampler::greedy, Sampler::penalised}),
+      .system_tokens = pick<int64_t>(random, {0, 0, 20, 37}),
+      .retries = pick<int64_t>(random, {0, 1, 3})};
+  if (random.chance(0.2)) client.stop = {"e", "th", "\n\n"};
+  if (random.chance(0.15)) client.timeout = spread(random, 8s);
+  for (int64_t turns = random.between(1, 3); turns > 0; --turns) {
+    client.turns.push_back(draw_turn(random, context));
+  }
+  return client;
+}
+
+std::vector<Client> draw_clients(Random random, int64_t context) {
+  std::vector<Client> clients;
+  const auto least_requests = static_cast<size_t>(random.chance(0.9) ? 4 : 10);
+  for (size_t requests = 0; requests < least_requests; requests += clients.back().turns.size()) {
+    clients.push_back(draw_client(random.derive("client", clients.size()), context));
+  }
+  return clients;
+}
+
+// About how many occasions a drawn scenario has for a kind.
+int64_t usual_occasions(Kind kind) {
+  const std::string_view occasion = faults::info(kind).occasion;
+  if (occasion.starts_with("engine seam call") || occasion.find("operation") != occasion.npos) {
+    return 1500;
+  }
+  return occasion.starts_with("read") || occasion == "copy" || occasion == "sampling" ? 40 : 2;
+}
+
+faults::Trigger draw_trigger(Random& random, Kind kind) {
+  const int64_t occasions = usual_occasions(kind);
+  faults::Trigger trigger;
+  if (occasions > 100 && random.chance(0.3)) {
+    trigger.stage = pick(random, {"load", "prefill", "decode", "decode"});
+    if (trigger.stage != "load") trigger.position = static_cast<int32_t>(spread(random, 80));
+    trigger.skip = spread(random, 60);
+  } else if (random.chance(0.15)) {
+    trigger.at = spread(random, 2s);
+  } else {
+    trigger.skip = random.chance(0.5) ? spread(random, occasions) : random.between(0, occasions);
+  }
+  if (random.chance(0.35)) {
+    trigger.times = random.between(2, 5);
+    if (random.chance(0.7))
+      trigger.chance = 1.0 / static_cast<double>(1 + spread(random, occasions));
+  }
+  return trigger;
+}
+
+faults::Fault draw_fault(Random random) {
+  const Kind common = pick(random, {Kind::engine_crash, Kind::engine_crash, Kind::engine_stop,
+                                    Kind::stream_stall, Kind::client_leaves});
+  const Kind kind = random.chance(0.3) ? common : static_cast<Kind>(random.below(faults::kKinds));
+  faults::Fault fault{.kind = kind, .trigger = draw_trigger(random, kind)};
+  const faults::Parameters takes = faults::info(kind).takes;
+  const bool per_operation = kind == Kind::device_slow || kind == Kind::device_slowing;
+  if (takes.duration && (kind == Kind::client_stops_reading || random.chance(0.6))) {
+    fault.duration = spread(random, 16s);
+  }
+  if (takes.delay) fault.delay = spread(random, per_operation ? 32ms : 32s);
+  return fault;
+}
+
+}  // namespace
+
+Scenario draw_scenario(uint64_t seed) {
+  Random random = Random(seed).derive("scenario");
+  const auto context = pick<int64_t>(random, {96, 160, 160, 256});
+  Scenario scenario{.description = fmt::format("Drawn from seed {}", seed),
+                    .profile = random.chance(0.7) ? "small" : "cpu-only",
+                    .slowdown = pick<double>(random, {1, 30, 300}),
+                    .model = draw_model(random.derive("model")),
+                    .options = draw_options(random.derive("options"), context),
+                    .clients = draw_clients(random.derive("clients"), context),
+                    .expect = {.faults_fire = false}};
+  for (int64_t count = pick<int64_t>(random, {1, 2, 2, 3, 5}); count > 0; --count) {
+    scenario.faults.push_back(draw_fault(random.derive("fault", count)));
+  }
+  return scenario;
+}
+
+}  // namespace varve::sim

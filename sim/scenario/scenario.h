@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/gguf/layout/geometry.h"
+#include "engine/options/options.h"
+#include "faults/fault.h"
+
+// What a simulation is asked to do; its seed decides the rest. docs/simulation.md describes the
+// JSON form.
+namespace varve::sim {
+
+inline constexpr int64_t kScenarioVersion = 1;
+
+enum class ModelSize {
+  tiny,  // with weights, in exact mode
+  full,  // without, in shape mode
+};
+
+struct ModelChoice {
+  layout::Architecture architecture = layout::Architecture::qwen3;
+  ModelSize size = ModelSize::tiny;
+  std::string pack;  // empty is `varve synth`'s default
+
+  auto operator<=>(const ModelChoice&) const = default;
+};
+
+enum class Api { chat, responses, messages };
+
+// What a turn does with the conversation so far.
+enum class Past {
+  keep,  // appends to it
+  redo,  // replaces its last exchange
+  drop,  // keeps only the system prompt, as after compaction
+};
+
+struct Turn {
+  int64_t tokens = 16;  // of the user's message
+  int64_t max_tokens = 16;
+  Past past = Past::keep;
+  Duration pause{};         // before it is sent
+  Duration cancel_after{};  // zero is never
+};
+
+enum class Sampler { model_default, greedy, penalised };
+
+// One user or agent, who sends turn after turn of one conversation.
+struct Client {
+  int64_t copies = 1;  // each with texts of its own
+  Api api = Api::chat;
+  bool stream = true;
+  bool thinking = false;
+  Sampler sampler = Sampler::model_default;
+  std::vector<std::string> stop;
+  int64_t system_tokens = 0;  // all clients' system prompts begin alike
+  int64_t retries = 0;        // of each turn, after an error, a cut or a time-out
+  Duration timeout{};         // of silence, after which it hangs up; zero is never
+  std::vector<Turn> turns;
+};
+
+// Beyond what the checkers demand of every run.
+struct Expectations {
+  Duration within = 600s;  // for each request, besides the time for which faults last
+  std::optional<int64_t> completed;
+  std::optional<int64_t> failed;
+  std::optional<int64_t> engine_restarts;
+  std::optional<int64_t> least_reused_tokens;
+  std::vector<std::string> log;  // each is part of some line
+  bool faults_fire = true;
+};
+
+struct Setting {
+  std::string key;
+  std::string value;
+};
+
+struct Scenario {
+  std::string description;
+  std::string profile = "small";
+  double slowdown = 1;  // multiplies the profile's least time for an operation
+  ModelChoice model;
+  std::vector<Setting> options;
+  std::vector<Client> clients;
+  std::vector<faults::Fault> faults;
+  Expectations expect;
+};
+
+// Its options over the defaults.
+Result<Options> options_of(const Scenario& scenario);
+// "KEY=VALUE", for an option of `varve serve`.
+Status set_option(Scenario& scenario, std::string_view assignment);
+
+Result<Scenario> parse_scenario(std::string_view json);
+// Leaves out what is at its default.
+std::string to_json(const Scenario& scenario);
+
+// Small enough to run in milliseconds, with at least four requests and a fault.
+Scenario draw_scenario(uint64_t seed);
+
+}  // namespace varve::sim

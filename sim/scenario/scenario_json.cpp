@@ -1,0 +1,176 @@
+#include "sim/profiles/profile.h"
+#include "sim/scenario/json_fields.h"
+#include "sim/scenario/scenario.h"
+
+namespace varve::faults {
+
+template <class F>
+void fields(F& f, Fault& fault) {
+  std::vector<std::string> names;
+  for (const KindInfo& row : catalogue()) names.emplace_back(row.name);
+  f.required("kind", sim::Named<Kind>{fault.kind, names});
+  f("note", fault.note);
+  f("at_s", fault.trigger.at);
+  f("stage", fault.trigger.stage);
+  f("layer", fault.trigger.layer, {-1});
+  f("position", fault.trigger.position, {-1});
+  f("skip", fault.trigger.skip);
+  f("chance", fault.trigger.chance, {0, 1});
+  f("times", fault.trigger.times, {1});
+  const Parameters takes = info(fault.kind).takes;
+  if (takes.duration) f("duration_s", fault.duration);
+  if (takes.delay) f.required("delay_s", fault.delay);
+  if (takes.mib) f("mib", fault.mib);
+}
+
+}  // namespace varve::faults
+
+namespace varve::sim {
+
+constexpr Range kTokens{0, 1 << 21};
+constexpr int64_t kMostClients = 1000;
+
+// A scenario with what its file holds in another form.
+struct ScenarioFile {
+  int64_t version = kScenarioVersion;
+  const Json* options = nullptr;
+  Scenario scenario;
+};
+
+template <class F>
+void fields(F& f, ModelChoice& model) {
+  const auto& names = layout::kArchitectureNames;
+  f.required("arch", Named<layout::Architecture>{model.architecture, {names.begin(), names.end()}});
+  f("size", Named<ModelSize>{model.size, {"tiny", "full"}});
+  f("pack", model.pack);
+}
+
+template <class F>
+void fields(F& f, Turn& turn) {
+  f.required("tokens", turn.tokens, kTokens);
+  f.required("max_tokens", turn.max_tokens, {1, kTokens.high});
+  f("past", Named<Past>{turn.past, {"keep", "redo", "drop"}});
+  f("pause_s", turn.pause);
+  f("cancel_after_s", turn.cancel_after);
+}
+
+template <class F>
+void fields(F& f, Client& client) {
+  f("copies", client.copies, {1, kMostClients});
+  f("api", Named<Api>{client.api, {"chat", "responses", "messages"}});
+  f("stream", client.stream);
+  f("thinking", client.thinking);
+  f("sampler", Named<Sampler>{client.sampler, {"default", "greedy", "penalised"}});
+  f("stop", client.stop);
+  f("system_tokens", client.system_tokens, kTokens);
+  f("retries", client.retries, {0, 1000});
+  f("timeout_s", client.timeout);
+  f.required("turns", client.turns);
+}
+
+template <class F>
+void fields(F& f, Expectations& expect) {
+  f("within_s", expect.within);
+  f("completed", expect.completed);
+  f("failed", expect.failed);
+  f("engine_restarts", expect.engine_restarts);
+  f("least_reused_tokens", expect.least_reused_tokens);
+  f("log", expect.log);
+  f("faults_fire", expect.faults_fire);
+}
+
+template <class F>
+void fields(F& f, ScenarioFile& file) {
+  Scenario& scenario = file.scenario;
+  f.required("version", file.version, {1});
+  f("description", scenario.description);
+  f("profile", scenario.profile);
+  f("slowdown", scenario.slowdown, {1, 1e6});
+  f("model", scenario.model);
+  f("options", file.options);
+  f.required("clients", scenario.clients);
+  f("faults", scenario.faults);
+  f("expect", scenario.expect);
+}
+
+namespace {
+
+Result<Json> parse_json(std::string_view text) {
+  try {
+    return Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const Json::exception& exception) {
+    const std::string_view message = exception.what();
+    const std::string_view cause = message.substr(message.find("] ") + 2);
+    return make_error(ErrorCode::invalid_input, "not JSON in UTF-8: {}",
+                      cause.substr(0, cause.find("; last read")));
+  }
+}
+
+Result<std::vector<Setting>> read_settings(const Json& options) {
+  if (!options.is_object()) return Error{ErrorCode::invalid_input, "options must be an object"};
+  std::vector<Setting> settings;
+  for (const auto& [key, value] : options.items()) {
+    if (value.is_structured()) {
+      return make_error(ErrorCode::invalid_input, "options.{} must be a single value", key);
+    }
+    settings.push_back({key, value.is_string() ? value.get<std::string>() : value.dump()});
+  }
+  return settings;
+}
+
+Status check(const Scenario& scenario) {
+  VARVE_TRY(options_of(scenario));
+  VARVE_TRY(find_profile(scenario.profile));
+  int64_t clients = 0;
+  for (const Client& client : scenario.clients) clients += client.copies;
+  if (clients <= kMostClients) return {};
+  return make_error(ErrorCode::invalid_input, "there are {} clients; the limit is {}", clients,
+                    kMostClients);
+}
+
+// Objects of plain values go on one line, so that a turn or a fault reads as a row.
+std::string lay_out(const Json& json, const std::string& indent) {
+  if (!json.is_structured()) return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const bool flat = std::ranges::none_of(json, &Json::is_structured);
+  const std::string inner = indent + "  ";
+  std::string text;
+  for (const auto& [key, value] : json.items()) {
+    if (!text.empty()) text += flat ? ", " : ",";
+    if (!flat) text += "\n" + inner;
+    if (json.is_object()) text += lay_out(key, "") + ": ";
+    text += lay_out(value, inner);
+  }
+  if (!flat) text += "\n" + indent;
+  return json.is_object() ? "{" + text + "}" : "[" + text + "]";
+}
+
+}  // namespace
+
+Result<Scenario> parse_scenario(std::string_view json) {
+  VARVE_ASSIGN(const Json root, parse_json(json));
+  ScenarioFile file;
+  Status problem;
+  FieldReader(root, "", problem).read(file);
+  if (file.version > kScenarioVersion) {
+    return make_error(ErrorCode::invalid_input, "it has version {}, and this varve reads up to {}",
+                      file.version, kScenarioVersion);
+  }
+  VARVE_TRY(problem);
+  if (file.options != nullptr) {
+    VARVE_ASSIGN(file.scenario.options, read_settings(*file.options));
+  }
+  VARVE_TRY(check(file.scenario));
+  return std::move(file.scenario);
+}
+
+std::string to_json(const Scenario& scenario) {
+  Json options;
+  for (const Setting& setting : scenario.options) {
+    const Json number = Json::parse(setting.value, nullptr, /*allow_exceptions=*/false);
+    options[setting.key] = number.is_number() ? number : Json(setting.value);
+  }
+  const ScenarioFile file{.options = &options, .scenario = scenario};
+  return lay_out(FieldWriter::write(file), "") + "\n";
+}
+
+}  // namespace varve::sim

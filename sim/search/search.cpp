@@ -1,0 +1,58 @@
+#include "sim/search/search.h"
+
+#include <chrono>
+
+namespace varve::sim {
+
+Status Search::run(uint64_t count, const std::function<Trial(uint64_t)>& trial_at,
+                   const std::function<bool(uint64_t, const Report&)>& on_report) {
+  if (count == 0) return {};
+  // Once here, and not in each worker.
+  VARVE_TRY(models_.files(trial_at(0).scenario.model));
+  Status status;
+  const Job job = [&](uint64_t index, const Heartbeat& heartbeat) {
+    return pack(run_here(trial_at(index), heartbeat));
+  };
+  const JobDone done = [&](uint64_t index, const Result<std::string>& output) {
+    if (!output.ok()) {
+      const char* checker = output.is(ErrorCode::timed_out) ? "endless-loop" : "crash";
+      return on_report(
+          index, {.seed = trial_at(index).seed, .violations = {{checker, output.error().message}}});
+    }
+    const Report report = unpack(*output);
+    if (!report.refusal.empty()) status = Error{ErrorCode::invalid_input, report.refusal};
+    return status.ok() && on_report(index, report);
+  };
+  VARVE_TRY(run_in_workers(workers_, count, job, done));
+  return status;
+}
+
+Result<Report> Search::run_one(const Trial& trial) {
+  Report result;
+  const auto keep = [&](uint64_t /*index*/, const Report& report) {
+    result = report;
+    return true;
+  };
+  VARVE_TRY(run(1, [&](uint64_t /*index*/) { return trial; }, keep));
+  return result;
+}
+
+Report Search::run_here(const Trial& trial, const Heartbeat& heartbeat) {
+  const auto started = std::chrono::steady_clock::now();
+  const Result<Run> run = simulate(trial.scenario, trial.seed, models_, {heartbeat, on_log_});
+  Report report = run.ok() ? report_of(*run) : Report{.refusal = run.error().message};
+  report.seed = trial.seed;
+  report.wall_time = std::chrono::steady_clock::now() - started;
+  return report;
+}
+
+Trial with_fault_at(Trial trial, faults::Kind kind, int64_t occasion) {
+  const bool takes_delay = faults::info(kind).takes.delay;
+  trial.scenario.faults.push_back(
+      {.kind = kind, .trigger = {.skip = occasion}, .delay = takes_delay ? 100ms : 0ms});
+  // The scenario's own expectations are of a run without this fault.
+  trial.scenario.expect = {.within = trial.scenario.expect.within, .faults_fire = false};
+  return trial;
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+
+#include "sim/search/report.h"
+#include "sim/search/workers.h"
+
+namespace varve::sim {
+
+// All that a run depends on.
+struct Trial {
+  Scenario scenario;
+  uint64_t seed = 0;
+};
+
+// Runs trials in forked workers, where a crash or an endless loop is one failing verdict.
+class Search {
+ public:
+  // `on_log` is called in the workers.
+  explicit Search(WorkerSpec workers, std::function<void(const LogLine&)> on_log = {})
+      : workers_(workers), on_log_(std::move(on_log)) {}
+
+  // Reports come in order; `on_report` returns false to stop.
+  Status run(uint64_t count, const std::function<Trial(uint64_t index)>& trial_at,
+             const std::function<bool(uint64_t index, const Report&)>& on_report);
+  Result<Report> run_one(const Trial& trial);
+
+ private:
+  Report run_here(const Trial& trial, const Heartbeat& heartbeat);
+
+  WorkerSpec workers_;
+  std::function<void(const LogLine&)> on_log_;
+  Models models_;
+};
+
+// `trial` with one more fault, which fires on the occasion of that number.
+Trial with_fault_at(Trial trial, faults::Kind kind, int64_t occasion);
+
+// A trial in which the first checker of `failure` still fails, and from which no client, turn,
+// fault or option can be taken away.
+Result<Trial> shrink(Search& search, Trial trial, const Report& failure);
+
+}  // namespace varve::sim

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "engine/runtime/status.h"
+#include "engine/runtime/time.h"
+
+namespace varve::sim {
+
+struct WorkerSpec {
+  unsigned count = 1;
+  // Of processor time, so that a loaded machine does not trip it.
+  Duration longest_without_heartbeat = 60s;
+  bool captures_stderr = true;  // so that a crash's last words go into its error
+};
+
+using Heartbeat = std::function<void()>;
+using Job = std::function<std::string(uint64_t index, const Heartbeat& heartbeat)>;
+// An error is a worker's death. Returning false ends the work.
+using JobDone = std::function<bool(uint64_t index, const Result<std::string>& output)>;
+
+// Runs jobs 0 to `count` - 1 in forked processes, each of which takes many, and hands out their
+// outputs in order. The calling process must have no other thread.
+Status run_in_workers(const WorkerSpec& spec, uint64_t count, const Job& job, const JobDone& done);
+
+}  // namespace varve::sim
