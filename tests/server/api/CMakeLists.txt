@@ -1,0 +1,1 @@
+varve_test(api_test varve_api)

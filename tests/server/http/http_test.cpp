@@ -1,0 +1,179 @@
+#include <array>
+
+#include "server/http/http_server.h"
+#include "sim/runtime/machine.h"
+#include "tests/support/results.h"
+
+namespace varve::http {
+namespace {
+
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+constexpr Limits kLimits{.body_bytes = kMiB, .connections = 12, .client_timeout = 10s};
+
+// A server on the simulated network, which splits bytes anywhere, and the means to call it.
+struct Fixture {
+  explicit Fixture(Runtime& its_runtime) : runtime(its_runtime) { must(server.start()); }
+
+  void handle(Exchange& exchange) {
+    const Request& request = exchange.request();
+    if (request.path == "/refuse") {
+      exchange.respond({.status = 401});
+    } else if (!exchange.read_body().ok()) {
+      return;
+    } else if (request.path == "/stream") {
+      must(exchange.begin_stream());
+      must(exchange.write(server_sent_event("one", "first")));
+      if (!request.parameter("cut")) exchange.end_stream();
+    } else if (request.path == "/flood") {
+      for (outcome = exchange.begin_stream(); outcome.ok();) {
+        outcome = exchange.write(std::string(65536, 'x'));
+      }
+    } else if (request.path == "/wait") {
+      while (!exchange.client_gone()) runtime.sleep(runtime.within(100ms, "the client to leave"));
+      ++departures;
+    } else {
+      exchange.respond(
+          {.body = fmt::format("[{}|{}]", request.header("x-note").value_or(""), request.body)});
+    }
+  }
+
+  std::unique_ptr<ByteStream> send(std::string_view bytes) {
+    auto stream = must(runtime.connect("127.0.0.1", listener->port(), soon()));
+    must(write_all(*stream, bytes_of(bytes), soon()));
+    return stream;
+  }
+
+  // Ends in "<closed>" if the server closes within `patience`.
+  std::string receive(ByteStream& stream, Duration patience = 8s) {
+    const Wait wait = runtime.within(patience, "an answer");
+    std::string text;
+    std::array<char, 4096> chunk{};
+    while (true) {
+      const auto count = stream.read_some(std::as_writable_bytes(std::span(chunk)), wait);
+      if (!count.ok()) return count.is(ErrorCode::closed) ? text + "<closed>" : text;
+      text.append(chunk.data(), *count);
+    }
+  }
+
+  std::string ask(std::string_view bytes) { return receive(*send(bytes)); }
+  Wait soon() { return runtime.within(60s, "the server"); }
+
+  Runtime& runtime;
+  Status outcome;
+  int departures = 0;
+  std::unique_ptr<Listener> listener = must(runtime.listen("127.0.0.1", 0));
+  Server server{runtime, *listener, kLimits, [this](Exchange& exchange) { handle(exchange); }};
+};
+
+void with_server(const std::function<void(Fixture&)>& test) {
+  for (uint64_t seed = 1; seed <= 3; ++seed) {
+    sim::Machine machine({.seed = seed});
+    const auto program = [&](Runtime& runtime, sim::Process& /*process*/) {
+      Fixture fixture(runtime);
+      test(fixture);
+      return 0;
+    };
+    ASSERT_TRUE(machine.run_until_exit(machine.start("test", sim::Tasking::coroutines, program)));
+    for (const auto& violation : machine.scheduler().violations())
+      ADD_FAILURE() << violation.detail;
+  }
+}
+
+TEST(Http, KeepsAConnectionAliveAcrossPlainAndChunkedBodies) {
+  with_server([](Fixture& site) {
+    const std::string answers = site.ask(
+        "POST / HTTP/1.1\r\nX-NOTE: a\r\nContent-Length: 3\r\n\r\nabc"
+        "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nde\r\n1\r\nf\r\n0\r\n\r\n"
+        "GET / HTTP/1.1\r\nConnection: close\r\n\r\n");
+    EXPECT_THAT(answers, HasSubstr("[a|abc]HTTP/1.1 200"));
+    EXPECT_THAT(answers, HasSubstr("[|def]HTTP/1.1 200"));
+    EXPECT_THAT(answers, EndsWith("[|]<closed>"));
+  });
+}
+
+TEST(Http, AsksForABodyOnlyIfItWantsIt) {
+  with_server([](Fixture& site) {
+    const std::string rest = " HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n";
+    const auto stream = site.send("POST /" + rest);
+    EXPECT_EQ(site.receive(*stream, 1s), "HTTP/1.1 100 Continue\r\n\r\n");
+    must(write_all(*stream, bytes_of("ok"), site.soon()));
+    EXPECT_THAT(site.receive(*stream), EndsWith("[|ok]"));
+    EXPECT_THAT(site.ask("POST /refuse" + rest), StartsWith("HTTP/1.1 401"));
+  });
+}
+
+TEST(Http, OnlyAStreamThatWasEndedLooksComplete) {
+  with_server([](Fixture& site) {
+    const std::string event = "event: first\ndata: one\n\n";
+    EXPECT_THAT(site.ask("GET /stream HTTP/1.1\r\n\r\n"), EndsWith(event + "\r\n0\r\n\r\n"));
+    EXPECT_THAT(site.ask("GET /stream?cut HTTP/1.1\r\n\r\n"), EndsWith(event + "\r\n<closed>"));
+    EXPECT_THAT(site.ask("GET /stream HTTP/1.0\r\n\r\n"), EndsWith("\n" + event + "<closed>"));
+  });
+}
+
+TEST(Http, RefusesWhatIsMalformedOrPastALimit) {
+  const std::string post = "POST / HTTP/1.1\r\n";
+  const std::string chunked = post + "Transfer-Encoding: chunked\r\n\r\n";
+  const std::pair<std::string, const char*> cases[] = {
+      {"\x16\x03\x01 hello\r\n\r\n", "400"},
+      {post + "Content-Length: x\r\n\r\n", "400"},
+      {chunked + "zz\r\n", "400"},
+      {post + "X: " + std::string(kMaxHeaderBytes, 'x') + "\r\n\r\n", "431"},
+      {chunked + "1;" + std::string(2 * kMaxHeaderBytes, 'x'), "431"},
+      {post + "Content-Length: 99999999999\r\n\r\n", "413"},
+      {chunked + "100001\r\n", "413"},
+  };
+  with_server([&](Fixture& site) {
+    for (const auto& [request, status] : cases) {
+      const std::string answer = site.ask(request);
+      EXPECT_THAT(answer, StartsWith(fmt::format("HTTP/1.1 {}", status))) << request.substr(0, 60);
+      EXPECT_THAT(answer, EndsWith("<closed>"));
+    }
+  });
+}
+
+TEST(Http, GivesUpOnSlowSendersAndSlowReaders) {
+  with_server([](Fixture& site) {
+    const auto header = site.send("GET / HT");
+    const auto body = site.send("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nab");
+    const auto reader = site.send("GET /flood HTTP/1.1\r\n\r\n");
+    EXPECT_THAT(site.ask("GET / HTTP/1.1\r\n\r\n"), EndsWith("[|]"));
+    EXPECT_THAT(site.receive(*header, 60s), HasSubstr("timed out waiting for a request's header"));
+    EXPECT_THAT(site.receive(*body, 60s), StartsWith("HTTP/1.1 408"));
+    EXPECT_TRUE(fails_with(site.outcome, ErrorCode::timed_out, "the client to read"));
+  });
+}
+
+TEST(Http, NoticesWhichClientHasLeftWithoutWritingToIt) {
+  with_server([](Fixture& site) {
+    auto leaves = site.send("GET /wait HTTP/1.1\r\n\r\n");
+    const auto stays = site.send("GET /wait HTTP/1.1\r\n\r\n");
+    EXPECT_EQ(site.receive(*leaves), "");
+    leaves.reset();
+    EXPECT_EQ(site.receive(*stays), "");
+    EXPECT_EQ(site.departures, 1);
+  });
+}
+
+TEST(Http, AtTheLimitOfConnectionsIdleOnesGiveWayAndThenNewOnesAreTurnedAway) {
+  with_server([](Fixture& site) {
+    const auto idle = site.send("");
+    std::vector<std::unique_ptr<ByteStream>> busy;
+    for (size_t i = 0; i < kLimits.connections; ++i) {
+      busy.push_back(site.send("GET /wait HTTP/1.1\r\n\r\n"));
+      EXPECT_EQ(site.receive(*busy.back(), 1s), "");
+    }
+    EXPECT_EQ(site.receive(*idle), "<closed>");
+    EXPECT_THAT(site.ask(""), StartsWith("HTTP/1.1 503"));
+    busy.pop_back();
+    site.runtime.sleep(site.runtime.within(1s, "the server to notice"));
+    EXPECT_THAT(site.ask("GET / HTTP/1.1\r\n\r\n"), Not(HasSubstr("503")));
+  });
+}
+
+}  // namespace
+}  // namespace varve::http

@@ -1,0 +1,1 @@
+varve_test(supervisor_test varve_supervisor)

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "server/supervisor/decide.h"
+#include "server/supervisor/health.h"
+
+namespace varve::supervisor {
+
+// The state machine with a clock, and the test in the engine's place.
+struct Rig {
+  explicit Rig(const ServerOptions& options = {}) : state{.policy = make_policy(options)} {}
+
+  void feed(decltype(Event::what) what) {
+    for (Decision& decision : decide(state, {now, std::move(what)})) {
+      decisions.push_back(std::move(decision));
+    }
+  }
+
+  // Ticks when the state machine asks for it. The engine completes a unit every `unit_time`.
+  void pass(Duration time, Duration unit_time = Duration::max()) {
+    const Instant start = now;
+    const uint64_t units = progress.units;
+    while (next_tick(state) <= start + time) {
+      now = std::max(now, next_tick(state));
+      progress.units = units + (now - start) / unit_time;
+      feed(event::Tick{progress});
+    }
+    now = start + time;
+  }
+
+  void start() {
+    feed(event::Load{.at_start_up = true});
+    feed(wire::Ready{"test", false});
+  }
+  void arrive(RequestId id, uint64_t hash = 0) {
+    feed(event::Arrived{id, hash == 0 ? id : hash, kPrompt, kMaxTokens});
+  }
+  void crash() { feed(event::Exited{{.signal = 11}, progress}); }
+  void restart() {
+    pass(next_launch() - now);
+    feed(wire::Ready{"test", false});
+  }
+  Instant next_launch() const {
+    State quiet = state;
+    quiet.requests.clear();
+    return next_tick(quiet);
+  }
+
+  // Removes and returns the decisions of one kind.
+  template <class Kind>
+  std::vector<Kind> take() {
+    std::vector<Kind> taken;
+    std::erase_if(decisions, [&](const Decision& decision) {
+      if (const Kind* kind = std::get_if<Kind>(&decision)) taken.push_back(*kind);
+      return std::holds_alternative<Kind>(decision);
+    });
+    return taken;
+  }
+  std::string_view status() const { return assess_health(state, progress).status; }
+
+  static constexpr int32_t kPrompt = 100;
+  static constexpr int32_t kMaxTokens = 5;
+  State state;
+  Instant now{1h};
+  wire::Progress progress{.stage = wire::Stage::prefill, .layer = 3, .position = 64};
+  std::vector<Decision> decisions;
+};
+
+}  // namespace varve::supervisor
