@@ -125,8 +125,7 @@ class CpuStream final : public Stream {
   // A failed stream computes nothing more, since its inputs may be garbage; it still raises flags.
   void perform(const Operation& operation, const Label& label) {
     if (!outcome_.ok() && !std::holds_alternative<ops::RaiseFlag>(operation.work)) return;
-    const Status status =
-        std::visit([this](const auto& work) { return run(work); }, operation.work);
+    const Status status = std::visit([&](const auto& work) { return run(work); }, operation.work);
     if (status.ok()) return;
     outcome_ =
         status.error().within(fmt::format("CPU stream {} failed in {}", name_, to_string(label)));

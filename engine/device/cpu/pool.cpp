@@ -76,7 +76,7 @@ void Pool::help(Batch& batch, int32_t thread) const {
       ++done;
     }
   }
-  if (done > 0 && (batch.unfinished.value -= done) == 0) batch.finished.notify();
+  if (done > 0 && batch.unfinished.value.fetch_sub(done) == done) batch.finished.notify();
 }
 
 void Pool::work(int32_t thread) {

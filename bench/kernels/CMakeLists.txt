@@ -1,0 +1,6 @@
+if(VARVE_TESTS)
+  find_package(benchmark REQUIRED)
+  add_executable(cpu_kernels_bench cpu_kernels_bench.cpp)
+  set_target_properties(cpu_kernels_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_link_libraries(cpu_kernels_bench PRIVATE varve_device_cpu benchmark::benchmark)
+endif()

@@ -1,0 +1,1 @@
+varve_test(cpu_device_test varve_device_cpu)
