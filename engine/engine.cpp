@@ -10,6 +10,7 @@ namespace varve {
 namespace {
 
 constexpr int kExitFailed = 1;
+constexpr Duration kLastWrites = 2s;
 
 class Engine {
  public:
@@ -22,16 +23,24 @@ class Engine {
   // Until the server asks it to stop, or has gone.
   Status run(DeviceProvider& devices) {
     VARVE_TRY(link_.start_reading());
-    VARVE_ASSIGN(const wire::ToEngine first, link_.receive(runtime_.within(60s, "the options")));
-    const auto* configure = std::get_if<wire::Configure>(&first);
+    const Wait for_options = runtime_.within(60s, "the options");
+    VARVE_ASSIGN(const std::optional<wire::ToEngine> first, link_.receive(for_options));
+    if (!first) return wait_expired(for_options);
+    const auto* configure = std::get_if<wire::Configure>(&*first);
     if (configure == nullptr) return {};
 
     const EngineOptions& options = configure->options;
     const Watch watch{runtime_, progress_, from_seconds(options.device_timeout_s)};
     VARVE_TRY(model_.load(watch, devices, options));
+    VARVE_TRY(open_cache(options));
+    Worker worker(watch, model_, *cache_, options,
+                  [this](std::span<const wire::FromEngine> news) { return link_.send(news); });
+    VARVE_TRY(worker.recover());
     const DeviceInfo& device = model_.device().info();
     VARVE_TRY(send(wire::Ready{device.name, !device.is_cpu}));
-    const Status served = serve();
+    Status served = serve(worker);
+    progress_.enter(wire::Stage::stopping);
+    if (served.ok()) served = worker.stop(runtime_.within(kLastWrites, "conversations to be written"));
     return served.ok() || served.is(ErrorCode::closed) ? model_.settle() : served;
   }
 
@@ -45,25 +54,30 @@ class Engine {
   }
 
  private:
-  Status serve() {
-    Worker worker(runtime_, model_.executor(), model_.vocabulary(),
-                  [this](std::span<const wire::FromEngine> news) { return link_.send(news); });
-    experts::Tiers* tiers = model_.executor().tiers();
+  Status open_cache(const EngineOptions& options) {
+    progress_.waiting_for("the conversation cache");
+    const ConversationCache::Setup setup{
+        .memory = shared_.size() > 1 ? shared_[1]->bytes() : std::span<std::byte>(),
+        .folder = options.conversation_folder,
+        .disk_bytes = options.conversation_cache_disk_mib * kMiB,
+        .wake = [this] { link_.wake(); }};
+    VARVE_ASSIGN(cache_, ConversationCache::open(runtime_, model_, setup));
+    return {};
+  }
+
+  Status serve(Worker& worker) {
     while (true) {
-      if (!worker.has_work()) progress_.enter(wire::Stage::idle);
-      const Wait wait = worker.has_work()  ? runtime_.within(0s, "work")
-                        : tiers != nullptr ? runtime_.within(2s, "work")
-                                           : Wait::idle("work");
-      Result<wire::ToEngine> message = link_.receive(wait);
-      if (message.is(ErrorCode::timed_out)) {
-        VARVE_TRY(worker.has_work() || tiers == nullptr ? worker.step() : tiers->while_idle());
-      } else if (!message.ok() || std::holds_alternative<wire::Shutdown>(*message)) {
-        progress_.enter(wire::Stage::stopping);
-        return {};
+      if (!worker.has_requests()) progress_.enter(wire::Stage::idle);
+      VARVE_ASSIGN(std::optional<wire::ToEngine> message,
+                   link_.receive({"work", worker.next_step()}));
+      if (!message) {
+        VARVE_TRY(worker.step());
       } else if (auto* submit = std::get_if<wire::Submit>(&*message)) {
         VARVE_TRY(worker.submit(std::move(*submit)));
       } else if (const auto* cancel = std::get_if<wire::Cancel>(&*message)) {
-        worker.cancel(cancel->id);
+        VARVE_TRY(worker.cancel(cancel->id));
+      } else {
+        return {};
       }
     }
   }
@@ -75,6 +89,7 @@ class Engine {
   wire::ProgressWriter progress_;
   ServerLink link_;
   LoadedModel model_;
+  std::unique_ptr<ConversationCache> cache_;
 };
 
 }  // namespace

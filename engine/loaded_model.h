@@ -21,6 +21,7 @@ class LoadedModel {
 
   Device& device() { return *device_; }
   Device* host() { return host_.get(); }
+  const gguf::ModelFile& file() const { return file_; }
   Executor& executor() { return *executor_; }
   const gguf::Vocabulary& vocabulary() const { return vocabulary_; }
 

@@ -24,6 +24,15 @@ Status ServerLink::start_reading() {
   return {};
 }
 
+Result<std::optional<wire::ToEngine>> ServerLink::receive(Wait wait) {
+  Result<std::optional<wire::ToEngine>> message = inbox_.pop(wait);
+  if (message.is(ErrorCode::timed_out)) return std::optional<wire::ToEngine>();
+  return message;
+}
+
+// If the inbox is full, the engine is awake anyway.
+void ServerLink::wake() { (void)inbox_.push(std::nullopt, runtime_.within(0s, "the inbox")); }
+
 Status ServerLink::send(std::span<const wire::FromEngine> messages) {
   std::string frames;
   for (const wire::FromEngine& message : messages) frames += wire::encode(message);

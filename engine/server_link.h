@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "engine/runtime/channel.h"
@@ -17,7 +18,10 @@ class ServerLink {
 
   Status start_reading();
   // `closed` once the server has gone.
-  Result<wire::ToEngine> receive(Wait wait) { return inbox_.pop(wait); }
+  // Nothing at the deadline, or after wake().
+  Result<std::optional<wire::ToEngine>> receive(Wait wait);
+  // From any task.
+  void wake();
   Status send(std::span<const wire::FromEngine> messages);
 
  private:
@@ -25,7 +29,7 @@ class ServerLink {
 
   Runtime& runtime_;
   std::unique_ptr<ByteStream> stream_;
-  Channel<wire::ToEngine> inbox_;
+  Channel<std::optional<wire::ToEngine>> inbox_;
   std::unique_ptr<Task> reader_;
 };
 

@@ -1,137 +1,148 @@
 #include "engine/worker.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace varve {
 namespace {
 
-schedule::Limits limits_of(const MemoryPlan& plan) {
+constexpr Duration kIdleRound = 2s;
+
+template <class... Handlers>
+struct Overloaded : Handlers... {
+  using Handlers::operator()...;
+};
+
+schedule::Limits limits_of(const MemoryPlan& plan, const ConversationCache& cache,
+                           const EngineOptions& options) {
   return {.slots = plan.layout.capacity.slots,
           .pages = plan.pages,
           .page_tokens = plan.layout.page_tokens,
           .chunk_tokens = plan.layout.capacity.prefill_rows,
-          .layers = plan.footprint.shape.layers};
+          .layers = plan.footprint.shape.layers,
+          .decode_rows = plan.layout.capacity.decode_rows,
+          .state_parts = cache.state_parts(),
+          .ram_blocks = cache.ram_blocks(),
+          .disk_blocks = cache.disk_blocks(),
+          .least_cached_tokens = static_cast<int32_t>(options.conversation_cache_min_tokens),
+          .disk_patience = std::min<Duration>(3s, from_seconds(options.device_timeout_s) / 4)};
 }
 
 }  // namespace
 
-Worker::Worker(Runtime& runtime, Executor& executor, const gguf::Vocabulary& vocabulary, Send send)
-    : runtime_(runtime),
-      executor_(executor),
-      token_trie_(vocabulary),
+Worker::Worker(const Watch& watch, LoadedModel& model, ConversationCache& cache,
+               const EngineOptions& options, Send send)
+    : watch_(watch),
+      executor_(model.executor()),
+      token_trie_(model.vocabulary()),
+      cache_(cache),
       send_(std::move(send)),
-      scheduler_(limits_of(executor.plan())) {}
+      scheduler_(limits_of(executor_.plan(), cache, options)),
+      stepper_(watch.runtime, executor_, options, requests_, messages_) {}
 
-Status Worker::submit(wire::Submit request) {
-  const wire::RequestId id = request.id;
+Status Worker::recover() { return tell(cache_.recovered()); }
+
+Status Worker::submit(wire::Submit submit) {
+  const wire::RequestId id = submit.id;
   const MemoryPlan& plan = executor_.plan();
   const Status valid =
-      check_request(request, plan.footprint.shape.vocabulary, plan.layout.capacity.context);
+      check_request(submit, plan.footprint.shape.vocabulary, plan.layout.capacity.context);
   if (!valid.ok()) {
     messages_.emplace_back(wire::Failed{id, valid.error()});
     return send_messages();
   }
-  const auto [entry, is_new] = generations_.try_emplace(id, std::move(request), token_trie_);
+  const auto [entry, is_new] =
+      requests_.try_emplace(id, std::move(submit), token_trie_,
+                            cache::PrefixHashes(cache_.identity(), plan.layout.page_tokens));
   VARVE_CHECK(is_new);
-  const Generation& generation = entry->second;
-  scheduler_.handle(schedule::Arrived{id, generation.size(), generation.request().safe_mode});
-  return {};
+  const Generation& generation = entry->second.generation;
+  next_step_ = Instant();
+  return tell(schedule::Arrived{id, generation.size(), generation.request().safe_mode,
+                                describe_prefix(entry->second)});
 }
 
-void Worker::cancel(wire::RequestId id) {
-  if (generations_.erase(id) > 0) scheduler_.handle(schedule::Left{id});
+Status Worker::cancel(wire::RequestId id) {
+  if (requests_.erase(id) == 0) return {};
+  next_step_ = Instant();
+  return tell(schedule::Cancelled{id});
 }
 
 Status Worker::step() {
-  for (const schedule::Decision& decision : scheduler_.handle(schedule::DeviceIdle{})) {
-    VARVE_TRY(std::visit([this](const auto& body) { return carry_out(body); }, decision));
-    // Before the next decision: if that kills the engine, the server must know what was running.
-    VARVE_TRY(send_messages());
+  while (const auto report = cache_.take_report(watch_.runtime.within(0s, "the disk"))) {
+    watch_.progress.advance(1);
+    VARVE_TRY(tell(*report));
   }
+  next_step_ = Instant::max();
+  VARVE_TRY(tell(schedule::DeviceIdle{watch_.runtime.now()}));
+  if (next_step_ != Instant::max()) return {};
+  next_step_ = scheduler_.next_wake();
+  experts::Tiers* tiers = executor_.tiers();
+  if (tiers == nullptr || has_requests()) return {};
+  next_step_ = std::min(next_step_, watch_.runtime.now() + kIdleRound);
+  return tiers->while_idle();
+}
+
+Status Worker::stop(Wait wait) {
+  requests_.clear();
+  VARVE_TRY(tell(schedule::Stopping{}));
+  while (true) {
+    VARVE_TRY(tell(schedule::DeviceIdle{watch_.runtime.now()}));
+    if (!scheduler_.is_writing() || watch_.runtime.now() >= wait.deadline) return {};
+    if (const auto report = cache_.take_report(wait)) VARVE_TRY(tell(*report));
+  }
+}
+
+Status Worker::tell(const schedule::Event& event) {
+  for (const schedule::Decision& decision : scheduler_.handle(event))
+    VARVE_TRY(carry_out(decision));
   return {};
+}
+
+Status Worker::carry_out(const schedule::Decision& decision) {
+  const Overloaded handlers{
+      [&](const schedule::Start& start) {
+        executor_.begin_sequence(start.slot, requests_.at(start.id).generation.tokens());
+        messages_.emplace_back(wire::Started{start.id, start.reused_tokens});
+        // Now: if the next decision kills the engine, the server must know what was running.
+        return send_messages();
+      },
+      [&](const schedule::MapPages& map) {
+        executor_.page_table().map(map.slot, map.first_index, map.pages);
+        return Status();
+      },
+      [&](const schedule::PrefillStep& step) { return finish_step(stepper_.run(step)); },
+      [&](const schedule::DecodeStep& step) { return finish_step(stepper_.run(step)); },
+      [&](const auto& for_the_cache) { return cache_.carry_out(for_the_cache); }};
+  return std::visit(handlers, decision);
+}
+
+Status Worker::finish_step(const Result<schedule::StepDone>& done) {
+  VARVE_TRY(done);
+  VARVE_TRY(send_messages());
+  next_step_ = Instant();
+  return tell(*done);
+}
+
+schedule::Prefix Worker::describe_prefix(Request& request) const {
+  const Generation& generation = request.generation;
+  schedule::Prefix prefix{request.hashes.catch_up(generation.tokens())};
+  std::vector<int32_t> boundaries = generation.request().boundaries;
+  std::erase_if(boundaries, [&](int32_t at) { return at < 1 || at >= generation.size(); });
+  if (!boundaries.empty()) {
+    const auto [first, last] = std::ranges::minmax(boundaries);
+    prefix.checkpoints.push_back(request.mark_at(first));
+    if (last > first) prefix.checkpoints.push_back(request.mark_at(last));
+  }
+  for (const cache::Mark& mark : scheduler_.checkpoints()) {
+    if (mark.position < generation.size() && request.mark_at(mark.position) == mark) {
+      prefix.known.push_back(mark);
+    }
+  }
+  return prefix;
 }
 
 Status Worker::send_messages() {
   return messages_.empty() ? Status() : send_(std::exchange(messages_, {}));
-}
-
-Status Worker::carry_out(const schedule::Start& start) {
-  executor_.begin_sequence(start.slot, generations_.at(start.id).tokens());
-  messages_.emplace_back(wire::Started{start.id, start.reused_tokens});
-  return {};
-}
-
-Status Worker::carry_out(const schedule::MapPages& map) {
-  executor_.page_table().map(map.slot, map.first_index, map.pages);
-  return {};
-}
-
-Status Worker::carry_out(const schedule::PrefillStep& step) {
-  const Instant started = runtime_.now();
-  const Generation& generation = generations_.at(step.id);
-  const int32_t end = step.position + step.tokens;
-  std::vector<ops::Row> rows;
-  for (int32_t position = step.position; position < end; ++position) {
-    rows.push_back({generation.tokens()[position], position, step.slot});
-  }
-  VARVE_TRY(executor_.prefill(rows, step.first_layer, step.layer_count));
-
-  schedule::StepDone done{runtime_.now() - started};
-  if (step.first_layer + step.layer_count == executor_.plan().footprint.shape.layers) {
-    messages_.emplace_back(wire::PromptProgress{step.id, end});
-    if (end == generation.size()) {
-      SampleInput input;
-      generation.describe_next(input);
-      VARVE_ASSIGN(const auto samples, executor_.sample_chunk(input));
-      done.outcomes.push_back(accept(step.id, samples.front()));
-    }
-  }
-  scheduler_.handle(done);
-  return {};
-}
-
-Status Worker::carry_out(const schedule::DecodeStep& step) {
-  const Instant started = runtime_.now();
-  std::vector<ops::Row> rows;
-  SampleInput input;
-  for (const schedule::DecodeStep::Member& member : step.members) {
-    const Generation& generation = generations_.at(member.id);
-    rows.push_back({generation.tokens().back(), generation.size() - 1, member.slot});
-    generation.describe_next(input);
-  }
-  VARVE_ASSIGN(const auto samples, executor_.decode(rows, input, step.use_graph));
-
-  schedule::StepDone done{runtime_.now() - started};
-  for (size_t index = 0; index < samples.size(); ++index) {
-    done.outcomes.push_back(accept(step.members[index].id, samples[index]));
-  }
-  scheduler_.handle(done);
-  return {};
-}
-
-schedule::Outcome Worker::accept(wire::RequestId id, const ops::Sampled& sample) {
-  Generation& generation = generations_.at(id);
-  if (sample.non_finite > 0) {
-    messages_.emplace_back(wire::Failed{
-        id, make_error(ErrorCode::device_failed, "{} logits for position {} are not finite",
-                       sample.non_finite, generation.size())});
-    generations_.erase(id);
-    return {.id = id, .finished = true};
-  }
-  wire::Token token{.id = id,
-                    .position = generation.size(),
-                    .token = sample.chosen.token,
-                    .logprob = sample.chosen.logprob,
-                    .logit_hash = sample.logit_hash};
-  for (int32_t rank = 0; rank < generation.request().alternatives; ++rank) {
-    token.alternatives.push_back(
-        {sample.alternatives[rank].token, sample.alternatives[rank].logprob});
-  }
-  token.finish = generation.append(token.token);
-  const bool finished = token.finish != wire::Finish::none;
-  messages_.emplace_back(std::move(token));
-  if (finished) generations_.erase(id);
-  return {.id = id, .new_tokens = 1, .finished = finished};
 }
 
 }  // namespace varve

@@ -1,46 +1,54 @@
 #pragma once
 
 #include <functional>
-#include <map>
+#include <span>
 #include <vector>
 
-#include "engine/execute/executor.h"
-#include "engine/generate/generation.h"
+#include "engine/conversation_cache.h"
 #include "engine/schedule/scheduler.h"
-#include "engine/wire/messages.h"
+#include "engine/stepper.h"
 
 namespace varve {
 
-// Holds the requests' tokens: tells the scheduler what happens, and has the executor carry out what
-// it decides.
+// Tells the scheduler what happens, and has what it decides carried out. An error from any call is
+// the engine's end.
 class Worker {
  public:
   using Send = std::function<Status(std::span<const wire::FromEngine>)>;
 
-  Worker(Runtime& runtime, Executor& executor, const gguf::Vocabulary& vocabulary, Send send);
+  Worker(const Watch& watch, LoadedModel& model, ConversationCache& cache,
+         const EngineOptions& options, Send send);
 
-  Status submit(wire::Submit request);
-  void cancel(wire::RequestId id);
+  // First, if the cache may hold blocks already.
+  Status recover();
+  Status submit(wire::Submit submit);
+  Status cancel(wire::RequestId id);
 
-  bool has_work() const { return scheduler_.has_work(); }
-  // One step on the device. An error is the engine's end.
+  bool has_requests() const { return scheduler_.has_requests(); }
+  // When step() has something to do, unless the cache wakes the engine before.
+  Instant next_step() const { return next_step_; }
+  // At most one step on the device.
   Status step();
+  // Drops the requests, and writes to disk what is waiting for that, until the deadline.
+  Status stop(Wait wait);
 
  private:
-  Status carry_out(const schedule::Start& start);
-  Status carry_out(const schedule::MapPages& map);
-  Status carry_out(const schedule::PrefillStep& step);
-  Status carry_out(const schedule::DecodeStep& step);
-  schedule::Outcome accept(wire::RequestId id, const ops::Sampled& sample);
+  Status tell(const schedule::Event& event);
+  Status carry_out(const schedule::Decision& decision);
+  Status finish_step(const Result<schedule::StepDone>& done);
+  schedule::Prefix describe_prefix(Request& request) const;
   Status send_messages();
 
-  Runtime& runtime_;
+  Watch watch_;
   Executor& executor_;
   grammar::TokenTrie token_trie_;
+  ConversationCache& cache_;
   Send send_;
   schedule::Scheduler scheduler_;
-  std::map<wire::RequestId, Generation> generations_;
+  Requests requests_;
   std::vector<wire::FromEngine> messages_;
+  Stepper stepper_;
+  Instant next_step_;
 };
 
 }  // namespace varve

@@ -5,6 +5,7 @@
 #include "engine/gguf/model_file.h"
 #include "server/api/access.h"
 #include "server/api/routes.h"
+#include "server/cache_memory.h"
 #include "server/http/http_server.h"
 
 namespace varve {
@@ -49,6 +50,7 @@ Result<std::unique_ptr<chat::ChatModel>> open_chat_model(Runtime& runtime, Optio
   VARVE_ASSIGN(const gguf::ModelFile file, gguf::open_model(runtime.files(), path));
   const Status resolved = resolve_context(runtime, file.metadata, options.engine);
   if (!resolved.ok()) return resolved.error().within(path);
+  resolve_conversation_cache(runtime, file, options);
   if (options.server.model_name.empty()) options.server.model_name = name_of_file(path);
   auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);
   if (!model.ok()) return model.error().within(path);

@@ -85,14 +85,14 @@ void print(const Settings& settings, const Case& chosen, const std::string& devi
 }
 
 // The median run, after one that warms up.
-Result<bench::Measurement> measure(Runtime& runtime, LoadedModel& model, const Settings& settings,
-                                   const Case& chosen, const bench::DeviceLimits& limits) {
+Result<bench::Measurement> measure(const bench::Subject& subject, const Settings& settings,
+                                   const Case& chosen) {
   const bench::Workload work = settings.workload(chosen);
   const bench::Workload warm_up{std::min(work.prompt_tokens, 64), 8, 1};
-  VARVE_TRY(chosen.measure(runtime, model, limits, warm_up, 0));
+  VARVE_TRY(chosen.measure(subject, warm_up, 0));
   std::vector<bench::Measurement> runs;
   for (int64_t seed = 1; seed <= settings.runs; ++seed) {
-    VARVE_ASSIGN(runs.emplace_back(), chosen.measure(runtime, model, limits, work, seed));
+    VARVE_ASSIGN(runs.emplace_back(), chosen.measure(subject, work, seed));
   }
   std::ranges::sort(runs, {}, &bench::Measurement::tok_s);
   return runs[runs.size() / 2];
@@ -114,7 +114,8 @@ Status run(const Watch& watch, DeviceProvider& devices, LoadedModel& model,
   VARVE_ASSIGN(const bench::DeviceLimits limits, probe(runtime, devices, settings.engine));
   VARVE_TRY(model.load(watch, devices, settings.engine));
   for (const Case* chosen : settings.cases) {
-    VARVE_ASSIGN(const auto result, measure(runtime, model, settings, *chosen, limits));
+    VARVE_ASSIGN(const auto result,
+                 measure({watch, model, settings.engine, limits}, settings, *chosen));
     print(settings, *chosen, model.device().info().name, limits, result);
   }
   return model.settle();
@@ -123,7 +124,8 @@ Status run(const Watch& watch, DeviceProvider& devices, LoadedModel& model,
 }  // namespace
 
 int bench_command(const Arguments& arguments) {
-  Settings settings;
+  // Random weights fall into loops, where drafts would flatter the figure.
+  Settings settings{.engine = {.spec = 0}};
   CommandLine line("bench", "Measures a model's speed against this machine's limits.");
   line.value("model", settings.engine.model, "A GGUF file.", CommandLine::Presence::required);
   line.custom("--case", "decode|prompt", "What to measure; may be repeated. The default is all.",

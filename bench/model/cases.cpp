@@ -24,8 +24,9 @@ wire::Submit random_request(const Workload& workload, int32_t vocabulary, Random
   return request;
 }
 
-Result<Arrivals> run(Runtime& runtime, LoadedModel& model, const Workload& workload,
-                     uint64_t seed) {
+Result<Arrivals> run(const Subject& subject, const Workload& workload, uint64_t seed) {
+  Runtime& runtime = subject.watch.runtime;
+  LoadedModel& model = subject.model;
   Arrivals arrivals(workload.streams);
   Instant started;
   const auto note = [&](std::span<const wire::FromEngine> messages) -> Status {
@@ -37,7 +38,8 @@ Result<Arrivals> run(Runtime& runtime, LoadedModel& model, const Workload& workl
     }
     return {};
   };
-  Worker worker(runtime, model.executor(), model.vocabulary(), note);
+  VARVE_ASSIGN(const auto no_cache, ConversationCache::open(runtime, model, {}));
+  Worker worker(subject.watch, model, *no_cache, subject.options, note);
   started = runtime.now();
   for (int32_t stream = 0; stream < workload.streams; ++stream) {
     wire::Submit request =
@@ -46,15 +48,15 @@ Result<Arrivals> run(Runtime& runtime, LoadedModel& model, const Workload& workl
     request.id = stream;
     VARVE_TRY(worker.submit(std::move(request)));
   }
-  while (worker.has_work()) VARVE_TRY(worker.step());
+  while (worker.has_requests()) VARVE_TRY(worker.step());
   return arrivals;
 }
 
 }  // namespace
 
-Result<Measurement> measure_decode(Runtime& runtime, LoadedModel& model, const DeviceLimits& limits,
-                                   const Workload& workload, uint64_t seed) {
-  VARVE_ASSIGN(const Arrivals arrivals, run(runtime, model, workload, seed));
+Result<Measurement> measure_decode(const Subject& subject, const Workload& workload,
+                                   uint64_t seed) {
+  VARVE_ASSIGN(const Arrivals arrivals, run(subject, workload, seed));
   Duration from{};
   Duration to = Duration::max();
   for (const std::vector<Duration>& times : arrivals) {
@@ -72,17 +74,19 @@ Result<Measurement> measure_decode(Runtime& runtime, LoadedModel& model, const D
     const auto last = std::ranges::upper_bound(times, to) - 1;
     if (last > first) tok_s += static_cast<double>(last - first) / to_seconds(*last - *first);
   }
-  const double step_s = decode_floor_s(model.executor().plan(), limits, workload.streams,
-                                       workload.prompt_tokens + workload.answer_tokens / 2);
+  const double step_s =
+      decode_floor_s(subject.model.executor().plan(), subject.limits, workload.streams,
+                     workload.prompt_tokens + workload.answer_tokens / 2);
   return Measurement{tok_s, workload.streams / step_s};
 }
 
-Result<Measurement> measure_prompt(Runtime& runtime, LoadedModel& model, const DeviceLimits& limits,
-                                   const Workload& workload, uint64_t seed) {
+Result<Measurement> measure_prompt(const Subject& subject, const Workload& workload,
+                                   uint64_t seed) {
   const int32_t tokens = workload.prompt_tokens;
-  VARVE_ASSIGN(const Arrivals arrivals, run(runtime, model, {tokens, 1, 1}, seed));
-  return Measurement{tokens / to_seconds(arrivals.front().front()),
-                     tokens / prompt_floor_s(model.executor().plan(), limits, tokens)};
+  VARVE_ASSIGN(const Arrivals arrivals, run(subject, {tokens, 1, 1}, seed));
+  return Measurement{
+      tokens / to_seconds(arrivals.front().front()),
+      tokens / prompt_floor_s(subject.model.executor().plan(), subject.limits, tokens)};
 }
 
 }  // namespace varve::bench

@@ -8,6 +8,14 @@
 
 namespace varve::bench {
 
+// What is measured, and against what.
+struct Subject {
+  const Watch& watch;
+  LoadedModel& model;
+  const EngineOptions& options;
+  DeviceLimits limits;
+};
+
 struct Workload {
   int32_t prompt_tokens = 0;
   int32_t answer_tokens = 0;
@@ -23,10 +31,8 @@ struct Measurement {
 // with top-k 20 and top-p 0.95. `seed` chooses the prompts and the draws.
 
 // From the last stream's first token to the first stream's last, while all are decoding.
-Result<Measurement> measure_decode(Runtime& runtime, LoadedModel& model, const DeviceLimits& limits,
-                                   const Workload& workload, uint64_t seed);
+Result<Measurement> measure_decode(const Subject& subject, const Workload& workload, uint64_t seed);
 // From submission to the first token.
-Result<Measurement> measure_prompt(Runtime& runtime, LoadedModel& model, const DeviceLimits& limits,
-                                   const Workload& workload, uint64_t seed);
+Result<Measurement> measure_prompt(const Subject& subject, const Workload& workload, uint64_t seed);
 
 }  // namespace varve::bench

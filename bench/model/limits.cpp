@@ -29,7 +29,6 @@ struct Timer {
 }  // namespace
 
 Result<DeviceLimits> measure_limits(Runtime& runtime, Device& device) {
-  const bool is_cpu = device.info().is_cpu;
   VARVE_ASSIGN(const MemoryReading memory, device.read_memory());
   // Many times any cache.
   const uint64_t bytes = std::clamp(memory.available_bytes / 2 / kMiB * kMiB, kMiB, 4 * kGiB);
@@ -40,14 +39,19 @@ Result<DeviceLimits> measure_limits(Runtime& runtime, Device& device) {
   VARVE_ASSIGN(const auto stream, device.create_stream("probe"));
   VARVE_ASSIGN(const auto event, device.create_event());
   const Timer timer{runtime, *stream, *event};
-  const int repeats = is_cpu ? 1 : 16;
 
+  const int repeats = device.info().is_cpu ? 1 : 16;
   VARVE_TRY(stream->submit({ops::Zero{input->region()}, kLabel}));
   VARVE_ASSIGN(const double read_s,
                timer.best_seconds({ops::ReadProbe{input->region(), sink}, kLabel}, repeats));
-  const uint64_t multiply_adds = is_cpu ? 40'000'000'000 : 500'000'000'000;
-  VARVE_ASSIGN(const double multiply_s,
-               timer.best_seconds({ops::MultiplyProbe{multiply_adds, sink}, kLabel}, repeats));
+  // Devices differ by a factor of 100,000, so the work grows until it is long enough to time.
+  uint64_t multiply_adds = uint64_t{1} << 24;
+  double multiply_s = 0;
+  while (multiply_s < 0.01) {
+    multiply_adds *= 4;
+    VARVE_ASSIGN(multiply_s,
+                 timer.best_seconds({ops::MultiplyProbe{multiply_adds, sink}, kLabel}, 1));
+  }
   return DeviceLimits{static_cast<double>(bytes) / read_s,
                       static_cast<double>(multiply_adds) / multiply_s};
 }

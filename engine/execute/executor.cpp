@@ -21,6 +21,8 @@ Result<std::unique_ptr<Executor>> Executor::create(const Watch& watch, Device& d
   auto executor = std::make_unique<Executor>(watch, device, host, plan);
   VARVE_ASSIGN(const Assembly::Memory memory, executor->allocate_memory(file));
   VARVE_ASSIGN(executor->assembly_, Assembly::build(file, plan.layout, plan.footprint, memory));
+  executor->pages_ = memory.pages;
+  executor->states_ = memory.states;
   const Assembly& assembly = *executor->assembly_;
   executor->page_table_.emplace(assembly.page_table, plan.layout.pages_per_slot());
   VARVE_TRY(executor->lanes_.open(watch, device, assembly.progress_flag));
@@ -147,6 +149,21 @@ Status Executor::commit(std::span<const int32_t> kept) {
   return lanes_.finish("accepted drafts to be committed");
 }
 
+Status Executor::copy(std::span<const ops::Copy> copies) {
+  Program program = begin_step(wire::Stage::cache, -1, -1);
+  int32_t pieces = 0;
+  // Memory that was paged out comes back slowly, and that must show as progress.
+  for (const ops::Copy& whole : copies) {
+    for (uint64_t offset = 0; offset < whole.from.count; offset += 2 * kMiB) {
+      const uint64_t bytes = std::min(2 * kMiB, whole.from.count - offset);
+      program.add(ops::Copy{whole.from.slice(offset, bytes), whole.to.slice(offset, bytes)});
+      program.add(lanes_.main().reached(++pieces));
+    }
+  }
+  VARVE_TRY(lanes_.submit(program));
+  return lanes_.finish("copies of cached pages");
+}
+
 Batch Executor::batch_of(ops::Pass pass, size_t rows) const {
   const StepBuffers& buffers = assembly_->buffers;
   const ModelShape& shape = plan_.footprint.shape;
@@ -168,7 +185,7 @@ void Executor::stage_rows(std::span<const ops::Row> rows, ops::Pass pass) {
 Program Executor::begin_step(wire::Stage stage, int32_t position, int32_t first_layer) {
   Program program{{to_string(stage), first_layer, position}};
   watch_.progress.enter(stage, position);
-  lanes_.begin(program.label, first_layer);
+  lanes_.begin(program.label, std::max(first_layer, 0));
   page_table_->upload_changes(device_, program);
   return program;
 }

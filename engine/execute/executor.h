@@ -40,9 +40,17 @@ class Executor {
   // Straight after a tentative step: takes its rows whose entry is not 0 into the recurrent state.
   // They are the first rows of their sequences.
   Status commit(std::span<const int32_t> kept);
+  // To and from the conversation cache.
+  Status copy(std::span<const ops::Copy> copies);
 
   // Null unless experts are in tiers. They need while_idle() now and then, and settle() at the end.
   experts::Tiers* tiers() { return tiers_.get(); }
+  Out<std::byte> page(int32_t index) const {
+    return pages_.slice(index * plan_.footprint.page, plan_.footprint.page);
+  }
+  Out<std::byte> state(int32_t slot) const {
+    return states_.slice(slot * plan_.footprint.slot_state, plan_.footprint.slot_state);
+  }
   const MemoryPlan& plan() const { return plan_; }
   // What the last samples were drawn from.
   In<float> logits(int32_t rows) const { return assembly_->buffers.logits_of(rows); }
@@ -65,6 +73,8 @@ class Executor {
   Ledger pinned_ledger_;
   std::vector<std::unique_ptr<Buffer>> mapped_files_;
   std::vector<Allocation> allocations_;
+  Out<std::byte> pages_;
+  Out<std::byte> states_;
   std::unique_ptr<Assembly> assembly_;
   std::optional<PageTable> page_table_;
   GraphCache graphs_;

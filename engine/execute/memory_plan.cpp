@@ -26,11 +26,15 @@ int64_t usual_chunk(const DeviceInfo& device, const gguf::ModelFile& file) {
 
 Capacity capacity_for(const EngineOptions& options, int64_t usual_chunk, int32_t slots) {
   const int64_t chunk = options.prefill > 0 ? options.prefill : usual_chunk;
+  const int64_t window = options.suffix_draft > 0 ? std::max<int64_t>(options.spec, 1) : 1;
+  // Each row takes logits and their scratch, and a full batch gains little from drafts.
+  const auto rows =
+      static_cast<int32_t>(std::min<int64_t>(slots * window, std::max(16, 2 * slots)));
   return {.slots = slots,
           .context = static_cast<int32_t>(options.max_context),
           .prefill_rows = static_cast<int32_t>(std::min(chunk, options.max_context)),
-          .decode_rows = slots,
-          .output_rows = slots};
+          .decode_rows = rows,
+          .output_rows = rows};
 }
 
 // False if there is nothing left to give up.
@@ -68,8 +72,9 @@ uint64_t device_budget(const EngineOptions& options, const DeviceInfo& device,
     for (const auto& [name, tensor] : file.tensors) {
       if (name != NgramTable::kTensor) weight_bytes += tensor.bytes;
     }
+    const uint64_t cache_bytes = std::max<int64_t>(options.conversation_cache_mib, 0) * kMiB;
     const uint64_t usable = reading.available_bytes / 8 * 7;
-    return std::max(minus_or_zero(usable, weight_bytes), usable / 4);
+    return std::max(minus_or_zero(usable, weight_bytes + cache_bytes), usable / 4);
   }
   const uint64_t usable = minus_or_zero(reading.available_bytes, options.vram_reserve_mib * kMiB);
   return options.vram_limit_mib > 0 ? std::min(usable, options.vram_limit_mib * kMiB) : usable;

@@ -27,6 +27,7 @@ class WatchedStream {
       : watch_(watch), device_(device), flag_(progress_flag) {}
 
   // Starts a piece of work whose units (layers, MiB) are counted from `first_unit`.
+  // They are reported as layers unless the label has none.
   void begin(const Label& label, int32_t first_unit = 0);
   // Tells the watcher that the units before `next_unit` are complete.
   ops::RaiseFlag reached(int32_t next_unit) const {
@@ -50,7 +51,7 @@ class WatchedStream {
   Flag flag_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Event> done_;
-  Label label_;  // its layer follows the units, unless it began as -1
+  Label label_;
   uint32_t next_unit_ = 0;
 };
 

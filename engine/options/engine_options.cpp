@@ -34,6 +34,20 @@ std::vector<Option> option_table(EngineOptions& options) {
       {"pcie-frac", Option::Number{&options.pcie_frac, 0, 1, kAuto},
        "The share of uncached experts that the GPU fetches over PCIe; the CPU computes the rest. "
        "auto measures both at the start. It never changes an answer."},
+      {"spec", Integer{&options.spec, 0, 8},
+       "The longest window of a request in one step: its last token and drafts. 0 or 1 is no "
+       "drafts."},
+      {"suffix-draft", Integer{&options.suffix_draft, 0, 32},
+       "Draft what followed an earlier place in the conversation, if it matches at least this many "
+       "of the last tokens. 0 is off."},
+      {"conversation-cache-mib",
+       Integer{&options.conversation_cache_mib, 0, 1 << 22, !kAuto, kAuto},
+       "RAM for the KV and state of earlier requests. auto is two fifths of what the weights "
+       "leave, up to 8192; 0 keeps only what is still on the device."},
+      {"conversation-cache-disk-mib", Integer{&options.conversation_cache_disk_mib, 0, 1 << 24},
+       "Disk space under the state folder for the same; 0 writes nothing."},
+      {"conversation-cache-min-tokens", Integer{&options.conversation_cache_min_tokens, 0, 1 << 21},
+       "Shorter conversations are not cached."},
       {"graphs", Option::Switch{&options.graphs}, "Launch each decode step as one graph."},
       {"device-timeout-s", Option::Number{&options.device_timeout_s, 0.001, 86400},
        "How long a device may complete nothing before the engine reports a stall and exits."},

@@ -21,6 +21,12 @@ struct EngineOptions {
   int64_t expert_cache = -1;
   std::string expert_profile;
   double pcie_frac = -1;
+  int64_t spec = 4;
+  int64_t suffix_draft = 3;
+  int64_t conversation_cache_mib = -1;
+  int64_t conversation_cache_disk_mib = 16384;
+  int64_t conversation_cache_min_tokens = 0;
+  std::string conversation_folder;  // not an option: the server derives it from --state-dir
   bool graphs = true;
   double device_timeout_s = 20;
 };

@@ -4,73 +4,78 @@
 #include <variant>
 #include <vector>
 
+#include "engine/cache/keys.h"
 #include "engine/runtime/time.h"
 
-// All that the scheduler learns and all that it decides: ids, lengths and times, never tokens.
+// All that the scheduler learns: ids, lengths, hashes and times, never tokens.
 namespace varve::schedule {
 
 using RequestId = uint64_t;
+
+// The places in a sequence at which reading could stop and go on.
+struct Prefix {
+  std::vector<cache::Mark> page_ends;
+  // Ascending: the ends of the system prompt and of the history, which later requests will share.
+  std::vector<cache::Mark> checkpoints;
+  // Those of Scheduler::checkpoints() that this sequence passes through.
+  std::vector<cache::Mark> known;
+};
+
+// The first event, if at all: what earlier engines left in the cache.
+struct Recovered {
+  std::vector<cache::StoredBlock> in_ram;
+  std::vector<cache::BlockKey> on_disk;
+};
 
 struct Arrived {
   RequestId id = 0;
   int32_t tokens = 0;
   bool safe_mode = false;
+  Prefix prefix;
 };
 
-// Cancelled, or failed.
-struct Left {
+struct Cancelled {
   RequestId id = 0;
 };
+
+// Drafts that a request has for its next step.
+struct DraftOffer {
+  int32_t tokens = 0;
+  int32_t matched = 0;  // the length of the match that they followed
+};
+
+enum class Ending : uint8_t { none, finished, non_finite };
 
 // What a step did for one request.
 struct Outcome {
   RequestId id = 0;
+  cache::Mark computed;  // its KV and state now reach here
   int32_t new_tokens = 0;
-  bool finished = false;
+  int32_t drafts_tried = 0;
+  Ending ending = Ending::none;
+  std::vector<cache::Mark> new_page_ends;
+  DraftOffer offer;
 };
 
 struct StepDone {
   Duration elapsed{};
-  std::vector<Outcome> outcomes;  // for each request that it sampled for
+  std::vector<Outcome> outcomes;  // none for a chunk that has layers left
 };
 
-// Asks what to do next. The last decision in the answer is a step, unless there is no work.
-struct DeviceIdle {};
-
-using Event = std::variant<Arrived, Left, StepDone, DeviceIdle>;
-
-struct Start {
-  RequestId id = 0;
-  int32_t slot = 0;
-  int32_t reused_tokens = 0;
+// A WriteToDisk or ReadFromDisk has ended.
+struct DiskDone {
+  cache::BlockKey key;
+  bool ok = false;
 };
 
-struct MapPages {
-  int32_t slot = 0;
-  int32_t first_index = 0;
-  std::vector<int32_t> pages;
+// Asks what to do next. If there is a step to take, it is the last decision of the answer.
+struct DeviceIdle {
+  Instant now;
 };
 
-// Some layers of a chunk. Other steps may come between two of these, but no other chunk.
-struct PrefillStep {
-  RequestId id = 0;
-  int32_t slot = 0;
-  int32_t position = 0;
-  int32_t tokens = 0;
-  int32_t first_layer = 0;
-  int32_t layer_count = 0;
-};
+// What is waiting to go to disk should go now.
+struct Stopping {};
 
-struct DecodeStep {
-  struct Member {
-    RequestId id = 0;
-    int32_t slot = 0;
-  };
-  std::vector<Member> members;
-  bool use_graph = true;
-};
-
-using Decision = std::variant<Start, MapPages, PrefillStep, DecodeStep>;
-using Decisions = std::vector<Decision>;
+using Event = std::variant<Recovered, Arrived, Cancelled, StepDone, DiskDone, DeviceIdle, Stopping>;
 
 }  // namespace varve::schedule

@@ -5,18 +5,11 @@
 #include <set>
 #include <vector>
 
-#include "engine/schedule/events.h"
+#include "engine/schedule/draft_policy.h"
 #include "engine/schedule/pacer.h"
+#include "engine/schedule/reuse.h"
 
 namespace varve::schedule {
-
-struct Limits {
-  int32_t slots = 0;
-  int32_t pages = 0;  // enough for the longest request
-  int32_t page_tokens = 0;
-  int32_t chunk_tokens = 0;
-  int32_t layers = 0;
-};
 
 // Every decision of the engine, as a function of the events so far. It does no I/O.
 //
@@ -28,42 +21,58 @@ class Scheduler {
   explicit Scheduler(const Limits& limits);
 
   Decisions handle(const Event& event);
-  bool has_work() const { return !waiting_.empty() || !running_.empty(); }
+
+  bool has_requests() const { return !waiting_.empty() || !running_.empty(); }
+  bool is_writing() const { return index_.is_writing(); }
+  // After a DeviceIdle that gave no step: when to ask again, if nothing happens before.
+  Instant next_wake() const;
+  // The places inside pages from which a sequence could go on; see Prefix::known.
+  std::set<cache::Mark> checkpoints() const;
 
  private:
-  struct Sequence {
+  // The head of the queue waits for its blocks.
+  struct DiskWait {
     RequestId id = 0;
-    int32_t tokens = 0;
-    bool safe_mode = false;
-    int32_t slot = -1;
-    std::vector<int32_t> pages;
-    int32_t computed = 0;  // positions whose keys and values are complete
-    bool decoding = false;
-    uint64_t last_turn = 0;
+    Instant next_block_by;
+    Instant all_by;
   };
 
+  void on(const Recovered& recovered);
   void on(const Arrived& arrived);
-  void on(const Left& left);
+  void on(const Cancelled& cancelled);
   void on(const StepDone& done);
+  void on(const DiskDone& done);
   void on(const DeviceIdle& idle);
+  void on(const Stopping& stopping);
 
+  // admission.cpp
   void admit();
-  void grow(Sequence& sequence, int32_t tokens);
+  bool has_room_for(const Sequence& sequence) const;
+  std::optional<Resume> resume_when_in_ram(const Sequence& sequence);
+  void start(Sequence sequence, const Resume& resume);
   void make_room_to_decode();
-  void stop_running(RequestId id);
+  Sequence stop_running(RequestId id);
+  void stop_poisoned(RequestId id);
+
+  // steps.cpp
   bool plan_decode();
   bool plan_prefill();
-  Sequence* find_running(RequestId id);
-  int32_t pages_for(int32_t tokens) const;
+  PrefillStep next_chunk(const Sequence& sequence) const;
+  void apply(const Outcome& outcome);
+
+  std::vector<Sequence>::iterator find_running(RequestId id);
 
   Limits limits_;
+  Instant now_;
   std::deque<Sequence> waiting_;
   std::vector<Sequence> running_;  // oldest first
-  std::set<int32_t> free_slots_;
-  std::set<int32_t> free_pages_;
+  Slots slots_;
+  CacheIndex index_;
+  std::optional<DiskWait> disk_wait_;
   std::optional<PrefillStep> chunk_;  // its last slice
   bool decoding_ = false;             // the step under way is a DecodeStep
   Pacer pacer_;
+  DraftPolicy draft_policy_;
   uint64_t turns_ = 0;
   Decisions decisions_;
 };

@@ -42,7 +42,9 @@ struct ReasoningLimit {
   std::vector<TokenId> forced_ending;  // their bytes end in `closing`
 };
 
-// The first message. The server has resolved `model` to a file and `max_context` to a number.
+// The first message. The server has resolved `model` to a file, and `max_context` and
+// `conversation_cache_mib` to numbers. The cache's memory, if any, is the second of
+// ChildSpec::shared.
 struct Configure {
   EngineOptions options;
 };
@@ -107,6 +109,9 @@ struct Token {
   float logprob = 0;
   uint64_t logit_hash = 0;
   std::vector<Alternative> alternatives;
+  // Since the request's last token.
+  int32_t drafts_tried = 0;
+  int32_t drafts_accepted = 0;
 };
 
 // This request has ended; the engine goes on.

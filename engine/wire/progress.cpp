@@ -40,6 +40,8 @@ std::string_view to_string(Stage stage) {
       return "prefill";
     case Stage::decode:
       return "decode";
+    case Stage::cache:
+      return "cache";
     case Stage::stopping:
       return "stopping";
   }

@@ -12,7 +12,7 @@ namespace varve::wire {
 
 inline constexpr uint64_t kProgressBytes = 4096;
 
-enum class Stage : uint32_t { starting, loading, idle, prefill, decode, stopping };
+enum class Stage : uint32_t { starting, loading, idle, prefill, decode, cache, stopping };
 
 std::string_view to_string(Stage stage);
 

@@ -26,12 +26,12 @@ constexpr auto kSettings = std::to_array<StrataSetting>({
      ignored, "varve places the weights by itself"},
     {"pool-cores pool-affinity pool-tasks host-core short-read batch-mtp batch-groups", ignored,
      "varve schedules its work by itself"},
-    {"spec spec-min-p mtp mtp-window suffix-draft lookup-max-t lookup-chain draft draft-model "
+    {"spec-min-p mtp mtp-window lookup-max-t lookup-chain draft draft-model "
      "draft-conf",
      ignored, "it tunes Strata's drafts, which change speed and not answers"},
     {"kv-resident kv-grow", ignored, "varve keeps keys and values on the device"},
-    {"prompt-cache prompt-cache-every prompt-cache-root conversation-cache-mib "
-     "conversation-cache-slots conversation-cache-min-tokens conversation-cache-min-free-mib "
+    {"prompt-cache prompt-cache-every prompt-cache-root "
+     "conversation-cache-slots conversation-cache-min-free-mib "
      "conversation-cache-park-gain slot-save-path",
      ignored, "varve chooses by itself which conversations to keep"},
     {"layer-split vram-reserve-later-mib", ignored, "varve uses one GPU"},

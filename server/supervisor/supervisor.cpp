@@ -20,6 +20,14 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Runtime& runtime, const O
   std::unique_ptr<Supervisor> supervisor(new Supervisor(runtime, options, vocabulary_size));
   Supervisor* self = supervisor.get();
   VARVE_ASSIGN(self->progress_, runtime.create_shared_memory(wire::kProgressBytes));
+  if (const int64_t mib = options.engine.conversation_cache_mib; mib > 0) {
+    auto memory = runtime.create_shared_memory(mib * kMiB);
+    if (memory.ok()) {
+      self->conversations_ = *std::move(memory);
+    } else {
+      runtime.log(LogLevel::warning, "no conversation cache: " + memory.error().message);
+    }
+  }
   VARVE_ASSIGN(self->ticker_, runtime.spawn("watchdog", [self] { self->tick_until_closed(); }));
   return supervisor;
 }
@@ -129,7 +137,8 @@ void Supervisor::carry_out(const decision::Launch& /*launch*/) {
             exited_engines_.push_back(std::move(engine_));
             handle(event::Exited{status, progress()});
           }};
-  const ChildSpec spec{.arguments = {"engine"}, .shared = {progress_.get()}};
+  ChildSpec spec{.arguments = {"engine"}, .shared = {progress_.get()}};
+  if (conversations_) spec.shared.push_back(conversations_.get());
   const WatchdogLimits& limits = state_.policy.watchdog;
   auto started =
       EngineProcess::start(runtime_, spec, limits.silence + limits.crawl, std::move(callbacks));

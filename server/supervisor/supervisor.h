@@ -85,6 +85,7 @@ class Supervisor {
   Instant tick_due_ = Instant::max();
   bool closed_ = false;
   std::unique_ptr<SharedMemory> progress_;
+  std::unique_ptr<SharedMemory> conversations_;  // null without a cache
   std::unique_ptr<EngineProcess> engine_;
   // An engine's own task reports its exit, and so cannot be the one to destroy it.
   std::deque<std::unique_ptr<EngineProcess>> exited_engines_;

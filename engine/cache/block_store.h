@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/cache/hash.h"
+#include "engine/cache/keys.h"
+
+namespace varve::cache {
+
+// The cache's RAM tier: blocks in memory that the server holds, so that they outlive an engine. A
+// block is retracted before it is written and published after, so an engine that dies at any moment
+// leaves only whole blocks behind.
+class BlockStore {
+ public:
+  // Empties the memory if it holds blocks of another identity.
+  BlockStore(std::span<std::byte> memory, Hash identity, uint64_t block_bytes);
+
+  int32_t blocks() const { return blocks_; }
+  uint64_t offset_of(int32_t block) const { return data_offset_ + block * block_bytes_; }
+  std::span<std::byte> bytes_of(int32_t block) const {
+    return memory_.subspan(offset_of(block), block_bytes_);
+  }
+
+  std::vector<StoredBlock> published() const;
+  void retract(int32_t block);
+  void publish(const StoredBlock& stored);
+
+ private:
+  struct Header;
+  struct Entry;
+
+  Header& header() const;
+  Entry& entry(int32_t block) const;
+
+  std::span<std::byte> memory_;
+  uint64_t block_bytes_;
+  int32_t blocks_ = 0;
+  uint64_t data_offset_ = 0;
+};
+
+}  // namespace varve::cache

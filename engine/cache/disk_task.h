@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "engine/cache/block_files.h"
+#include "engine/runtime/channel.h"
+
+namespace varve::cache {
+
+// Does the disk tier's work in order, on a task of its own, so that no step waits for a disk.
+class DiskTask {
+ public:
+  enum class Action : uint8_t { write, read, remove };
+  struct Job {
+    Action action = Action::remove;
+    StoredBlock stored;
+    std::span<std::byte> memory;  // the task's until the job is reported
+    bool ok = false;
+  };
+
+  // `wake` is called on the task after each report.
+  static Result<std::unique_ptr<DiskTask>> start(Runtime& runtime, BlockFiles files,
+                                                 std::function<void()> wake);
+  DiskTask(Runtime& runtime, BlockFiles files, std::function<void()> wake);
+  ~DiskTask();
+
+  const BlockFiles& files() const { return files_; }
+  // False if the queue is full.
+  bool add(const Job& job);
+  // A write or a read that has ended, if there is one by the deadline.
+  std::optional<Job> take_report(Wait wait);
+
+ private:
+  void run();
+  Status perform(const Job& job) const;
+
+  Runtime& runtime_;
+  BlockFiles files_;
+  std::function<void()> wake_;
+  Channel<Job> jobs_;
+  Channel<Job> reports_;
+  std::unique_ptr<Task> task_;
+};
+
+}  // namespace varve::cache

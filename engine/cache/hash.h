@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace varve::cache {
+
+struct Hash {
+  uint64_t low = 0;
+  uint64_t high = 0;
+
+  bool operator==(const Hash&) const = default;
+};
+
+// XXH3 of `before`'s 16 bytes and then `bytes`. Saved conversations depend on it.
+Hash extend(Hash before, std::span<const std::byte> bytes);
+
+}  // namespace varve::cache

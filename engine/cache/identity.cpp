@@ -1,0 +1,29 @@
+#include "engine/cache/identity.h"
+
+#include <algorithm>
+#include <array>
+
+namespace varve::cache {
+
+Result<Hash> model_identity(FileSystem& files, const gguf::ModelFile& model,
+                            std::span<const uint64_t> layout) {
+  constexpr size_t kSampledTensors = 16;
+  Hash hash = extend({}, std::as_bytes(layout));
+  for (const std::unique_ptr<File>& file : model.files) {
+    VARVE_ASSIGN(const FileInfo info, files.info(file->path()));
+    const std::array facts{info.size, static_cast<uint64_t>(info.modified_unix_ms)};
+    hash = extend(hash, std::as_bytes(std::span(facts)));
+  }
+  const size_t stride = model.tensors.size() / kSampledTensors + 1;
+  size_t index = 0;
+  for (const auto& [name, tensor] : model.tensors) {
+    if (index++ % stride != 0) continue;
+    std::array<std::byte, 256> buffer{};
+    const auto sample = std::span(buffer).first(std::min<uint64_t>(buffer.size(), tensor.bytes));
+    VARVE_TRY(model.files[tensor.file]->read_at(tensor.offset, sample));
+    hash = extend(hash, sample);
+  }
+  return hash;
+}
+
+}  // namespace varve::cache

@@ -1,0 +1,23 @@
+#include "engine/cache/prefix_hashes.h"
+
+namespace varve::cache {
+
+std::vector<Mark> PrefixHashes::catch_up(std::span<const int32_t> tokens) {
+  std::vector<Mark> added;
+  while (page_starts_.size() * page_tokens_ <= tokens.size()) {
+    const Mark end = at(tokens, static_cast<int32_t>(page_starts_.size()) * page_tokens_);
+    page_starts_.push_back({end.hash_low, end.hash_high});
+    added.push_back(end);
+  }
+  return added;
+}
+
+Mark PrefixHashes::at(std::span<const int32_t> tokens, int32_t position) const {
+  const int32_t page = (position - 1) / page_tokens_;
+  const int32_t start = page * page_tokens_;
+  const Hash hash =
+      extend(page_starts_[page], std::as_bytes(tokens.subspan(start, position - start)));
+  return {position, hash.low, hash.high};
+}
+
+}  // namespace varve::cache

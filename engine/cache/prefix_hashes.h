@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/cache/hash.h"
+#include "engine/cache/keys.h"
+
+namespace varve::cache {
+
+// The marks of one growing token sequence. Each is a hash of the last page end before it and of the
+// tokens since.
+class PrefixHashes {
+ public:
+  PrefixHashes(Hash identity, int32_t page_tokens)
+      : page_tokens_(page_tokens), page_starts_{identity} {}
+
+  // The page ends that `tokens` has and the last call's did not.
+  std::vector<Mark> catch_up(std::span<const int32_t> tokens);
+  // Of the tokens that were last caught up with.
+  Mark at(std::span<const int32_t> tokens, int32_t position) const;
+
+ private:
+  int32_t page_tokens_;
+  std::vector<Hash> page_starts_;
+};
+
+}  // namespace varve::cache

@@ -1,0 +1,118 @@
+#include "engine/conversation_cache.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/cache/identity.h"
+
+namespace varve {
+
+using Action = cache::DiskTask::Action;
+
+Result<std::unique_ptr<ConversationCache>> ConversationCache::open(Runtime& runtime,
+                                                                   LoadedModel& model,
+                                                                   const Setup& setup) {
+  const MemoryPlan& plan = model.executor().plan();
+  // A GPU's prefill rounds differently, and would cost the CPU its exact answers.
+  const std::array<uint64_t, 5> layout{
+      static_cast<uint64_t>(plan.layout.kv_type), static_cast<uint64_t>(plan.layout.page_tokens),
+      plan.footprint.page, plan.footprint.slot_state, model.device().info().is_cpu ? 1U : 0U};
+  VARVE_ASSIGN(const cache::Hash identity,
+               cache::model_identity(runtime.files(), model.file(), layout));
+  auto opened = std::make_unique<ConversationCache>(model.executor(), setup.memory, identity);
+  if (opened->ram_blocks() == 0) return opened;
+  VARVE_ASSIGN(opened->store_buffer_, model.device().wrap(setup.memory));
+  if (const Status disk = opened->open_disk(runtime, setup); !disk.ok()) {
+    runtime.log(LogLevel::warning, "conversations are not kept on disk: " + disk.error().message);
+  }
+  return opened;
+}
+
+ConversationCache::ConversationCache(Executor& executor, std::span<std::byte> memory,
+                                     cache::Hash identity)
+    : executor_(executor),
+      identity_(identity),
+      store_(memory, identity, executor.plan().footprint.page) {}
+
+Status ConversationCache::open_disk(Runtime& runtime, const Setup& setup) {
+  if (setup.folder.empty() || setup.disk_bytes == 0) return {};
+  VARVE_ASSIGN(cache::BlockFiles files,
+               cache::BlockFiles::open(runtime.files(), setup.folder, identity_,
+                                       executor_.plan().footprint.page, setup.disk_bytes));
+  VARVE_ASSIGN(disk_, cache::DiskTask::start(runtime, std::move(files), setup.wake));
+  return {};
+}
+
+int32_t ConversationCache::state_parts() const {
+  const Footprint& bytes = executor_.plan().footprint;
+  return static_cast<int32_t>((bytes.slot_state + bytes.page - 1) / bytes.page);
+}
+
+schedule::Recovered ConversationCache::recovered() const {
+  return {store_.published(), disk_ ? disk_->files().found() : std::vector<cache::BlockKey>()};
+}
+
+Status ConversationCache::carry_out(const schedule::Save& save) {
+  std::vector<ops::Copy> copies;
+  for (const schedule::BlockCopy& copy : save.copies) {
+    store_.retract(copy.stored.block);
+    const auto [on_device, in_store] = ends_of(save.slot, copy);
+    copies.push_back({on_device, in_store});
+  }
+  VARVE_TRY(executor_.copy(copies));
+  for (const schedule::BlockCopy& copy : save.copies) store_.publish(copy.stored);
+  return {};
+}
+
+Status ConversationCache::carry_out(const schedule::Restore& restore) {
+  std::vector<ops::Copy> copies;
+  for (const schedule::BlockCopy& copy : restore.copies) {
+    const auto [on_device, in_store] = ends_of(restore.slot, copy);
+    copies.push_back({in_store, on_device});
+  }
+  return executor_.copy(copies);
+}
+
+Status ConversationCache::carry_out(const schedule::Discard& discard) {
+  store_.retract(discard.block);
+  return {};
+}
+
+Status ConversationCache::carry_out(const schedule::WriteToDisk& write) {
+  return add_disk_job(Action::write, write.stored);
+}
+
+Status ConversationCache::carry_out(const schedule::ReadFromDisk& read) {
+  store_.retract(read.stored.block);
+  return add_disk_job(Action::read, read.stored);
+}
+
+Status ConversationCache::carry_out(const schedule::RemoveFromDisk& remove) {
+  return add_disk_job(Action::remove, {remove.key});
+}
+
+std::optional<schedule::DiskDone> ConversationCache::take_report(Wait wait) {
+  const std::optional<cache::DiskTask::Job> job = disk_ ? disk_->take_report(wait) : std::nullopt;
+  if (!job) return std::nullopt;
+  if (job->action == Action::read && job->ok) store_.publish(job->stored);
+  return schedule::DiskDone{job->stored.key, job->ok};
+}
+
+Status ConversationCache::add_disk_job(Action action, const cache::StoredBlock& stored) {
+  if (disk_->add({action, stored, store_.bytes_of(stored.block)})) return {};
+  return Error{ErrorCode::overloaded, "the conversation cache's disk queue is full"};
+}
+
+std::pair<Out<std::byte>, Out<std::byte>> ConversationCache::ends_of(
+    int32_t slot, const schedule::BlockCopy& copy) const {
+  Out<std::byte> on_device = executor_.page(copy.page);
+  if (const int32_t part = copy.stored.key.part; part > 0) {
+    const Out<std::byte> state = executor_.state(slot);
+    const uint64_t offset = (part - 1) * on_device.count;
+    on_device = state.slice(offset, std::min(on_device.count, state.count - offset));
+  }
+  return {on_device,
+          store_buffer_->region().slice(store_.offset_of(copy.stored.block), on_device.count)};
+}
+
+}  // namespace varve

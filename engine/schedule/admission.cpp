@@ -1,0 +1,113 @@
+// How requests come to run, and how they stop.
+
+#include <algorithm>
+
+#include "engine/schedule/scheduler.h"
+
+namespace varve::schedule {
+namespace {
+
+// A disk that is slow, but not stopped, gets this many times its patience for one block.
+constexpr int kPatienceForAllBlocks = 10;
+
+}  // namespace
+
+void Scheduler::admit() {
+  while (!waiting_.empty() && has_room_for(waiting_.front())) {
+    const std::optional<Resume> resume = resume_when_in_ram(waiting_.front());
+    if (!resume) return;
+    disk_wait_.reset();
+    start(std::move(waiting_.front()), *resume);
+    waiting_.pop_front();
+  }
+}
+
+bool Scheduler::has_room_for(const Sequence& sequence) const {
+  if (running_.empty()) return true;
+  const auto running = static_cast<int32_t>(running_.size());
+  if (running == limits_.slots || sequence.safe_mode || running_.front().safe_mode) return false;
+  // A page to spare for each, or the newcomer would be sent back at once.
+  return limits_.pages_for(sequence.tokens) + running + 1 <= slots_.available_pages();
+}
+
+// Nothing while blocks are on their way from the disk.
+std::optional<Resume> Scheduler::resume_when_in_ram(const Sequence& sequence) {
+  if (!disk_wait_ || disk_wait_->id != sequence.id) {
+    disk_wait_ = {sequence.id, Instant::max(),
+                  now_ + limits_.disk_patience * kPatienceForAllBlocks};
+  }
+  DiskWait& wait = *disk_wait_;
+  wait.next_block_by = std::min(wait.next_block_by, now_ + limits_.disk_patience);
+  if (now_ < std::min(wait.next_block_by, wait.all_by)) {
+    Resume resume = find_resume(sequence, slots_, index_, limits_, /*with_disk=*/true);
+    index_.use(resume.missing);
+    const auto in_ram = [&](const cache::BlockKey& key) { return index_.in_ram(key); };
+    if (std::ranges::all_of(resume.missing, in_ram)) return resume;
+    const auto fetch = [&](const cache::BlockKey& key) { return index_.fetch(key, decisions_); };
+    // With no room left in RAM, what has arrived is used.
+    if (std::ranges::all_of(resume.missing, fetch) || index_.is_reading()) return std::nullopt;
+  }
+  return find_resume(sequence, slots_, index_, limits_, /*with_disk=*/false);
+}
+
+void Scheduler::start(Sequence sequence, const Resume& resume) {
+  decisions_.emplace_back(Start{sequence.id, resume.slot, resume.from.position});
+  slots_.occupy(resume.slot, resume.from.position);
+  slots_.grow(resume.slot, sequence.tokens, decisions_);
+  if (!resume.missing.empty()) {
+    decisions_.emplace_back(
+        Restore{resume.slot, copies_for(resume.missing, slots_[resume.slot], index_, limits_)});
+  }
+  sequence.slot = resume.slot;
+  sequence.computed = resume.from;
+  sequence.last_checkpoint = resume.from.position;
+  age_checkpoints(sequence, index_, limits_);
+  running_.push_back(std::move(sequence));
+}
+
+void Scheduler::make_room_to_decode() {
+  for (size_t index = 0; index < running_.size();) {
+    const Sequence& sequence = running_[index];
+    if (slots_.room_for(sequence.slot) >= sequence.tokens) {
+      slots_.grow(sequence.slot, sequence.tokens, decisions_);
+      ++index;
+      continue;
+    }
+    Sequence youngest = stop_running(running_.back().id);
+    if (youngest.computed.position > 0) youngest.prefix.known.push_back(youngest.computed);
+    waiting_.push_front({youngest.id, youngest.tokens, false, std::move(youngest.prefix)});
+  }
+}
+
+Sequence Scheduler::stop_running(RequestId id) {
+  const auto found = find_running(id);
+  Sequence sequence = std::move(*found);
+  running_.erase(found);
+  // Half way through a chunk, some layers' state has moved on and the others' has not.
+  const bool mid_chunk = chunk_ && chunk_->id == id;
+  if (mid_chunk) chunk_.reset();
+  const bool whole = !(mid_chunk && limits_.is_recurrent());
+
+  save(sequence, /*checkpoint=*/whole, slots_, index_, limits_, decisions_);
+  std::set<cache::Mark> valid_to = marks_to(sequence, sequence.computed.position);
+  if (sequence.computed.position > 0) valid_to.insert(sequence.computed);
+  slots_.release(sequence.slot, std::move(valid_to),
+                 whole ? std::optional(sequence.computed) : std::nullopt);
+  return sequence;
+}
+
+// Non-finite values may lie anywhere in its KV, and must not reach another request.
+void Scheduler::stop_poisoned(RequestId id) {
+  const auto found = find_running(id);
+  const std::set<cache::Mark> marks = marks_to(*found, found->tokens);
+  for (const cache::Mark& mark : marks) {
+    slots_.forget(mark);
+    for (int32_t part = 0; part <= limits_.state_parts; ++part) {
+      index_.forget({mark, part}, decisions_);
+    }
+  }
+  slots_.release(found->slot, {}, std::nullopt);
+  running_.erase(found);
+}
+
+}  // namespace varve::schedule

@@ -1,0 +1,61 @@
+#include "engine/schedule/block_tier.h"
+
+#include <algorithm>
+
+namespace varve::schedule {
+
+BlockTier::BlockTier(int32_t capacity) : capacity_(capacity) {}
+
+bool BlockTier::has(const cache::BlockKey& key) const {
+  const auto found = entries_.find(key);
+  return found != entries_.end() && found->second.ready;
+}
+
+BlockTier::Entry* BlockTier::find(const cache::BlockKey& key) {
+  const auto found = entries_.find(key);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+void BlockTier::touch(const cache::BlockKey& key, uint64_t use) {
+  Entry* entry = find(key);
+  if (entry == nullptr) return;
+  auto node = eviction_order_.extract({entry->last_use, key});
+  node.value().last_use = entry->last_use = use;
+  eviction_order_.insert(std::move(node));
+}
+
+std::optional<BlockTier::Placement> BlockTier::insert(const cache::BlockKey& key, uint64_t use) {
+  Placement placement;
+  if (std::ssize(entries_) == capacity_) {
+    const auto victim = std::ranges::find_if(
+        eviction_order_, [&](const Rank& rank) { return !entries_.at(rank.key).busy; });
+    if (victim == eviction_order_.end() || victim->last_use >= use) return std::nullopt;
+    placement.evicted = victim->key;
+    erase(*placement.evicted);
+  }
+  placement.block = freed_.empty() ? never_used_from_++ : freed_.extract(freed_.begin()).value();
+  add(key, placement.block, use);
+  return placement;
+}
+
+void BlockTier::recover(const std::vector<cache::StoredBlock>& blocks) {
+  for (const cache::StoredBlock& stored : blocks) {
+    while (never_used_from_ <= stored.block) freed_.insert(never_used_from_++);
+    if (entries_.contains(stored.key)) continue;
+    freed_.erase(stored.block);
+    add(stored.key, stored.block, 0);
+  }
+}
+
+void BlockTier::erase(const cache::BlockKey& key) {
+  const Entry entry = entries_.extract(key).mapped();
+  eviction_order_.erase({entry.last_use, key});
+  freed_.insert(entry.block);
+}
+
+void BlockTier::add(const cache::BlockKey& key, int32_t block, uint64_t use) {
+  entries_[key] = {block, use};
+  eviction_order_.insert({use, key});
+}
+
+}  // namespace varve::schedule

@@ -1,0 +1,156 @@
+#include "engine/schedule/cache_index.h"
+
+#include <algorithm>
+
+namespace varve::schedule {
+namespace {
+
+// Writes leave room for reads, on which a request waits.
+constexpr size_t kMostWrites = 4;
+constexpr size_t kMostJobs = 20;
+
+}  // namespace
+
+CacheIndex::CacheIndex(const Limits& limits)
+    : limits_(limits), ram_(limits.ram_blocks), disk_(limits.disk_blocks) {}
+
+void CacheIndex::recover(const Recovered& recovered, Decisions& decisions) {
+  std::vector<cache::BlockKey> on_disk = recovered.on_disk;
+  std::ranges::sort(on_disk);
+  for (const cache::BlockKey& key : on_disk) {
+    if (!disk_.insert(key, 0)) decisions.emplace_back(RemoveFromDisk{key});
+  }
+  ram_.recover(recovered.in_ram);
+  for (const cache::StoredBlock& stored : recovered.in_ram) queue_write(stored.key);
+}
+
+void CacheIndex::collect_checkpoints(std::set<cache::Mark>& marks) const {
+  for (const BlockTier* tier : {&ram_, &disk_}) {
+    for (const auto& [key, entry] : tier->entries()) {
+      if (key.part == 0 && key.mark.position % limits_.page_tokens != 0) marks.insert(key.mark);
+    }
+  }
+}
+
+void CacheIndex::use(std::span<const cache::BlockKey> keys) {
+  ++use_;
+  for (const cache::BlockKey& key : keys) {
+    ram_.touch(key, use_);
+    disk_.touch(key, use_);
+  }
+}
+
+std::optional<int32_t> CacheIndex::store(const cache::BlockKey& key) {
+  if (ram_.find(key) != nullptr) return std::nullopt;
+  const std::optional<int32_t> block = place_in_ram(key);
+  if (block) queue_write(key);
+  return block;
+}
+
+bool CacheIndex::fetch(const cache::BlockKey& key, Decisions& decisions) {
+  if (ram_.find(key) != nullptr || jobs_.size() >= kMostJobs) return true;
+  const std::optional<int32_t> block = place_in_ram(key);
+  if (!block) return false;
+  ram_.find(key)->ready = false;
+  ram_.find(key)->busy = disk_.find(key)->busy = true;
+  jobs_[key] = Job::read;
+  decisions.emplace_back(ReadFromDisk{{key, *block}});
+  return true;
+}
+
+void CacheIndex::outdate(const cache::BlockKey& key) {
+  ram_.touch(key, 0);
+  disk_.touch(key, 0);
+  states_to_write_.erase(key);
+}
+
+void CacheIndex::forget(const cache::BlockKey& key, Decisions& decisions) {
+  if (jobs_.contains(key)) {
+    ram_.find(key)->ready = disk_.find(key)->ready = false;
+    decisions.emplace_back(Discard{block_of(key)});
+    forgotten_in_flight_.insert(key);
+    return;
+  }
+  pages_to_write_.erase(key);
+  states_to_write_.erase(key);
+  if (ram_.find(key) != nullptr) {
+    decisions.emplace_back(Discard{block_of(key)});
+    ram_.erase(key);
+  }
+  if (disk_.find(key) != nullptr) {
+    decisions.emplace_back(RemoveFromDisk{key});
+    disk_.erase(key);
+  }
+}
+
+void CacheIndex::on_disk_done(const DiskDone& done, Decisions& decisions) {
+  const Job job = jobs_.extract(done.key).mapped();
+  for (BlockTier* tier : {&ram_, &disk_}) {
+    tier->find(done.key)->busy = false;
+    tier->find(done.key)->ready = true;
+  }
+  if (forgotten_in_flight_.erase(done.key) > 0 || (!done.ok && job == Job::read)) {
+    forget(done.key, decisions);
+  } else if (!done.ok) {
+    disk_.erase(done.key);
+  }
+}
+
+void CacheIndex::start_writes(Instant now, Decisions& decisions) {
+  now_ = now;
+  while (jobs_.size() < kMostWrites && !pages_to_write_.empty()) {
+    start_write(pages_to_write_.extract(pages_to_write_.begin()).value(), decisions);
+  }
+  for (auto waiting = states_to_write_.begin();
+       waiting != states_to_write_.end() && jobs_.size() < kMostWrites;) {
+    if (delaying_ && waiting->second > now) {
+      ++waiting;
+    } else {
+      start_write(waiting->first, decisions);
+      waiting = states_to_write_.erase(waiting);
+    }
+  }
+}
+
+Instant CacheIndex::next_write() const {
+  Instant next = Instant::max();
+  if (jobs_.size() >= kMostWrites) return next;
+  for (const auto& [key, due] : states_to_write_) next = std::min(next, due);
+  return next;
+}
+
+bool CacheIndex::is_reading() const {
+  return std::ranges::any_of(jobs_, [](const auto& job) { return job.second == Job::read; });
+}
+
+void CacheIndex::queue_write(const cache::BlockKey& key) {
+  if (limits_.disk_blocks == 0 || disk_.find(key) != nullptr) return;
+  if (key.part == 0) {
+    pages_to_write_.insert(key);
+  } else {
+    states_to_write_[key] = now_ + kStateWriteDelay;
+  }
+}
+
+void CacheIndex::start_write(const cache::BlockKey& key, Decisions& decisions) {
+  BlockTier::Entry& source = *ram_.find(key);
+  const std::optional<BlockTier::Placement> placement = disk_.insert(key, source.last_use);
+  if (!placement) return;
+  if (placement->evicted) decisions.emplace_back(RemoveFromDisk{*placement->evicted});
+  disk_.find(key)->ready = false;
+  source.busy = disk_.find(key)->busy = true;
+  jobs_[key] = Job::write;
+  decisions.emplace_back(WriteToDisk{{key, source.block}});
+}
+
+std::optional<int32_t> CacheIndex::place_in_ram(const cache::BlockKey& key) {
+  const std::optional<BlockTier::Placement> placement = ram_.insert(key, use_);
+  if (!placement) return std::nullopt;
+  if (placement->evicted) {
+    pages_to_write_.erase(*placement->evicted);
+    states_to_write_.erase(*placement->evicted);
+  }
+  return placement->block;
+}
+
+}  // namespace varve::schedule

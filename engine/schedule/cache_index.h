@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <span>
+
+#include "engine/schedule/block_tier.h"
+#include "engine/schedule/decisions.h"
+#include "engine/schedule/limits.h"
+
+namespace varve::schedule {
+
+// What the conversation cache holds in RAM and on disk, and what moves between the two.
+//
+// Pages go to disk at once. Recurrent state is large and soon outdated by the next turn, so it goes
+// only when it has stood for a while, or when the engine stops.
+class CacheIndex {
+ public:
+  static constexpr Duration kStateWriteDelay = 30s;
+
+  explicit CacheIndex(const Limits& limits);
+
+  void recover(const Recovered& recovered, Decisions& decisions);
+
+  bool in_ram(const cache::BlockKey& key) const { return ram_.has(key); }
+  bool on_disk(const cache::BlockKey& key) const { return disk_.has(key); }
+  int32_t block_of(const cache::BlockKey& key) const { return ram_.entries().at(key).block; }
+  // Adds the marks that lie inside a page.
+  void collect_checkpoints(std::set<cache::Mark>& marks) const;
+
+  // Makes these the most recently used. Those stored or fetched until the next call join them.
+  void use(std::span<const cache::BlockKey> keys);
+  // A block to fill for a key that RAM lacks, if there is room.
+  std::optional<int32_t> store(const cache::BlockKey& key);
+  // Starts reading it into RAM unless enough is under way. False if RAM has no room for it.
+  bool fetch(const cache::BlockKey& key, Decisions& decisions);
+  // A later checkpoint will take this block's place: it is the first to go, and is not written.
+  void outdate(const cache::BlockKey& key);
+  // Its contents are wrong.
+  void forget(const cache::BlockKey& key, Decisions& decisions);
+
+  void on_disk_done(const DiskDone& done, Decisions& decisions);
+  void start_writes(Instant now, Decisions& decisions);
+  void stop_delaying() { delaying_ = false; }
+  // When start_writes() will next have something to do, unless the disk reports first.
+  Instant next_write() const;
+  bool is_reading() const;
+  bool is_writing() const { return !jobs_.empty() || !pages_to_write_.empty(); }
+
+ private:
+  enum class Job : uint8_t { write, read };
+
+  void queue_write(const cache::BlockKey& key);
+  void start_write(const cache::BlockKey& key, Decisions& decisions);
+  std::optional<int32_t> place_in_ram(const cache::BlockKey& key);
+
+  Limits limits_;
+  BlockTier ram_;
+  BlockTier disk_;
+  uint64_t use_ = 0;
+  Instant now_;
+  bool delaying_ = true;
+  std::set<cache::BlockKey> pages_to_write_;            // shallowest first
+  std::map<cache::BlockKey, Instant> states_to_write_;  // and when
+  std::map<cache::BlockKey, Job> jobs_;
+  std::set<cache::BlockKey> forgotten_in_flight_;
+};
+
+}  // namespace varve::schedule

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "engine/schedule/events.h"
+
+// All that the scheduler decides. Decisions are carried out in order.
+namespace varve::schedule {
+
+struct Start {
+  RequestId id = 0;
+  int32_t slot = 0;
+  int32_t reused_tokens = 0;
+};
+
+struct MapPages {
+  int32_t slot = 0;
+  int32_t first_index = 0;
+  std::vector<int32_t> pages;
+};
+
+// Some layers of a chunk. Other steps may come between two of these, but no other chunk.
+struct PrefillStep {
+  RequestId id = 0;
+  int32_t slot = 0;
+  int32_t position = 0;
+  int32_t tokens = 0;
+  int32_t first_layer = 0;
+  int32_t layer_count = 0;
+};
+
+struct DecodeStep {
+  struct Member {
+    RequestId id = 0;
+    int32_t slot = 0;
+    int32_t drafts = 0;  // at most
+  };
+  std::vector<Member> members;
+  bool use_graph = true;
+};
+
+// Between a block of the store and a page of the device, or a piece of the slot's state.
+struct BlockCopy {
+  cache::StoredBlock stored;
+  int32_t page = 0;  // for part 0
+};
+
+struct Save {
+  int32_t slot = 0;
+  std::vector<BlockCopy> copies;
+};
+
+struct Restore {
+  int32_t slot = 0;
+  std::vector<BlockCopy> copies;
+};
+
+struct Discard {
+  int32_t block = 0;
+};
+
+struct WriteToDisk {
+  cache::StoredBlock stored;
+};
+
+struct ReadFromDisk {
+  cache::StoredBlock stored;
+};
+
+struct RemoveFromDisk {
+  cache::BlockKey key;
+};
+
+using Decision = std::variant<Start, MapPages, PrefillStep, DecodeStep, Save, Restore, Discard,
+                              WriteToDisk, ReadFromDisk, RemoveFromDisk>;
+using Decisions = std::vector<Decision>;
+
+}  // namespace varve::schedule

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engine/runtime/time.h"
+
+namespace varve::schedule {
+
+// What the scheduler has to work with.
+struct Limits {
+  int32_t slots = 0;
+  int32_t pages = 0;  // enough for the longest request
+  int32_t page_tokens = 0;
+  int32_t chunk_tokens = 0;
+  int32_t layers = 0;
+  int32_t decode_rows = 0;
+  int32_t state_parts = 0;  // blocks in a slot's recurrent state; 0 if the model has none
+  int32_t ram_blocks = 0;
+  int32_t disk_blocks = 0;
+  int32_t least_cached_tokens = 0;
+  Duration disk_patience{};  // for one block
+
+  int32_t pages_for(int32_t tokens) const { return (tokens + page_tokens - 1) / page_tokens; }
+  bool is_recurrent() const { return state_parts > 0; }
+};
+
+}  // namespace varve::schedule

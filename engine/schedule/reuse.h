@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/schedule/cache_index.h"
+#include "engine/schedule/sequence.h"
+#include "engine/schedule/slots.h"
+
+// The rules of reuse: where a sequence can go on from, and what of it is worth keeping.
+namespace varve::schedule {
+
+struct Resume {
+  int32_t slot = 0;
+  cache::Mark from;
+  std::vector<cache::BlockKey> missing;  // what the slot lacks and the cache has
+};
+
+// The deepest start among the idle slots, of which there is one.
+Resume find_resume(const Sequence& sequence, const Slots& slots, const CacheIndex& index,
+                   const Limits& limits, bool with_disk);
+
+// Whether the cache keeps it at all.
+bool is_cached(const Sequence& sequence, const Limits& limits);
+// For a sequence that starts: renews what it goes on from, and outdates the turns before that.
+void age_checkpoints(const Sequence& sequence, CacheIndex& index, const Limits& limits);
+// The marks of the sequence up to `position`.
+std::set<cache::Mark> marks_to(const Sequence& sequence, int32_t position);
+
+// Stores the sequence's whole pages, and with `checkpoint` all else that going on from
+// `sequence.computed` takes.
+void save(const Sequence& sequence, bool checkpoint, const Slots& slots, CacheIndex& index,
+          const Limits& limits, Decisions& decisions);
+
+// The copies for these keys, which RAM holds.
+std::vector<BlockCopy> copies_for(std::span<const cache::BlockKey> keys, const Slot& slot,
+                                  const CacheIndex& index, const Limits& limits);
+
+}  // namespace varve::schedule

@@ -1,0 +1,111 @@
+// What the device does next, and what follows from it.
+
+#include <algorithm>
+
+#include "engine/schedule/scheduler.h"
+
+namespace varve::schedule {
+namespace {
+
+constexpr int32_t kSafeChunkTokens = 32;
+// The most that a model with recurrent state reads again after the engine's death, give or take a
+// chunk.
+constexpr int32_t kCheckpointPages = 128;
+
+}  // namespace
+
+bool Scheduler::plan_decode() {
+  DecodeStep step;
+  std::vector<const Sequence*> members;
+  std::vector<DraftOffer> offers;
+  for (const Sequence& sequence : running_) {
+    if (!sequence.decoding) continue;
+    members.push_back(&sequence);
+    offers.push_back(sequence.safe_mode ? DraftOffer() : sequence.offer);
+    step.use_graph = !sequence.safe_mode;
+  }
+  if (members.empty()) return false;
+
+  const std::vector<int32_t> drafts =
+      draft_policy_.choose(offers, limits_.decode_rows - static_cast<int32_t>(members.size()));
+  for (size_t index = 0; index < members.size(); ++index) {
+    const Sequence& member = *members[index];
+    const int32_t fitting = std::min(drafts[index], slots_.room_for(member.slot) - member.tokens);
+    slots_.grow(member.slot, member.tokens + fitting, decisions_);
+    step.members.push_back({member.id, member.slot, fitting});
+  }
+  decisions_.emplace_back(std::move(step));
+  decoding_ = true;
+  return true;
+}
+
+bool Scheduler::plan_prefill() {
+  if (chunk_) {
+    chunk_->first_layer += chunk_->layer_count;
+  } else {
+    Sequence* next = nullptr;
+    for (Sequence& sequence : running_) {
+      if (sequence.decoding) continue;
+      if (next == nullptr || sequence.last_turn < next->last_turn) next = &sequence;
+    }
+    if (next == nullptr) return false;
+    next->last_turn = ++turns_;
+    chunk_ = next_chunk(*next);
+  }
+  chunk_->layer_count =
+      std::min(pacer_.layers_in_a_slice(chunk_->tokens), limits_.layers - chunk_->first_layer);
+  decisions_.emplace_back(*chunk_);
+  decoding_ = false;
+  return true;
+}
+
+PrefillStep Scheduler::next_chunk(const Sequence& sequence) const {
+  const int32_t position = sequence.computed.position;
+  int32_t end = std::min(sequence.tokens, position + limits_.chunk_tokens);
+  if (sequence.safe_mode) end = std::min(end, position + kSafeChunkTokens);
+  // Recurrent state can be saved only where a chunk ends.
+  if (limits_.is_recurrent() && is_cached(sequence, limits_)) {
+    for (const cache::Mark& mark : sequence.prefix.checkpoints) {
+      if (mark.position > position) end = std::min(end, mark.position);
+    }
+  }
+  return {sequence.id, sequence.slot, position, end - position};
+}
+
+void Scheduler::apply(const Outcome& outcome) {
+  if (outcome.ending == Ending::non_finite) {
+    stop_poisoned(outcome.id);
+    return;
+  }
+  Sequence& sequence = *find_running(outcome.id);
+  const int32_t pages_before = sequence.computed.position / limits_.page_tokens;
+  if (decoding_) {
+    draft_policy_.observe_drafts(sequence.offer, outcome.drafts_tried, outcome.new_tokens - 1);
+  }
+  sequence.computed = outcome.computed;
+  sequence.tokens += outcome.new_tokens;
+  sequence.decoding = outcome.new_tokens > 0;
+  sequence.offer = outcome.offer;
+  Prefix& prefix = sequence.prefix;
+  prefix.page_ends.insert(prefix.page_ends.end(), outcome.new_page_ends.begin(),
+                          outcome.new_page_ends.end());
+  if (outcome.ending == Ending::finished) {
+    stop_running(outcome.id);
+    return;
+  }
+
+  const int32_t position = sequence.computed.position;
+  const bool checkpoint =
+      limits_.is_recurrent() &&
+      (std::ranges::count(prefix.checkpoints, sequence.computed) > 0 ||
+       position - sequence.last_checkpoint >= kCheckpointPages * limits_.page_tokens);
+  if (checkpoint) {
+    sequence.last_checkpoint = position;
+    prefix.known.push_back(sequence.computed);
+  }
+  if (checkpoint || !decoding_ || position / limits_.page_tokens > pages_before) {
+    save(sequence, checkpoint, slots_, index_, limits_, decisions_);
+  }
+}
+
+}  // namespace varve::schedule

@@ -1,0 +1,145 @@
+#include "engine/stepper.h"
+
+#include <utility>
+
+namespace varve {
+
+namespace {
+
+using schedule::Ending;
+
+// Adds the request for the next token, and one for the token after each draft, as if the drafts had
+// been drawn. Returns how many drafts that was: none that would end the answer is tried.
+int32_t describe_window(const Generation& generation, std::span<const wire::TokenId> drafts,
+                        SampleInput& input) {
+  generation.describe_next(input);
+  if (drafts.empty()) return 0;
+  Generation ahead = generation;
+  int32_t tried = 0;
+  for (; tried < std::ssize(drafts) && ahead.append(drafts[tried]) == wire::Finish::none; ++tried) {
+    ahead.describe_next(input);
+  }
+  return tried;
+}
+
+}  // namespace
+
+Stepper::Stepper(Runtime& runtime, Executor& executor, const EngineOptions& options,
+                 Requests& requests, std::vector<wire::FromEngine>& messages)
+    : runtime_(runtime),
+      executor_(executor),
+      least_match_(static_cast<int32_t>(options.suffix_draft)),
+      most_drafts_(static_cast<int32_t>(options.spec) - 1),
+      requests_(requests),
+      messages_(messages) {}
+
+Result<schedule::StepDone> Stepper::run(const schedule::PrefillStep& step) {
+  const Instant started = runtime_.now();
+  const Request& request = requests_.at(step.id);
+  const Generation& generation = request.generation;
+  const int32_t end = step.position + step.tokens;
+  std::vector<ops::Row> rows;
+  for (int32_t position = step.position; position < end; ++position) {
+    rows.push_back({generation.tokens()[position], position, step.slot});
+  }
+  VARVE_TRY(executor_.prefill(rows, step.first_layer, step.layer_count));
+
+  schedule::StepDone done{runtime_.now() - started};
+  if (step.first_layer + step.layer_count < executor_.plan().footprint.shape.layers) return done;
+  messages_.emplace_back(wire::PromptProgress{step.id, end});
+  if (end < generation.size()) {
+    done.outcomes.push_back({step.id, request.mark_at(end)});
+    return done;
+  }
+  SampleInput input;
+  generation.describe_next(input);
+  VARVE_ASSIGN(const auto samples, executor_.sample_chunk(input));
+  done.outcomes.push_back(accept(step.id, samples));
+  return done;
+}
+
+Result<schedule::StepDone> Stepper::run(const schedule::DecodeStep& step) {
+  const Instant started = runtime_.now();
+  std::vector<ops::Row> rows;
+  std::vector<int32_t> windows;
+  SampleInput input;
+  for (const schedule::DecodeStep::Member& member : step.members) {
+    const Request& request = requests_.at(member.id);
+    const Generation& generation = request.generation;
+    const auto drafts = std::span(request.draft.tokens).first(member.drafts);
+    const int32_t tried = describe_window(generation, drafts, input);
+    rows.push_back({generation.tokens().back(), generation.size() - 1, member.slot});
+    for (int32_t i = 0; i < tried; ++i)
+      rows.push_back({drafts[i], generation.size() + i, member.slot});
+    windows.push_back(1 + tried);
+  }
+  const bool has_drafts = rows.size() > windows.size();
+  VARVE_ASSIGN(const auto samples, executor_.decode(rows, input, step.use_graph, has_drafts));
+
+  schedule::StepDone done;
+  std::vector<int32_t> kept;
+  for (size_t index = 0; index < windows.size(); ++index) {
+    const auto window = std::span(samples).subspan(kept.size(), windows[index]);
+    const schedule::Outcome& outcome =
+        done.outcomes.emplace_back(accept(step.members[index].id, window));
+    for (int32_t row = 0; row < windows[index]; ++row)
+      kept.push_back(row < outcome.new_tokens ? 1 : 0);
+  }
+  if (has_drafts) VARVE_TRY(executor_.commit(kept));
+  done.elapsed = runtime_.now() - started;
+  return done;
+}
+
+// A draft is accepted if it is the very token that was drawn, so drafts never change an answer.
+schedule::Outcome Stepper::accept(wire::RequestId id, std::span<const ops::Sampled> samples) {
+  Request& request = requests_.at(id);
+  Generation& generation = request.generation;
+  schedule::Outcome outcome{.id = id, .drafts_tried = static_cast<int32_t>(samples.size()) - 1};
+  request.drafts_tried += outcome.drafts_tried;
+  for (const ops::Sampled& sample : samples) {
+    outcome.ending = emit(id, request, sample);
+    const int32_t row = outcome.new_tokens++;
+    if (outcome.ending != Ending::none || row == outcome.drafts_tried ||
+        sample.chosen.token != request.draft.tokens[row]) {
+      break;
+    }
+    ++request.drafts_accepted;
+  }
+  outcome.new_page_ends = request.hashes.catch_up(generation.tokens());
+  if (outcome.ending != Ending::non_finite)
+    outcome.computed = request.mark_at(generation.size() - 1);
+  if (outcome.ending != Ending::none) {
+    requests_.erase(id);
+    return outcome;
+  }
+  request.draft = draft::look_up_suffix(generation.tokens(), least_match_, most_drafts_);
+  outcome.offer = {static_cast<int32_t>(request.draft.tokens.size()), request.draft.matched};
+  return outcome;
+}
+
+Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& sample) {
+  Generation& generation = request.generation;
+  if (sample.non_finite > 0) {
+    messages_.emplace_back(wire::Failed{
+        id, make_error(ErrorCode::device_failed, "{} logits for position {} are not finite",
+                       sample.non_finite, generation.size())});
+    return Ending::non_finite;
+  }
+  wire::Token token{.id = id,
+                    .position = generation.size(),
+                    .token = sample.chosen.token,
+                    .logprob = sample.chosen.logprob,
+                    .logit_hash = sample.logit_hash,
+                    .drafts_tried = std::exchange(request.drafts_tried, 0),
+                    .drafts_accepted = std::exchange(request.drafts_accepted, 0)};
+  for (const ops::TokenLogprob& other :
+       std::span(sample.alternatives).first(generation.request().alternatives)) {
+    token.alternatives.push_back({other.token, other.logprob});
+  }
+  token.finish = generation.append(token.token);
+  const bool finished = token.finish != wire::Finish::none;
+  messages_.emplace_back(std::move(token));
+  return finished ? Ending::finished : Ending::none;
+}
+
+}  // namespace varve

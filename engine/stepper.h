@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/execute/executor.h"
+#include "engine/request.h"
+#include "engine/schedule/decisions.h"
+
+namespace varve {
+
+// Turns a step that the scheduler decided into rows for the executor, and its samples into tokens.
+class Stepper {
+ public:
+  // Appends what the server must hear to `messages`.
+  Stepper(Runtime& runtime, Executor& executor, const EngineOptions& options, Requests& requests,
+          std::vector<wire::FromEngine>& messages);
+
+  Result<schedule::StepDone> run(const schedule::PrefillStep& step);
+  Result<schedule::StepDone> run(const schedule::DecodeStep& step);
+
+ private:
+  // `samples` has one for the last token, and one for each draft that was tried.
+  schedule::Outcome accept(wire::RequestId id, std::span<const ops::Sampled> samples);
+  schedule::Ending emit(wire::RequestId id, Request& request, const ops::Sampled& sample);
+
+  Runtime& runtime_;
+  Executor& executor_;
+  int32_t least_match_;
+  int32_t most_drafts_;
+  Requests& requests_;
+  std::vector<wire::FromEngine>& messages_;
+};
+
+}  // namespace varve

@@ -1,0 +1,33 @@
+#include "server/cache_memory.h"
+
+#include <algorithm>
+
+#include "server/hub/state_directory.h"
+
+namespace varve {
+namespace {
+
+// Two fifths of the RAM that the weights leave.
+uint64_t automatic_bytes(const gguf::ModelFile& file, MemoryReading memory) {
+  uint64_t weight_bytes = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    // The n-gram table stays on disk.
+    if (name != "per_layer_token_embd.weight") weight_bytes += tensor.bytes;
+  }
+  const uint64_t spare = memory.available_bytes - std::min(weight_bytes, memory.available_bytes);
+  return std::min(std::max(spare / 5 * 2, memory.available_bytes / 32), 8 * kGiB);
+}
+
+}  // namespace
+
+void resolve_conversation_cache(Runtime& runtime, const gguf::ModelFile& file, Options& options) {
+  EngineOptions& engine = options.engine;
+  if (engine.conversation_cache_mib < 0) {
+    engine.conversation_cache_mib =
+        static_cast<int64_t>(automatic_bytes(file, runtime.read_memory()) / kMiB);
+  }
+  const Result<std::string> state = state_directory(runtime, options.server.state_dir);
+  if (state.ok()) engine.conversation_folder = *state + "/conversations";
+}
+
+}  // namespace varve

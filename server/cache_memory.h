@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engine/gguf/model_file.h"
+#include "engine/options/options.h"
+#include "engine/runtime/runtime.h"
+
+namespace varve {
+
+// Turns --conversation-cache-mib auto into a number, and says where the disk tier lies.
+void resolve_conversation_cache(Runtime& runtime, const gguf::ModelFile& file, Options& options);
+
+}  // namespace varve
