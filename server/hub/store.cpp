@@ -129,7 +129,7 @@ Result<std::string> Store::fetch_and_convert(const ModelName& name, std::vector<
   const std::string checkpoint = folder + "/.checkpoint";
   // The small files go first: they tell whether the weights are worth fetching.
   const auto weights =
-      std::ranges::stable_partition(wanted, std::not_fn(is_weights_file), &RemoteFile::path);
+      std::ranges::partition(wanted, std::not_fn(is_weights_file), &RemoteFile::path);
   VARVE_TRY(download(files_, hub_, progress_, {wanted.begin(), weights.begin()}, checkpoint));
   VARVE_TRY(check_convertible(files_, checkpoint));
   VARVE_TRY(download(files_, hub_, progress_, weights, checkpoint));

@@ -39,7 +39,7 @@ int64_t Agent::run() {
 }
 
 bool Agent::take_turn(const Turn& turn, size_t number) {
-  outside_.sleep(turn.pause);
+  outside_.sleep(std::max(turn.pause, turn.at - outside_.time()));
   if (turn.past == Past::drop) past_.clear();
   if (turn.past == Past::redo && !past_.empty()) past_.pop_back();
   const std::string question = make_text(outside_.scheduler.random(name_, number), turn.tokens);

@@ -45,6 +45,7 @@ struct Turn {
   Past past = Past::keep;
   Duration pause{};         // before it is sent
   Duration cancel_after{};  // zero is never
+  Duration at{};            // it is not sent before this time
 };
 
 enum class Sampler { model_default, greedy, penalised };

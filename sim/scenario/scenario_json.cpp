@@ -50,6 +50,7 @@ void fields(F& f, Turn& turn) {
   f.required("tokens", turn.tokens, kTokens);
   f.required("max_tokens", turn.max_tokens, {1, kTokens.high});
   f("past", Named<Past>{turn.past, {"keep", "redo", "drop"}});
+  f("at_s", turn.at);
   f("pause_s", turn.pause);
   f("cancel_after_s", turn.cancel_after);
 }
