@@ -1,14 +1,5 @@
 # Compilers, flags and the libraries that every folder may assume.
 
-include(CheckLanguage)
-check_language(CUDA)
-if(CMAKE_CUDA_COMPILER)
-  set(cuda_found ON)
-else()
-  set(cuda_found OFF)
-endif()
-
-option(VARVE_CUDA "Build the CUDA device" ${cuda_found})
 option(VARVE_TESTS "Build the tests and micro-benchmarks" ON)
 option(VARVE_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -38,6 +29,8 @@ if(VARVE_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
+
+include(${CMAKE_CURRENT_LIST_DIR}/gpu.cmake)
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)

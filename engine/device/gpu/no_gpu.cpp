@@ -6,9 +6,7 @@ namespace varve {
 std::optional<DeviceKind> built_gpu_kind() { return std::nullopt; }
 
 Result<std::unique_ptr<Device>> open_gpu_device(const DeviceRequest& request) {
-  const bool hip = request.kind == DeviceKind::hip;
-  return make_error(ErrorCode::unsupported, "this varve was built without {} (CMake option {})",
-                    hip ? "HIP" : "CUDA", hip ? "VARVE_HIP" : "VARVE_CUDA");
+  return not_built_for(request.kind);
 }
 
 }  // namespace varve

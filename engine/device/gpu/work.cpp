@@ -1,0 +1,77 @@
+#include "engine/device/gpu/work.h"
+
+#include <algorithm>
+
+#include "engine/device/gpu/errors.h"
+#include "kernels/gpu/enqueue.h"
+
+namespace varve::gpu {
+namespace {
+
+// Up to this size a kernel is quicker than a hand-over to the copy engine and back.
+constexpr uint64_t kKernelCopyBytes = 128 * 1024;
+
+class Enqueuer {
+ public:
+  Enqueuer(const Destination& destination, const Label& label)
+      : destination_(destination),
+        label_(label),
+        launcher_(destination.stream, destination.context.card()) {}
+
+  void operator()(const ops::Kernel& kernel) { enqueue_kernel(launcher_, kernel); }
+  void operator()(const ops::Zero& op) { enqueue_zero(launcher_, op.region); }
+  void operator()(const ops::PageIn& /*op*/) { launcher_.refuse("only the CPU can do that"); }
+  void operator()(const ops::RaiseFlag& op) { enqueue_raise(launcher_, op.flag.word, op.value); }
+
+  void operator()(const ops::AwaitFlag& op) {
+    FlagWait wait = destination_.flag_wait;
+    wait.flag = op.flag.word;
+    wait.value = op.value;
+    wait.limit_ns = std::max<int64_t>(op.limit.count(), 0);
+    wait.submission.place = to_place(label_);
+    enqueue_await(launcher_, wait);
+  }
+
+  void operator()(const ops::Copy& op) {
+    VARVE_CHECK(op.from.count == op.to.count);
+    if (op.to.empty()) return;
+    const MemoryKind from = destination_.context.kind_of(op.from.data);
+    const MemoryKind to = destination_.context.kind_of(op.to.data);
+    const bool addressable = from != MemoryKind::mapped && to != MemoryKind::mapped;
+    // The runtime would make the caller wait for a copy within RAM.
+    const bool within_ram = from == MemoryKind::pinned && to == MemoryKind::pinned;
+    if (within_ram || (addressable && op.to.count <= kKernelCopyBytes)) {
+      enqueue_copy(launcher_, op.from, op.to);
+    } else {
+      copy_result_ = cudaMemcpyAsync(op.to.data, op.from.data, op.to.count, cudaMemcpyDefault,
+                                     destination_.stream);
+    }
+  }
+
+  cudaError_t error() const {
+    return copy_result_ != cudaSuccess ? copy_result_ : launcher_.error();
+  }
+  std::string_view refusal() const { return launcher_.refusal(); }
+
+ private:
+  const Destination& destination_;
+  const Label& label_;
+  Launcher launcher_;
+  cudaError_t copy_result_ = cudaSuccess;
+};
+
+}  // namespace
+
+Status enqueue_operation(const Destination& destination, const Operation& operation) {
+  Enqueuer enqueuer(destination, operation.label);
+  std::visit(enqueuer, operation.work);
+  if (!enqueuer.refusal().empty()) {
+    return make_error(ErrorCode::unsupported, "the GPU cannot run {}: {}", name_of(operation),
+                      enqueuer.refusal());
+  }
+  if (enqueuer.error() == cudaSuccess) return {};
+  return describe(enqueuer.error(), fmt::format("submitting {} ({})", name_of(operation),
+                                                to_string(operation.label)));
+}
+
+}  // namespace varve::gpu

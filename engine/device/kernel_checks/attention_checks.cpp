@@ -1,0 +1,176 @@
+// RopeAndStore fills a poisoned cache, and Attention reads it.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "engine/device/kernel_checks/support.h"
+
+namespace varve::kernel_checks {
+namespace {
+
+constexpr int32_t kSlots = 2;
+constexpr int32_t kBlockTokens = 4;
+
+struct AttentionCase {
+  ops::Pass pass = ops::Pass::decode;
+  ops::KvLayer kv;
+  int32_t heads = 0;
+  int32_t budget = 0;  // of the selection; 0 for none
+  bool gated = false;
+  ops::RopePairing pairing = ops::RopePairing::adjacent;
+  std::vector<float> frequencies, query_gain, key_gain;
+  std::vector<int32_t> page_table;
+  std::vector<ops::Row> earlier;  // already in the cache
+  std::vector<ops::Row> rows;
+  uint64_t seed = 0;
+
+  std::string shape() const {
+    return fmt::format("{} rows to position {}, {}/{} heads of {}, pages of {}, budget {}{}",
+                       rows.size(), rows.back().position, heads, kv.kv_heads, kv.head_size,
+                       kv.page_tokens, budget, gated ? ", gated" : "");
+  }
+
+  // A row's values depend on its place alone.
+  std::vector<float> values_of(const std::vector<ops::Row>& some, std::string_view purpose,
+                               int32_t width, float limit) const {
+    std::vector<float> all;
+    for (const ops::Row& row : some) {
+      Random random = Random(seed).derive(purpose, row.position * kSlots + row.slot);
+      const std::vector<float> own = random_floats(random, width, limit);
+      all.insert(all.end(), own.begin(), own.end());
+    }
+    return all;
+  }
+
+  std::vector<int32_t> blocks_of(const std::vector<ops::Row>& some) const {
+    std::vector<int32_t> blocks;
+    for (const ops::Row& row : some) {
+      const int32_t stride = budget > 0 ? (row.position + 1) / kBlockTokens / budget : 0;
+      for (int32_t i = 0; i < budget; ++i) {
+        blocks.push_back(stride > 0 ? i * stride + (row.position + i) % stride : i);
+      }
+    }
+    return blocks;
+  }
+
+  ops::RopeAndStore store(Workbench& bench, const ops::KvLayer& cache,
+                          const std::vector<ops::Row>& some) const {
+    const int32_t width = heads * kv.head_size;
+    const int32_t kv_width = kv.kv_heads * kv.head_size;
+    const ops::RopeAndStore op{
+        .rows = bench.upload(some),
+        .queries = gated ? bench.poisoned<float>(some.size() * width)
+                         : bench.upload(values_of(some, "queries", width, 3)),
+        .keys = bench.upload(values_of(some, "keys", kv_width, 2)),
+        .values = bench.upload(values_of(some, "values", kv_width, 1)),
+        .query_gain = bench.upload(query_gain),
+        .key_gain = bench.upload(key_gain),
+        .epsilon = 1e-6F,
+        .heads = heads,
+        .rope = {pairing, bench.upload(frequencies)},
+        .kv = cache,
+        .gated_queries = bench.upload(values_of(some, "queries", gated ? 2 * width : 0, 3))};
+    bench.run(op);
+    return op;
+  }
+
+  // The attention of `attending`, some of the rows.
+  std::vector<float> run(Workbench& bench, const std::vector<ops::Row>& attending) const {
+    ops::KvLayer cache = kv;
+    cache.pool = bench.poisoned<std::byte>(page_table.size() * kv.page_bytes);
+    cache.page_table = bench.upload(page_table);
+    if (!earlier.empty()) store(bench, cache, earlier);
+    store(bench, cache, rows);
+    const ops::RopeAndStore stored = store(bench, cache, attending);
+    const uint64_t decode_rows = pass == ops::Pass::decode ? attending.size() : 0;
+    const ops::Attention op{
+        .pass = pass,
+        .rows = stored.rows,
+        .queries = stored.queries,
+        .output = bench.poisoned<float>(stored.queries.count),
+        .heads = heads,
+        .scale = 1 / std::sqrt(static_cast<float>(kv.head_size)),
+        .kv = cache,
+        .scratch = bench.poisoned<std::byte>(
+            ops::attention_scratch_bytes(decode_rows, heads, kv.head_size)),
+        .gated_queries = stored.gated_queries,
+        .selection = {bench.upload(blocks_of(attending)), budget, kBlockTokens}};
+    bench.run(op);
+    return bench.download(op.output);
+  }
+};
+
+void pick_rows(const Trial& trial, AttentionCase& c) {
+  const bool decode = c.pass == ops::Pass::decode;
+  for (int32_t slot = decode ? 0 : kSlots - 1; slot < kSlots; ++slot) {
+    const int32_t first = trial.pick(0, !pick_flag(trial) ? 70 : decode ? 2500 : 300);
+    const int32_t end = first + trial.pick(1, decode ? 4 : 150);
+    for (int32_t position = 0; position < end; ++position) {
+      (position < first ? c.earlier : c.rows).push_back({.position = position, .slot = slot});
+    }
+    c.kv.pages_per_slot = std::max(c.kv.pages_per_slot, end / c.kv.page_tokens + 1);
+  }
+}
+
+AttentionCase pick_attention(const Trial& trial, ops::KvType type, ops::Pass pass) {
+  Random random = pick_random(trial);
+  AttentionCase c{.pass = pass, .seed = random.next()};
+  c.kv = {.type = type,
+          .page_tokens = 16 << trial.pick(0, 3),
+          .kv_heads = trial.pick(1, 2),
+          .head_size = 32 << trial.pick(0, 3)};
+  c.kv.layer_offset_bytes =
+      2 * c.kv.kv_heads * c.kv.page_tokens * ops::kv_head_bytes(type, c.kv.head_size);
+  c.kv.page_bytes = 2 * c.kv.layer_offset_bytes;
+  c.heads = c.kv.kv_heads * trial.pick(1, trial.pick(0, 3) == 3 ? 13 : 4);
+  c.budget = trial.pick(0, 2) == 2 ? trial.pick(1, 40) : 0;
+  c.gated = pick_flag(trial);
+  c.pairing = pick_flag(trial) ? ops::RopePairing::halves : ops::RopePairing::adjacent;
+  c.frequencies = random_floats(random, c.kv.head_size / (pick_flag(trial) ? 8 : 2));
+  if (pick_flag(trial)) {
+    c.query_gain = random_floats(random, c.kv.head_size, 3);
+    c.key_gain = random_floats(random, c.kv.head_size, 2);
+  }
+  pick_rows(trial, c);
+  c.page_table.resize(kSlots * c.kv.pages_per_slot);
+  std::iota(c.page_table.begin(), c.page_table.end(), 0);
+  for (size_t i = 1; i < c.page_table.size(); ++i) {
+    std::swap(c.page_table[i], c.page_table[random.below(i + 1)]);
+  }
+  return c;
+}
+
+// A key that differs in its last F32 bit may be stored one step of the cache's type away. Prefill
+// also rounds queries and weights to F16.
+double tolerance_of(ops::KvType type, ops::Pass pass) {
+  if (type == ops::KvType::f32) return 2e-5;
+  if (type == ops::KvType::int8) return 1e-2;
+  return pass == ops::Pass::decode ? 1e-3 : 3e-3;
+}
+
+Status check_attention(const Trial& trial, ops::KvType type, ops::Pass pass) {
+  const AttentionCase c = pick_attention(trial, type, pass);
+  const Work batch = [&](Workbench& bench) { return c.run(bench, c.rows); };
+  VARVE_TRY(compare(trial, batch, c.heads * c.kv.head_size, tolerance_of(type, pass), c.shape()));
+  if (pass == ops::Pass::prefill) return {};
+  const int32_t row = trial.pick(0, static_cast<int32_t>(c.rows.size()) - 1);
+  const Work alone = [&](Workbench& bench) { return c.run(bench, {c.rows[row]}); };
+  return expect_same_alone(trial, batch, alone, row, c.shape());
+}
+
+}  // namespace
+
+void add_attention_checks(std::vector<Check>& checks) {
+  constexpr std::pair<ops::KvType, std::string_view> kTypes[] = {
+      {ops::KvType::f32, "F32"}, {ops::KvType::f16, "F16"}, {ops::KvType::int8, "int8"}};
+  for (const auto& kind : kTypes) {
+    for (const ops::Pass pass : {ops::Pass::decode, ops::Pass::prefill}) {
+      checks.push_back(
+          {fmt::format("attention_{}_{}", pass == ops::Pass::decode ? "decode" : "prefill",
+                       kind.second),
+           [=](const Trial& trial) { return check_attention(trial, kind.first, pass); }});
+    }
+  }
+}
+
+}  // namespace varve::kernel_checks

@@ -1,0 +1,119 @@
+#pragma once
+
+#include "kernels/gpu/platform.h"
+#include "kernels/quant/formats.h"
+
+// Reading quantised blocks on a GPU.
+namespace varve::gpu {
+
+// What every block of a format is aligned to, in a matrix that is aligned to 16 bytes.
+template <class F>
+inline constexpr int kBlockAlignment =
+    F::kBlockBytes % 16 == 0 ? 16 : F::kBlockBytes & -F::kBlockBytes;
+
+// Stands in for a pointer into a block. Where blocks are aligned to two bytes only, a word is cut
+// from the two aligned words around it, so that neighbours share their loads. That may read four
+// bytes past the block.
+template <int kAlignment>
+class BlockPointer {
+ public:
+  VARVE_DEVICE explicit BlockPointer(const uint8_t* block)
+      : block_(static_cast<const uint8_t*>(__builtin_assume_aligned(block, kAlignment))),
+        lag_(kAlignment >= 4 ? 0 : static_cast<int32_t>(reinterpret_cast<uintptr_t>(block) & 2)) {}
+
+  VARVE_DEVICE BlockPointer operator+(int32_t bytes) const {
+    BlockPointer moved = *this;
+    moved.block_ += bytes;
+    moved.offset_ += bytes;
+    return moved;
+  }
+  VARVE_DEVICE uint8_t operator[](int32_t index) const { return block_[index]; }
+
+  friend VARVE_DEVICE uint32_t load_u16(const BlockPointer& at) {
+    return quant::load_u16(at.block_);
+  }
+  friend VARVE_DEVICE float load_f16(const BlockPointer& at) { return quant::load_f16(at.block_); }
+  friend VARVE_DEVICE uint32_t load_u32(const BlockPointer& at) {
+    const int32_t lag = at.lag_ ^ (at.offset_ & 2);
+    const auto* words = reinterpret_cast<const uint32_t*>(at.block_ - lag);
+    if (kAlignment >= 4 && lag == 0) return words[0];
+    return __funnelshift_r(words[0], words[1], 8 * lag);
+  }
+
+ private:
+  const uint8_t* block_;
+  int32_t lag_;  // bytes by which the block's start follows an aligned word
+  int32_t offset_ = 0;
+};
+
+// Takes the place of quant::expand_iq4. It looks four codes up at once in each half of the table,
+// and picks between the two by the codes' top bits.
+template <int kAlignment>
+VARVE_DEVICE void expand_iq4(BlockPointer<kAlignment> nibbles, quant::Group& group) {
+  const auto look_up = [](uint32_t low_bits, uint32_t which_half) {
+    constexpr uint64_t kLow = quant::kIq4LowValues;
+    constexpr uint64_t kHigh = quant::kIq4HighValues;
+    return pick_bytes(pick_bytes(kLow & 0xFFFFFFFF, kLow >> 32, low_bits),
+                      pick_bytes(kHigh & 0xFFFFFFFF, kHigh >> 32, low_bits), which_half);
+  };
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t codes = load_u32(nibbles + 4 * i);
+    const uint32_t low_bits = codes & 0x77777777;
+    const uint32_t which_half = (codes >> 1 & 0x44444444) | 0x32103210;
+    const uint32_t first = look_up(low_bits, which_half);
+    const uint32_t second = look_up(low_bits >> 16, which_half >> 16);
+    group.words[i] = pick_bytes(first, second, 0x6420);
+    group.words[i + 4] = pick_bytes(first, second, 0x7531);
+  }
+}
+
+// Q2_0's codes, each alone in a nibble, pick from its four values.
+VARVE_DEVICE quant::Group decode_q2_0(BlockPointer<2> block, int32_t index) {
+  constexpr uint32_t kValues = 0x020100FF;
+  quant::Group group;
+  group.scale = load_f16(block);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t codes = load_u32(block + 2 + 8 * index + i / 2 * 4);
+    const uint32_t even = pick_bytes(kValues, 0, (codes & 0x33333333) >> (i % 2 * 16));
+    const uint32_t odd = pick_bytes(kValues, 0, (codes >> 2 & 0x33333333) >> (i % 2 * 16));
+    group.words[2 * i] = pick_bytes(even, odd, 0x5140);
+    group.words[2 * i + 1] = pick_bytes(even, odd, 0x7362);
+  }
+  return group;
+}
+
+// As quant::decode_group, from blocks that keep the alignment that they have in their matrix.
+template <class F>
+VARVE_DEVICE quant::Group load_group(const void* blocks, uint32_t index) {
+  const auto* block =
+      static_cast<const uint8_t*>(blocks) + index / F::kBlockGroups * F::kBlockBytes;
+  const BlockPointer<kBlockAlignment<F>> pointer(block);
+  if constexpr (F::kType == TensorType::q2_0) {
+    return decode_q2_0(pointer, index % F::kBlockGroups);
+  } else {
+    return F::decode(pointer, index % F::kBlockGroups);
+  }
+}
+
+// The 16-byte units that cover a range of memory. Copied whole, they bring it into shared memory
+// with the widest loads there are, and leave it as aligned as it was.
+struct Cover {
+  VARVE_DEVICE Cover(const std::byte* first, int32_t bytes)
+      : skip(reinterpret_cast<uintptr_t>(first) % sizeof(uint4)),
+        units(reinterpret_cast<const uint4*>(first - skip)),
+        count(bytes > 0 ? (skip + bytes + 15) / 16 : 0) {}
+
+  int32_t skip;  // bytes of the first unit that precede the range
+  const uint4* units;
+  int32_t count;
+};
+
+// The most units that cover `bytes` bytes of whole blocks.
+template <class F>
+constexpr int cover_units(int bytes) {
+  return (bytes + 16 - kBlockAlignment<F> + 15) / 16;
+}
+
+}  // namespace varve::gpu

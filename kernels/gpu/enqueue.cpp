@@ -1,0 +1,28 @@
+#include "kernels/gpu/enqueue.h"
+
+namespace varve::gpu {
+
+// The operations that have a GPU kernel.
+void enqueue(Launcher& launcher, const ops::Attention& op);
+void enqueue(Launcher& launcher, const ops::Embed& op);
+void enqueue(Launcher& launcher, const ops::GatedMatMul& op);
+void enqueue(Launcher& launcher, const ops::MatMul& op);
+void enqueue(Launcher& launcher, const ops::MultiplyProbe& op);
+void enqueue(Launcher& launcher, const ops::ReadProbe& op);
+void enqueue(Launcher& launcher, const ops::RmsNorm& op);
+void enqueue(Launcher& launcher, const ops::RopeAndStore& op);
+void enqueue(Launcher& launcher, const ops::Sample& op);
+
+void enqueue_kernel(Launcher& launcher, const ops::Kernel& kernel) {
+  std::visit(
+      [&](const auto& op) {
+        if constexpr (requires { enqueue(launcher, op); }) {
+          enqueue(launcher, op);
+        } else {
+          launcher.refuse("it has no GPU kernel");
+        }
+      },
+      kernel);
+}
+
+}  // namespace varve::gpu

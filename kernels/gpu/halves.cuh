@@ -1,0 +1,42 @@
+#pragma once
+
+#include "kernels/gpu/platform.h"
+#include "kernels/math.h"
+#include "kernels/quant/tensor_type.h"
+
+// Two 16-bit floats in a word, the first in the low bits.
+namespace varve::gpu {
+
+VARVE_DEVICE __half2 as_halves(uint32_t word) { return reinterpret_cast<const __half2&>(word); }
+VARVE_DEVICE uint32_t as_word(__half2 halves) { return reinterpret_cast<const uint32_t&>(halves); }
+
+VARVE_DEVICE uint32_t pack_f16(float first, float second) {
+  return as_word(__floats2half2_rn(first, second));
+}
+VARVE_DEVICE float2 unpack_f16(uint32_t word) { return __half22float2(as_halves(word)); }
+VARVE_DEVICE float2 unpack_bf16(uint32_t word) {
+  return make_float2(math::from_bits(word << 16), math::from_bits(word & 0xFFFF0000));
+}
+
+// sum + the dot product of eight pairs of F16 values.
+VARVE_DEVICE float dot8(uint4 a, uint4 b, float sum) {
+  return dot2(a.w, b.w, dot2(a.z, b.z, dot2(a.y, b.y, dot2(a.x, b.x, sum))));
+}
+
+// Eight consecutive values as they lie in memory: F32, F16 or BF16, aligned to 16 bytes.
+template <TensorType kType>
+struct alignas(16) Octet {
+  uint32_t words[kType == TensorType::f32 ? 8 : 4];
+
+  VARVE_DEVICE float operator[](int index) const {
+    if constexpr (kType == TensorType::f32) {
+      return math::from_bits(words[index]);
+    } else {
+      const uint32_t word = words[index / 2];
+      const float2 pair = kType == TensorType::f16 ? unpack_f16(word) : unpack_bf16(word);
+      return index % 2 == 0 ? pair.x : pair.y;
+    }
+  }
+};
+
+}  // namespace varve::gpu

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "kernels/gpu/halves.cuh"
+#include "kernels/gpu/reduce.cuh"
+#include "kernels/ops/operands.h"
+#include "kernels/quant/dot.h"
+
+// Finding, storing and loading keys and values in the paged cache.
+namespace varve::gpu {
+
+inline constexpr int kMaxHeadSize = 256;
+
+VARVE_DEVICE int32_t lowest_bit(int32_t value) { return __ffs(value) - 1; }
+
+// A key or a value.
+struct CachedVector {
+  std::byte* data;
+  float* scales;  // int8 only
+};
+
+// One KV head of one slot.
+class CachedHead {
+ public:
+  VARVE_DEVICE CachedHead(const ops::KvLayer& kv, int32_t slot, int32_t head)
+      : layer_(kv.pool.data + kv.layer_offset_bytes),
+        pages_(kv.page_table.data + int64_t{slot} * kv.pages_per_slot),
+        page_bytes_(kv.page_bytes),
+        page_shift_(lowest_bit(kv.page_tokens)),
+        first_vector_(head * kv.page_tokens),
+        scale_bytes_(kv.type == ops::KvType::int8 ? kv.head_size / 8 : 0),
+        vector_bytes_(ops::kv_head_bytes(kv.type, kv.head_size) - scale_bytes_),
+        scales_offset_(vector_bytes_ * kv.kv_heads * kv.page_tokens),
+        values_offset_(scales_offset_ + scale_bytes_ * kv.kv_heads * kv.page_tokens) {}
+
+  VARVE_DEVICE CachedVector key(int32_t position) const {
+    std::byte* page = layer_ + pages_[position >> page_shift_] * page_bytes_;
+    const uint32_t vector = first_vector_ + (position & ((1 << page_shift_) - 1));
+    return {page + vector * vector_bytes_,
+            reinterpret_cast<float*>(page + scales_offset_ + vector * scale_bytes_)};
+  }
+  VARVE_DEVICE CachedVector value_of(const CachedVector& key) const {
+    return {key.data + values_offset_, key.scales + values_offset_ / sizeof(float)};
+  }
+
+ private:
+  std::byte* layer_;
+  const int32_t* pages_;
+  uint64_t page_bytes_;
+  int32_t page_shift_;
+  uint32_t first_vector_;
+  uint32_t scale_bytes_;
+  uint32_t vector_bytes_;
+  uint32_t scales_offset_;
+  uint32_t values_offset_;
+};
+
+// By one warp.
+VARVE_DEVICE void store_vector(const ops::KvLayer& kv, const float* values, CachedVector to) {
+  for (int32_t i = threadIdx.x % kWarp; i < kv.head_size; i += kWarp) {
+    const float value = values[i];
+    if (kv.type == ops::KvType::f32) {
+      reinterpret_cast<float*>(to.data)[i] = value;
+    } else if (kv.type == ops::KvType::f16) {
+      reinterpret_cast<__half*>(to.data)[i] = __float2half_rn(value);
+    } else {
+      const float largest = math::from_bits(reduce_warp(math::magnitude_bits(value), Max{}));
+      to.data[i] = std::byte(quant::round_to_byte(value, quant::rounding_factor(largest)));
+      if (i % kWarp == 0) to.scales[i / kWarp] = quant::rounding_scale(largest);
+    }
+  }
+}
+
+struct Int8Octet {
+  uint2 bytes;
+  float scale;
+
+  VARVE_DEVICE float operator[](int index) const {
+    // In the low bits of 2^23 a byte needs no conversion, which is a slow instruction.
+    const uint32_t byte = (index < 4 ? bytes.x : bytes.y) >> (index % 4 * 8) & 255;
+    return (math::from_bits(byte ^ 0x4B000080) - (0x1p23F + 128)) * scale;
+  }
+};
+
+// Values 8 * index to 8 * index + 7, counted from the start of a vector.
+template <ops::KvType kType>
+VARVE_DEVICE auto load_octet(const CachedVector& vector, uint32_t index) {
+  if constexpr (kType == ops::KvType::int8) {
+    return Int8Octet{reinterpret_cast<const uint2*>(vector.data)[index], vector.scales[index / 4]};
+  } else {
+    using Stored = Octet<kType == ops::KvType::f16 ? TensorType::f16 : TensorType::f32>;
+    return reinterpret_cast<const Stored*>(vector.data)[index];
+  }
+}
+
+}  // namespace varve::gpu

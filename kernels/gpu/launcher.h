@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "kernels/gpu/platform.h"
+#include "kernels/portable.h"
+
+namespace varve::gpu {
+
+// What launches need to know of the card.
+struct Card {
+  int32_t multiprocessors = 0;
+  bool copies_in_background = false;  // see start_copy()
+  bool overlaps_launches = false;     // see follow_previous()
+};
+
+struct Grid {
+  dim3 blocks;
+  uint32_t threads = 0;
+  uint32_t shared_bytes = 0;  // dynamic; 64 KiB fit on every card
+};
+
+VARVE_PORTABLE constexpr uint32_t divide_up(uint64_t value, uint64_t divisor) {
+  return static_cast<uint32_t>((value + divisor - 1) / divisor);
+}
+
+// Puts the kernels of one operation on a stream. It keeps the first failure and skips what
+// follows, so that the caller checks once.
+class Launcher {
+ public:
+  Launcher(cudaStream_t stream, const Card& card) : stream_(stream), card_(card) {}
+
+  // An empty grid is no work.
+  template <class... Parameters>
+  void run(void (*kernel)(Parameters...), const Grid& grid,
+           std::type_identity_t<Parameters>... arguments) {
+    void* addresses[] = {&arguments...};
+    launch(reinterpret_cast<const void*>(kernel), grid, addresses);
+  }
+  // For an operation that no kernel can do. `reason` is a literal.
+  void refuse(std::string_view reason) { refusal_ = reason; }
+
+  const Card& card() const { return card_; }
+  cudaError_t error() const { return error_; }
+  std::string_view refusal() const { return refusal_; }
+
+ private:
+  void launch(const void* kernel, const Grid& grid, void** arguments);
+
+  cudaStream_t stream_;
+  Card card_;
+  cudaError_t error_ = cudaSuccess;
+  std::string_view refusal_;
+};
+
+}  // namespace varve::gpu

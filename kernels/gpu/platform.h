@@ -1,0 +1,219 @@
+#pragma once
+
+// All that differs between CUDA and HIP. The rest of the source is written in CUDA's names.
+
+#ifdef VARVE_HIP
+#ifdef __HIPCC__
+#include <hip/hip_runtime.h>
+// hip_fp16.h needs the header above.
+#include <hip/hip_fp16.h>
+#else
+#include <hip/hip_runtime_api.h>
+#endif
+#define cudaDeviceProp hipDeviceProp_t
+#define cudaErrorECCUncorrectable hipErrorECCNotCorrectable
+#define cudaErrorIllegalAddress hipErrorIllegalAddress
+#define cudaErrorInsufficientDriver hipErrorInsufficientDriver
+#define cudaErrorInvalidConfiguration hipErrorInvalidConfiguration
+#define cudaErrorInvalidDevice hipErrorInvalidDevice
+#define cudaErrorInvalidDeviceFunction hipErrorInvalidDeviceFunction
+#define cudaErrorLaunchFailure hipErrorLaunchFailure
+#define cudaErrorLaunchOutOfResources hipErrorLaunchOutOfResources
+#define cudaErrorLaunchTimeout hipErrorLaunchTimeOut
+#define cudaErrorMemoryAllocation hipErrorOutOfMemory
+#define cudaErrorNoDevice hipErrorNoDevice
+#define cudaErrorNoKernelImageForDevice hipErrorNoBinaryForGpu
+#define cudaErrorNotReady hipErrorNotReady
+#define cudaError_t hipError_t
+#define cudaEventCreateWithFlags hipEventCreateWithFlags
+#define cudaEventDestroy hipEventDestroy
+#define cudaEventDisableTiming hipEventDisableTiming
+#define cudaEventQuery hipEventQuery
+#define cudaEventRecord hipEventRecord
+#define cudaEvent_t hipEvent_t
+#define cudaFree hipFree
+#define cudaFreeHost hipHostFree
+#define cudaFuncAttributes hipFuncAttributes
+#define cudaFuncGetAttributes hipFuncGetAttributes
+#define cudaGetDeviceCount hipGetDeviceCount
+#define cudaGetDeviceProperties hipGetDeviceProperties
+#define cudaGetErrorName hipGetErrorName
+#define cudaGetLastError hipGetLastError
+#define cudaGraphDestroy hipGraphDestroy
+#define cudaGraphExecDestroy hipGraphExecDestroy
+#define cudaGraphExec_t hipGraphExec_t
+#define cudaGraphInstantiateWithFlags hipGraphInstantiateWithFlags
+#define cudaGraphLaunch hipGraphLaunch
+#define cudaGraph_t hipGraph_t
+#define cudaHostAlloc hipHostMalloc
+// A running kernel sees the host's writes only in coherent memory.
+#define cudaHostAllocMapped (hipHostMallocMapped | hipHostMallocCoherent)
+#define cudaHostAllocPortable hipHostMallocPortable
+#define cudaHostGetDevicePointer hipHostGetDevicePointer
+#define cudaHostRegister hipHostRegister
+#define cudaHostRegisterMapped hipHostRegisterMapped
+#define cudaHostRegisterPortable hipHostRegisterPortable
+#define cudaHostUnregister hipHostUnregister
+#define cudaMalloc hipMalloc
+#define cudaMemGetInfo hipMemGetInfo
+#define cudaMemcpyAsync hipMemcpyAsync
+#define cudaMemcpyDefault hipMemcpyDefault
+#define cudaSetDevice hipSetDevice
+#define cudaStreamBeginCapture hipStreamBeginCapture
+#define cudaStreamCaptureModeThreadLocal hipStreamCaptureModeThreadLocal
+#define cudaStreamCreateWithFlags hipStreamCreateWithFlags
+#define cudaStreamDestroy hipStreamDestroy
+#define cudaStreamEndCapture hipStreamEndCapture
+#define cudaStreamNonBlocking hipStreamNonBlocking
+#define cudaStreamQuery hipStreamQuery
+#define cudaStreamWaitEvent hipStreamWaitEvent
+#define cudaStream_t hipStream_t
+#define cudaSuccess hipSuccess
+#else
+#include <cuda_runtime_api.h>
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
+#endif
+
+#include <cstdint>
+
+// The portable forms use nothing that an AMD card lacks.
+#if !defined(VARVE_HIP) && !defined(VARVE_GPU_PORTABLE)
+#define VARVE_NVIDIA_FORMS
+#endif
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define VARVE_DEVICE __device__ __forceinline__
+
+namespace varve::gpu {
+
+// Kernels work in warps of 32 lanes; a wave of 64 holds two.
+inline constexpr int kWarp = 32;
+
+#ifdef VARVE_HIP
+
+template <class T>
+VARVE_DEVICE T shuffle_xor(T value, int distance) {
+  return __shfl_xor(value, distance, kWarp);
+}
+
+VARVE_DEVICE void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+// sum + the dot product of four pairs of signed bytes.
+VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
+#if defined(__gfx1100__) || defined(__gfx1101__) || defined(__gfx1102__) || defined(__GFX11__) || \
+    defined(__GFX12__)
+  return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
+#else
+  return __builtin_amdgcn_sdot4(a, b, sum, false);
+#endif
+}
+
+// Byte i of the result is the byte of (low, high) that nibble i of `choices`, below 8, names.
+VARVE_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choices) {
+  const uint32_t pairs = __builtin_amdgcn_perm(0, choices, 0x01010000);
+  return __builtin_amdgcn_perm(high, low, (pairs & 0x00070007) | (pairs >> 4 & 0x07000700));
+}
+
+// sum + the dot product of two pairs of halves.
+VARVE_DEVICE float dot2(uint32_t a, uint32_t b, float sum) {
+  using Pair = _Float16 __attribute__((ext_vector_type(2)));
+  return __builtin_amdgcn_fdot2(__builtin_bit_cast(Pair, a), __builtin_bit_cast(Pair, b), sum,
+                                false);
+}
+
+// To about 22 bits.
+VARVE_DEVICE float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
+
+// The constant clock of RDNA and CDNA cards runs at 100 MHz.
+VARVE_DEVICE uint64_t clock_ns() { return 10 * static_cast<uint64_t>(wall_clock64()); }
+
+#else
+
+template <class T>
+VARVE_DEVICE T shuffle_xor(T value, int distance) {
+  return __shfl_xor_sync(~0U, value, distance);
+}
+
+VARVE_DEVICE void sync_warp() { __syncwarp(); }
+
+VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
+  return __dp4a(static_cast<int32_t>(a), static_cast<int32_t>(b), sum);
+}
+
+VARVE_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choices) {
+  uint32_t bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(choices));
+  return bytes;
+}
+
+VARVE_DEVICE float dot2(uint32_t a, uint32_t b, float sum) {
+  const float2 x = __half22float2(reinterpret_cast<const __half2&>(a));
+  const float2 y = __half22float2(reinterpret_cast<const __half2&>(b));
+  return fmaf(x.y, y.y, fmaf(x.x, y.x, sum));
+}
+
+VARVE_DEVICE float power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
+VARVE_DEVICE uint64_t clock_ns() {
+  uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+#endif
+
+#if defined(VARVE_NVIDIA_FORMS)
+VARVE_DEVICE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+// For data that is used once, and should push nothing out of the caches.
+VARVE_DEVICE uint4 load_once(const uint4* from) { return __ldcs(from); }
+#else
+VARVE_DEVICE uint4 load_once(const uint4* from) { return *from; }
+#endif
+
+// Copies to shared memory. The thread may use the data after finish_copies().
+#if defined(VARVE_NVIDIA_FORMS) && __CUDA_ARCH__ >= 800
+inline constexpr bool kCopiesInBackground = true;
+VARVE_DEVICE void start_copy(uint4* to, const uint4* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+               : "memory");
+}
+VARVE_DEVICE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+#else
+inline constexpr bool kCopiesInBackground = false;
+VARVE_DEVICE void start_copy(uint4* to, const uint4* from) { *to = *from; }
+VARVE_DEVICE void finish_copies() {}
+#endif
+
+// From sm_90 on, a kernel is started while the one before it still runs. So every kernel calls
+// follow_previous() before it touches memory, in every thread; only prefetch() may come earlier.
+#if defined(VARVE_NVIDIA_FORMS) && __CUDA_ARCH__ >= 900
+VARVE_DEVICE void let_next_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+VARVE_DEVICE void await_previous() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+VARVE_DEVICE void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+#else
+VARVE_DEVICE void let_next_start() {}
+VARVE_DEVICE void await_previous() {}
+VARVE_DEVICE void prefetch(const void* /*address*/) {}
+#endif
+
+VARVE_DEVICE void follow_previous() {
+  let_next_start();
+  await_previous();
+}
+
+}  // namespace varve::gpu
+#endif

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "kernels/gpu/launcher.h"
+#include "kernels/ops/dense.h"
+
+// The parts of MatMul and GatedMatMul.
+namespace varve::gpu {
+
+// Kernels take a matrix's rows two at a time: two neighbours, or a gate's row and its `up` row.
+struct PairedMatrix {
+  const std::byte* weights = nullptr;
+  const std::byte* up = nullptr;  // null unless gated
+  float* output = nullptr;
+  int32_t rows = 0;
+  int32_t first_block = 0;  // of the launch
+
+  VARVE_PORTABLE int32_t pairs() const { return up != nullptr ? rows : (rows + 1) / 2; }
+};
+
+// Matrices of one type that multiply one input in one launch.
+struct Products {
+  TensorType type = TensorType::f32;
+  int32_t tokens = 0;
+  int32_t columns = 0;
+  uint32_t row_bytes = 0;
+  bool accumulate = false;
+  int32_t count = 0;
+  PairedMatrix matrices[ops::MatMul::kMaxProducts];
+
+  // Gives each matrix its blocks, and returns how many there are in all.
+  uint32_t assign_blocks(int32_t pairs_per_block) {
+    uint32_t blocks = 0;
+    for (int32_t i = 0; i < count; ++i) {
+      matrices[i].first_block = static_cast<int32_t>(blocks);
+      blocks += divide_up(matrices[i].pairs(), pairs_per_block);
+    }
+    return blocks;
+  }
+};
+
+// Rows of activations, rounded as quant::round_group does. Each is [half][group] of 16 bytes, so
+// that neighbouring lanes, which take neighbouring groups, read neighbouring memory.
+struct RoundedRows {
+  struct alignas(8) Scale {
+    float scale;
+    int32_t sum;
+  };
+
+  uint4* words = nullptr;
+  Scale* scales = nullptr;  // [row][group]
+  int32_t groups = 0;
+
+  // Takes 1.25 bytes a value.
+  static RoundedRows in(Out<std::byte> scratch, int32_t rows, int32_t columns) {
+    auto* words = reinterpret_cast<uint4*>(scratch.data);
+    const int32_t groups = columns / 32;
+    return {words, reinterpret_cast<Scale*>(words + int64_t{rows} * groups * 2), groups};
+  }
+};
+
+// Rows of activations in F16, each scaled by a power of two so that no outlier overflows, and
+// padded with zeros. Every four columns lie in the order 0, 2, 1, 3, in which bytes unpack fastest.
+struct HalfRows {
+  static constexpr int32_t kPadding = 64;
+
+  uint4* units = nullptr;  // of eight values
+  float* scales = nullptr;
+  int32_t row_units = 0;
+
+  // Takes 2 bytes a padded value, and 4 a row.
+  static HalfRows in(Out<std::byte> scratch, int32_t rows, int32_t columns) {
+    auto* units = reinterpret_cast<uint4*>(scratch.data);
+    const auto row_units = static_cast<int32_t>(divide_up(columns, kPadding) * kPadding / 8);
+    return {units, reinterpret_cast<float*>(units + int64_t{rows} * row_units), row_units};
+  }
+};
+
+// For both, `input` is aligned to 16 bytes and `columns` is a multiple of 8.
+void enqueue_round_rows(Launcher& launcher, const float* input, int32_t rows, RoundedRows output);
+void enqueue_halve_rows(Launcher& launcher, const float* input, int32_t rows, int32_t columns,
+                        HalfRows output);
+
+// Bound by the weights' bytes, which they read once for up to eight tokens. A token's result does
+// not depend on the others.
+void enqueue_quantized_matvec(Launcher& launcher, Products products, RoundedRows input);
+void enqueue_float_matvec(Launcher& launcher, Products products, const float* input);
+
+// Bound by arithmetic; for many tokens, and every type but F32.
+void enqueue_tiled_matmul(Launcher& launcher, Products products, HalfRows input);
+
+}  // namespace varve::gpu

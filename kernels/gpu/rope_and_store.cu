@@ -1,0 +1,48 @@
+#include "kernels/gpu/heads.cuh"
+#include "kernels/gpu/kv_cache.cuh"
+#include "kernels/gpu/launcher.h"
+
+namespace varve::gpu {
+namespace {
+
+constexpr int kWarps = 4;
+
+// A warp takes a head: first come the queries, then the keys, then the values.
+__global__ void rope_and_store_kernel(ops::RopeAndStore op) {
+  __shared__ float turned_keys[kWarps][kMaxHeadSize];
+  follow_previous();
+  const ops::Row row = op.rows.data[blockIdx.x];
+  const int32_t size = op.kv.head_size;
+  const int32_t head = blockIdx.y * kWarps + threadIdx.x / kWarp;
+  if (head >= op.heads + 2 * op.kv.kv_heads) return;
+
+  if (head < op.heads) {
+    const int64_t at = (int64_t{blockIdx.x} * op.heads + head) * size;
+    float* query = op.queries.data + at;
+    const float* source = op.gated_queries.empty() ? query : op.gated_queries.data + 2 * at;
+    normalize_and_turn(source, size, op.query_gain, op.epsilon, op.rope, row.position,
+                       [&](int32_t i, float value) { query[i] = value; });
+    return;
+  }
+  const int32_t kv_head = (head - op.heads) % op.kv.kv_heads;
+  const int64_t at = (int64_t{blockIdx.x} * op.kv.kv_heads + kv_head) * size;
+  const CachedHead cache(op.kv, row.slot, kv_head);
+  const CachedVector key = cache.key(row.position);
+  if (head >= op.heads + op.kv.kv_heads) {
+    return store_vector(op.kv, op.values.data + at, cache.value_of(key));
+  }
+  float* turned = turned_keys[threadIdx.x / kWarp];
+  normalize_and_turn(op.keys.data + at, size, op.key_gain, op.epsilon, op.rope, row.position,
+                     [&](int32_t i, float value) { turned[i] = value; });
+  sync_warp();
+  store_vector(op.kv, turned, key);
+}
+
+}  // namespace
+
+void enqueue(Launcher& launcher, const ops::RopeAndStore& op) {
+  const dim3 blocks(op.rows.count, divide_up(op.heads + 2 * op.kv.kv_heads, kWarps));
+  launcher.run(rope_and_store_kernel, {blocks, kWarps * kWarp}, op);
+}
+
+}  // namespace varve::gpu

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "kernels/gpu/reduce.cuh"
+
+namespace varve::gpu {
+
+// 64-bit atomics are declared for this type, which uint64_t is not.
+using Mass = unsigned long long;
+
+// The largest w such that the masses of the values >= w sum to `target` or more, or 0 if all of
+// them do not. `for_each(f)` calls f(value, mass) for this thread's values. By a whole block of at
+// least 256 threads, a byte of w at a time.
+template <class ForEach>
+VARVE_DEVICE uint32_t select_threshold(Mass target, ForEach for_each) {
+  constexpr uint32_t kBins = 256;
+  __shared__ Mass bins[kBins];
+  __shared__ Mass remaining;
+  __shared__ uint32_t found;
+  uint32_t threshold = 0;
+#pragma unroll 1
+  for (int shift = 24; shift >= 0; shift -= 8) {
+    if (threadIdx.x < kBins) bins[threadIdx.x] = 0;
+    __syncthreads();
+    for_each([&](uint32_t value, Mass mass) {
+      const uint32_t bin = (value ^ threshold) >> shift;
+      if (bin < kBins) atomicAdd(&bins[bin], mass);
+    });
+    __syncthreads();
+    const uint32_t bin = kBins - 1 - threadIdx.x;
+    const Mass own = threadIdx.x < kBins ? bins[bin] : 0;
+    const Prefix<Mass> above = scan_block(own);
+    if (above.total < target) return 0;
+    if (above.before < target && above.before + own >= target) {
+      found = threshold | bin << shift;
+      remaining = target - above.before;
+    }
+    __syncthreads();
+    threshold = found;
+    target = remaining;
+  }
+  return threshold;
+}
+
+// Orders floats as unsigned integers, with both zeros equal.
+VARVE_DEVICE uint32_t ordered_bits(float value) {
+  const uint32_t bits = __float_as_uint(value + 0.0F);
+  return (bits >> 31) != 0 ? ~bits : bits | 0x80000000;
+}
+VARVE_DEVICE float from_ordered_bits(uint32_t bits) {
+  return __uint_as_float((bits >> 31) != 0 ? bits & 0x7FFFFFFF : ~bits);
+}
+
+}  // namespace varve::gpu
