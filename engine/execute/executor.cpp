@@ -73,7 +73,7 @@ Status Executor::load() {
   };
   if (tiers_) return tiers_->load(run);
   if (plan_.experts.home == experts::Home::disk) return {};
-  return experts::page_in(plan_.footprint.shape.experts.layers, ops::Worker::device, run);
+  return experts::page_in(assembly_->model->shape().experts.layers, ops::Worker::device, run);
 }
 
 void Executor::begin_sequence(int32_t slot, std::span<const int32_t> tokens) {
