@@ -56,10 +56,9 @@ constexpr std::array<KindInfo, kKinds> kCatalogue = {{
     {Kind::map_fails, "map-fails", kEngine, kNothing, "mapping for a device", "It fails."},
     {Kind::graph_fails, "graph-fails", kHarmless, kNothing, "graph instantiation",
      "It runs out of memory."},
-    {Kind::vram_taken, "vram-taken", kEngine, kDurationAndMib,
-     "GPU allocation, reading or operation",
-     "Another program takes `mib` of VRAM, or all that is free."},
-    {Kind::ram_taken, "ram-taken", kEngine, kDurationAndMib, "RAM allocation or reading",
+    {Kind::vram_taken, "vram-taken", kEngine, kDurationAndMib, kEngineCall,
+     "Another program takes `mib` of the first GPU's memory, or all that is free."},
+    {Kind::ram_taken, "ram-taken", kEngine, kDurationAndMib, kEngineCall,
      "Another program takes `mib` of RAM, or all that is free."},
 
     {Kind::device_open_fails, "device-open-fails", kEngine, kNothing, "opening of a device",

@@ -71,7 +71,6 @@ FaultyStream::Mishap FaultyStream::draw_mishap(const Operation& operation, const
   if (sample != nullptr && injector.fires(Kind::non_finite_logits, place) != nullptr) {
     mishap.spoiled_logits = sample->logits;
   }
-  if (!site_.device.info().is_cpu) injector.holds(Kind::vram_taken, place);
   return mishap;
 }
 

@@ -6,8 +6,9 @@
 namespace varve::faults {
 
 void offer_strikes(Injector& injector, const Strike& strike, const Label& place) {
-  for (const Kind kind : {Kind::engine_crash, Kind::engine_exit, Kind::oom_kill, Kind::engine_stop,
-                          Kind::suspend, Kind::server_terminated, Kind::server_killed}) {
+  for (const Kind kind :
+       {Kind::engine_crash, Kind::engine_exit, Kind::oom_kill, Kind::engine_stop, Kind::vram_taken,
+        Kind::ram_taken, Kind::suspend, Kind::server_terminated, Kind::server_killed}) {
     if (const Fault* fault = injector.fires(kind, place)) {
       strike(*fault);
       return;
@@ -36,12 +37,6 @@ void Site::delay(const Fault& fault, Instant deadline) const {
 
 Error injected(ErrorCode code, const Fault& fault, std::string_view what) {
   return make_error(code, "{} (injected: {})", what, info(fault.kind).name);
-}
-
-MemoryReading reduced_by(const Fault& taken, MemoryReading reading) {
-  const uint64_t bytes = taken.mib == 0 ? reading.available_bytes : taken.mib * kMiB;
-  reading.available_bytes -= std::min(bytes, reading.available_bytes);
-  return reading;
 }
 
 }  // namespace varve::faults

@@ -9,7 +9,7 @@ namespace varve::faults {
 
 enum class Role { server, engine };
 
-// Carries out a fault that the seam has no call for: a signal, an exit, a suspend.
+// Carries out a fault that the seam has no call for: a signal, an exit, a suspend, another program.
 using Strike = std::function<void(const Fault&)>;
 
 // Offers `strike` an occasion for each kind that is its job.
@@ -32,8 +32,5 @@ struct Site {
 
 // The error that a fault causes, which names it.
 Error injected(ErrorCode code, const Fault& fault, std::string_view what);
-
-// What is left of `reading` while a vram-taken or ram-taken fault holds.
-MemoryReading reduced_by(const Fault& taken, MemoryReading reading);
 
 }  // namespace varve::faults

@@ -4,9 +4,6 @@
 namespace varve::faults {
 namespace {
 
-// Instantiation is taken to need this much VRAM when another program has taken some.
-constexpr uint64_t kGraphBytes = 8 * kMiB;
-
 class FaultyDevice final : public Device {
  public:
   FaultyDevice(const Site& site, std::unique_ptr<Device> inner)
@@ -16,9 +13,7 @@ class FaultyDevice final : public Device {
 
   Result<MemoryReading> read_memory() override {
     VARVE_TRY(site_.at_call());
-    VARVE_ASSIGN(const MemoryReading reading, inner_->read_memory());
-    const Fault* taken = memory_taken();
-    return taken == nullptr ? reading : reduced_by(*taken, reading);
+    return inner_->read_memory();
   }
 
   Result<std::unique_ptr<Buffer>> allocate(MemoryKind kind, uint64_t bytes,
@@ -26,7 +21,6 @@ class FaultyDevice final : public Device {
     const std::string what = fmt::format("cannot allocate {} bytes for {}", bytes, purpose);
     const bool pinned = kind == MemoryKind::pinned;
     VARVE_TRY(may_fail(pinned ? Kind::pinned_allocation_fails : Kind::vram_allocation_fails, what));
-    if (!pinned) VARVE_TRY(need_room(bytes, what));
     return inner_->allocate(kind, bytes, purpose);
   }
   Result<std::unique_ptr<Buffer>> map(File& file) override {
@@ -49,9 +43,7 @@ class FaultyDevice final : public Device {
     return std::make_unique<FaultyEvent>(site_, std::move(event));
   }
   Result<std::unique_ptr<Graph>> create_graph(std::span<const Operation> operations) override {
-    constexpr std::string_view kWhat = "cannot instantiate a graph: out of memory";
-    VARVE_TRY(may_fail(Kind::graph_fails, kWhat));
-    VARVE_TRY(need_room(kGraphBytes, kWhat));
+    VARVE_TRY(may_fail(Kind::graph_fails, "cannot instantiate a graph: out of memory"));
     auto graph = std::make_unique<FaultyGraph>();
     VARVE_ASSIGN(graph->inner, inner_->create_graph(operations));
     graph->operations.assign(operations.begin(), operations.end());
@@ -90,19 +82,6 @@ class FaultyDevice final : public Device {
     const Fault* fault = site_.site.injector.fires(kind, site_.place);
     if (fault == nullptr) return {};
     return injected(ErrorCode::out_of_memory, *fault, what);
-  }
-
-  const Fault* memory_taken() const {
-    const Kind kind = info().is_cpu ? Kind::ram_taken : Kind::vram_taken;
-    return site_.site.injector.holds(kind, site_.place);
-  }
-
-  Status need_room(uint64_t bytes, std::string_view what) {
-    const Fault* taken = memory_taken();
-    if (taken == nullptr) return {};
-    VARVE_ASSIGN(const MemoryReading reading, inner_->read_memory());
-    if (bytes <= reduced_by(*taken, reading).available_bytes) return {};
-    return injected(ErrorCode::out_of_memory, *taken, what);
   }
 
   std::unique_ptr<Device> inner_;

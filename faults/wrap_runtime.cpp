@@ -56,10 +56,6 @@ class FaultyRuntime final : public Runtime {
 
   Result<std::unique_ptr<Mapping>> allocate(uint64_t bytes) override {
     VARVE_TRY(may_fail(Kind::ram_allocation_fails, "cannot allocate RAM"));
-    const Fault* taken = site_.injector.holds(Kind::ram_taken);
-    if (taken != nullptr && bytes > reduced_by(*taken, inner_.read_memory()).available_bytes) {
-      return injected(ErrorCode::out_of_memory, *taken, "cannot allocate RAM");
-    }
     return inner_.allocate(bytes);
   }
   Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes) override {
@@ -68,8 +64,7 @@ class FaultyRuntime final : public Runtime {
   }
   MemoryReading read_memory() override {
     site_.at_call();
-    const Fault* taken = site_.injector.holds(Kind::ram_taken);
-    return taken == nullptr ? inner_.read_memory() : reduced_by(*taken, inner_.read_memory());
+    return inner_.read_memory();
   }
 
   FileSystem& files() noexcept override { return *files_; }

@@ -16,6 +16,22 @@ function(varve_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
+# varve_embed_json(TARGET FILE.inc ROOT folders...): each JSON file in these folders of ROOT becomes
+# a row {"its path from ROOT, without .json", "its text"} of a file that the target can include.
+function(varve_embed_json target include root)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${root}/\\1/*.json" OUTPUT_VARIABLE patterns)
+  file(GLOB files CONFIGURE_DEPENDS ${patterns})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(file ${files})
+    file(RELATIVE_PATH name ${root} ${file})
+    string(REGEX REPLACE "\\.json$" "" name ${name})
+    file(READ ${file} text)
+    string(APPEND rows "{\"${name}\", R\"json(${text})json\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${include} CONTENT "@rows@" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
 # varve_test(NAME [libraries...])
 function(varve_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -19,10 +19,14 @@ void check_expectations(const History& history, Findings findings) {
     findings.add(end, "{} tokens were reused, fewer than {}", figures.reused_tokens,
                  *expect.least_reused_tokens);
   }
+  if (figures.longest_pause > expect.longest_pause.value_or(kNever)) {
+    findings.add(end, "an answer paused for {:.3f} s", to_seconds(figures.longest_pause));
+  }
   for (const std::string& words : expect.log) {
-    const auto says_it = [&](const LogLine& line) { return line.text.find(words) != words.npos; };
-    if (std::ranges::none_of(history.log, says_it))
-      findings.add(end, "no log line has '{}'", words);
+    if (!history.logged(words)) findings.add(end, "no log line has '{}'", words);
+  }
+  for (const std::string& words : expect.not_in_log) {
+    if (history.logged(words)) findings.add(end, "a log line has '{}'", words);
   }
   for (size_t i = 0; expect.faults_fire && i < history.scenario.faults.size(); ++i) {
     if (std::ranges::find(history.firings, i, &Firing::fault) != history.firings.end()) continue;

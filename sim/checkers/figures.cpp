@@ -1,5 +1,7 @@
 #include "sim/checkers/figures.h"
 
+#include <algorithm>
+
 namespace varve::sim {
 
 Figures figures_of(const History& history) {
@@ -23,6 +25,12 @@ Figures figures_of(const History& history) {
     figures.prompt_tokens += attempt.reply.prompt_tokens;
     figures.reused_tokens += attempt.reply.reused_tokens;
     figures.answer_tokens += attempt.reply.answer_tokens;
+  }
+  for (const auto& [key, request] : history.requests) {
+    const std::vector<Duration>& times = request.token_times;
+    for (size_t i = 1; i < times.size() && request.submitted < history.faults_stopped; ++i) {
+      figures.longest_pause = std::max(figures.longest_pause, times[i] - times[i - 1]);
+    }
   }
   return figures;
 }

@@ -17,6 +17,7 @@ struct Figures {
   int64_t prompt_tokens = 0;  // these three of completed requests
   int64_t reused_tokens = 0;
   int64_t answer_tokens = 0;
+  Duration longest_pause{};  // between two tokens of an answer
 };
 
 Figures figures_of(const History& history);

@@ -30,6 +30,11 @@ bool History::fired(Kind kind, Duration from, Duration to) const {
   });
 }
 
+bool History::logged(std::string_view words) const {
+  return std::ranges::any_of(
+      log, [&](const LogLine& line) { return line.text.find(words) != words.npos; });
+}
+
 bool History::failed(const EngineLife& engine) const {
   if (engine.died == kNever || engine.died >= servers[engine.server].died) return false;
   if (engine.asked_to_exit && engine.status == ExitStatus{}) return false;

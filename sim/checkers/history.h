@@ -25,10 +25,16 @@ struct RequestKey {
   auto operator<=>(const RequestKey&) const = default;
 };
 
+// The one tool that clients offer, for Form::call.
+inline constexpr std::string_view kToolName = "ls";
+inline constexpr std::string_view kToolParameters =
+    R"({"type":"object","properties":{"all":{"type":"boolean"}}})";
+
 // What a client made of a response.
 struct Reply {
   std::string text;
   std::string reasoning;
+  std::string calls;  // names and arguments, joined
   bool finished = false;
   bool cut_by_limit = false;
   int64_t prompt_tokens = 0;
@@ -50,6 +56,7 @@ struct Attempt {
   std::string client;  // "client 2, turn 1"
   bool stream = true;
   bool thinking = false;
+  Form form = Form::text;
   std::string question;   // the last message
   bool at_fault = false;  // it was slow to send or to read
 
@@ -72,6 +79,7 @@ struct EngineRequest {
   Duration submitted{};
   // As first sent for each position. A token that the server never got is sent again.
   std::vector<wire::Token> tokens;
+  std::vector<Duration> token_times;
   std::vector<std::string> breaches;  // of the protocol
   int32_t resumed_at = 0;             // the most tokens that a later Submit brought along
   int32_t reused_tokens = 0;          // the most
@@ -148,6 +156,7 @@ struct History {
   bool fired(faults::Kind kind, Duration from, Duration to) const;
   // When a firing's effect is over.
   Duration end_of(const Firing& firing) const;
+  bool logged(std::string_view words) const;
   bool failed(const EngineLife& engine) const;
   // Of engines that failed or could not be started, up to `time`.
   int64_t engine_failures(Duration time) const;

@@ -12,8 +12,11 @@ bool prompt_holds_question(const Attempt& attempt, const EngineRequest& request,
 
 void compare_text(const Attempt& attempt, const EngineRequest& request, const chat::ChatModel& chat,
                   Findings& findings) {
-  chat::OutputParser parser =
-      chat.parser({.thinking = attempt.thinking}, request.submit.stop_strings);
+  chat::Conversation conversation{.thinking = attempt.thinking};
+  if (attempt.form == Form::call) {
+    conversation.tools.push_back({std::string(kToolName), "", std::string(kToolParameters)});
+  }
+  chat::OutputParser parser = chat.parser(conversation, request.submit.stop_strings);
   for (const wire::Token& token : request.tokens) parser.feed(token.token, token.finish);
   const auto compare = [&](const std::string& got, const std::string& due) {
     if (attempt.completed() ? got == due : due.starts_with(got)) return;
@@ -21,6 +24,10 @@ void compare_text(const Attempt& attempt, const EngineRequest& request, const ch
   };
   compare(attempt.reply.text, parser.message().text);
   compare(attempt.reply.reasoning, parser.message().reasoning);
+  std::string calls;
+  for (const chat::ToolCall& call : parser.message().tool_calls)
+    calls += call.name + call.arguments;
+  compare(attempt.reply.calls, calls);
 }
 
 void compare_ending(const Attempt& attempt, const EngineRequest& request, Findings& findings) {

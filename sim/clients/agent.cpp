@@ -44,8 +44,9 @@ bool Agent::take_turn(const Turn& turn, size_t number) {
   if (turn.past == Past::redo && !past_.empty()) past_.pop_back();
   const std::string question = make_text(outside_.scheduler.random(name_, number), turn.tokens);
   for (int64_t retries = client_.retries;;) {
-    Attempt& attempt = outside_.history.attempts.emplace_back(Attempt{
-        fmt::format("{}, turn {}", name_, number), client_.stream, client_.thinking, question});
+    Attempt& attempt = outside_.history.attempts.emplace_back(
+        Attempt{fmt::format("{}, turn {}", name_, number), client_.stream, client_.thinking,
+                client_.form, question});
     const Duration retry_after = send(turn, attempt);
     if (attempt.end == End::overdue) outside_.on_hang();
     if (attempt.completed()) {

@@ -60,6 +60,10 @@ class ChatReader final : public Reader {
     require(std::exchange(has_role_, true) || message.at("role") == "assistant", "no role");
     reply_.text += text_in(message, "content");
     reply_.reasoning += text_in(message, "reasoning_content");
+    for (const Json& call : message.value("tool_calls", Json::array())) {
+      reply_.calls +=
+          text_in(call.at("function"), "name") + text_in(call.at("function"), "arguments");
+    }
     has_finish_reason_ = !choice.at("finish_reason").is_null();
     reply_.cut_by_limit = choice.at("finish_reason") == "length";
   }

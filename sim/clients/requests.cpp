@@ -28,6 +28,15 @@ std::string_view fill_chat(const Question& question, Json& body) {
   body["stop"] = question.client.stop;
   body["chat_template_kwargs"] = {{"enable_thinking", question.client.thinking}};
   if (question.client.stream) body["stream_options"] = {{"include_usage", true}};
+  if (question.client.reasoning_budget) {
+    body["reasoning_budget_tokens"] = *question.client.reasoning_budget;
+  }
+  if (question.client.form == Form::json) body["response_format"] = {{"type", "json_object"}};
+  if (question.client.form == Form::call) {
+    const Json function = {{"name", kToolName}, {"parameters", Json::parse(kToolParameters)}};
+    body["tools"].push_back({{"type", "function"}, {"function", function}});
+    body["tool_choice"] = "required";
+  }
   return "/v1/chat/completions";
 }
 

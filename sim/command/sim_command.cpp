@@ -6,6 +6,7 @@
 #include "engine/runtime/real/real_runtime.h"
 #include "sim/command/seeds.h"
 #include "sim/command/tally.h"
+#include "sim/scenario/stored.h"
 #include "sim/search/search.h"
 
 namespace varve {
@@ -44,9 +45,12 @@ Result<faults::Kind> parse_kind(std::string_view name) {
 // A runtime has a thread for its log, so each of these two keeps one only while no worker is
 // forked.
 Result<Scenario> load_scenario(const std::string& path) {
-  VARVE_ASSIGN(const auto text,
-               read_file(make_thread_runtime()->files(), path, kLargestScenarioBytes));
-  Result<Scenario> scenario = parse_scenario(text);
+  const auto text = read_file(make_thread_runtime()->files(), path, kLargestScenarioBytes);
+  if (text.is(ErrorCode::not_found)) {
+    if (Result<Scenario> stored = find_stored_scenario(path); stored.ok()) return stored;
+  }
+  VARVE_TRY(text);
+  Result<Scenario> scenario = parse_scenario(*text);
   if (!scenario.ok()) return scenario.error().within(path);
   return scenario;
 }

@@ -92,6 +92,7 @@ class LinkTap final : public ByteStream {
       known.breaches.push_back(fmt::format("no token was due at position {}", token.position));
     } else if (index >= known.tokens.size()) {
       known.tokens.push_back(token);
+      known.token_times.push_back(scheduler_.elapsed());
     } else if (token.token != known.tokens[index].token ||
                token.logit_hash != known.tokens[index].logit_hash) {
       known.breaches.push_back(fmt::format("two engines differ at position {}", token.position));

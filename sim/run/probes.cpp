@@ -29,9 +29,12 @@ constexpr std::array kProbes = {
     Probe{"overloaded", "the server is overloaded"},
     Probe{"no-working-engine", "there is no working engine"},
     Probe{"watchdog-kill", "the engine completed nothing"},
-    Probe{"device-time-out", "the engine reported: "},
+    Probe{"engine-last-word", "the engine reported: "},
     Probe{"sigkill-after-sigterm", "sending SIGKILL"},
     Probe{"planned-again", "planning again"},
+    Probe{"decoded-without-a-graph", "decoding without a graph"},
+    Probe{"expert-cache-shrunk", "free VRAM has fallen"},
+    Probe{"cache-write-failed", "conversation cache: "},
     Probe{"drain-ran-out", "failed: the server is shutting down"},
     Probe{"health-degraded", "", "degraded"},
     Probe{"health-stalled", "", "stalled"},
@@ -50,9 +53,7 @@ bool is_reached(const Probe& probe, const History& history) {
     return std::ranges::find(history.health, probe.health, &HealthReading::status) !=
            history.health.end();
   }
-  return std::ranges::any_of(history.log, [&](const LogLine& line) {
-    return line.text.find(probe.log_words) != std::string::npos;
-  });
+  return history.logged(probe.log_words);
 }
 
 }  // namespace

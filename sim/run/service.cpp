@@ -16,8 +16,13 @@ constexpr int kSigSegv = 11;
 
 }  // namespace
 
-Service::Service(Machine& machine, Hardware& hardware, faults::Injector& injector, History& history)
-    : machine_(machine), hardware_(hardware), injector_(injector), history_(history) {
+Service::Service(Machine& machine, Hardware& hardware, const Profile& profile,
+                 faults::Injector& injector, History& history)
+    : machine_(machine),
+      hardware_(hardware),
+      injector_(injector),
+      history_(history),
+      neighbour_(machine, hardware, profile) {
   machine.on_child = [this](Process& process, ParentLink& link) { watch_engine(process, link); };
   machine.child_program = [this](Runtime& runtime, Process& process, const auto& /*arguments*/) {
     const auto site = make_site(runtime, process, faults::Role::engine);
@@ -51,6 +56,12 @@ void Service::after_server() {
   const ServerLife& life = history_.servers.back();
   cannot_run_ = !history_.excused(&faults::Harm::server, life.started, life.died);
   if (!cannot_run_) start_server();
+}
+
+void Service::stop_faults() {
+  injector_.disarm();
+  neighbour_.give_all_back();
+  history_.faults_stopped = machine_.scheduler().elapsed();
 }
 
 void Service::shut_down() {
@@ -125,6 +136,9 @@ void Service::strike(const Fault& fault) {
       return engine_->die({.signal = kSigKill});
     case Kind::engine_stop:
       return stop(engine_, fault.duration);
+    case Kind::vram_taken:
+    case Kind::ram_taken:
+      return neighbour_.take(fault);
     case Kind::suspend:
       stop(server_, std::max<Duration>(fault.delay, 1ns));
       return stop(engine_, std::max<Duration>(fault.delay, 1ns));

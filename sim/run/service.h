@@ -5,6 +5,7 @@
 #include "faults/site.h"
 #include "sim/checkers/history.h"
 #include "sim/device/hardware.h"
+#include "sim/run/neighbour.h"
 
 namespace varve::sim {
 
@@ -12,9 +13,12 @@ namespace varve::sim {
 // Like a service manager, it starts the server again when that ends.
 class Service {
  public:
-  Service(Machine& machine, Hardware& hardware, faults::Injector& injector, History& history);
+  Service(Machine& machine, Hardware& hardware, const Profile& profile, faults::Injector& injector,
+          History& history);
 
   void start_server();
+  // No more fire, and memory that was taken comes back.
+  void stop_faults();
   // Sends SIGTERM, and starts no other server.
   void shut_down();
 
@@ -38,6 +42,7 @@ class Service {
   Process* server_ = nullptr;
   Process* engine_ = nullptr;
   std::unique_ptr<Mapping> progress_;  // of engine_, until it has exited
+  Neighbour neighbour_;
   bool cannot_run_ = false;
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint64_t kStepsInAHeartbeat = 1 << 14;
 
-MachineSpec draw_machine(uint64_t seed, const Profile& profile) {
+MachineSpec draw_machine(uint64_t seed, const Scenario& scenario, const Profile& profile) {
   Random random = Random(seed).derive("machine");
   const auto pick = [&](std::initializer_list<double> choices) {
     return choices.begin()[random.below(choices.size())];
@@ -18,18 +18,22 @@ MachineSpec draw_machine(uint64_t seed, const Profile& profile) {
   return {.seed = seed,
           .scheduling = {.order = static_cast<Scheduling::Order>(random.below(3)),
                          .switch_chance = pick({0.01, 0.1, 0.5}),
-                         .delay_chance = pick({0, 0, 0.01, 0.05})},
+                         .delay_chance =
+                             scenario.model.size == ModelSize::full ? 0 : pick({0, 0, 0.01, 0.05})},
           .network = {.buffer_bytes = static_cast<uint64_t>(pick({256, 4096, 65536, 65536})),
                       .split_chance = pick({0, 0.1, 0.6})},
           .ram_bytes = profile.usable_ram_bytes(),
           .environment = {{"HOME", "/home/user"}}};
 }
 
-HardwareSpec hardware_for(const Scenario& scenario, Profile profile) {
+HardwareSpec draw_hardware(uint64_t seed, const Scenario& scenario, Profile profile) {
   profile.cpu.kernel_us *= scenario.slowdown;
   for (GpuProfile& gpu : profile.gpus) gpu.kernel_us *= scenario.slowdown;
-  const bool exact = scenario.model.size == ModelSize::tiny;
-  return {.profile = std::move(profile), .mode = exact ? DeviceMode::exact : DeviceMode::shape};
+  // A full-size run is also read for its times, so nothing in it is late without a fault.
+  if (scenario.model.size == ModelSize::full)
+    return {std::move(profile), DeviceMode::shape, /*late_chance=*/0};
+  const bool often_late = Random(seed).derive("hardware").chance(0.3);
+  return {std::move(profile), DeviceMode::exact, often_late ? 0.2 : 0.01};
 }
 
 Duration patience_for(const Scenario& scenario) {
@@ -46,14 +50,14 @@ class Simulation {
       : run_(run),
         history_(run.history),
         hooks_(hooks),
-        machine_(draw_machine(seed, profile)),
+        machine_(draw_machine(seed, history_.scenario, profile)),
         scheduler_(machine_.scheduler()),
-        hardware_(scheduler_, hardware_for(history_.scenario, profile)),
+        hardware_(scheduler_, draw_hardware(seed, history_.scenario, profile)),
         injector_(
             history_.scenario.faults, scheduler_.random("faults"),
             [this] { return scheduler_.elapsed(); },
             [this](size_t fault, const Label& place) { note_firing(fault, place); }),
-        service_(machine_, hardware_, injector_, history_) {
+        service_(machine_, hardware_, profile, injector_, history_) {
     machine_.on_log = [this](const LogLine& line) {
       history_.log.push_back(line);
       if (hooks_.on_log) hooks_.on_log(line);

@@ -16,6 +16,9 @@ EngineOptions plain_options(const EngineRequest& request, const EngineOptions& o
   plain.device = "cpu";
   plain.parallel = 1;
   plain.graphs = false;
+  plain.spec = 0;
+  plain.conversation_cache_mib = 0;
+  plain.conversation_cache_disk_mib = 0;
   return plain;
 }
 

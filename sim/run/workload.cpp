@@ -12,7 +12,7 @@ constexpr Duration kTimeToSettle = 1500ms;
 
 class Workload {
  public:
-  Workload(const Outside& outside, const Service& service)
+  Workload(const Outside& outside, Service& service)
       : outside_(outside),
         history_(outside.history),
         service_(service),
@@ -26,8 +26,7 @@ class Workload {
       }
     }
     watch_health_until_done();
-    outside_.injector.disarm();
-    history_.faults_stopped = outside_.time();
+    service_.stop_faults();
     start("last client", [this] { send_last_request(); });
     watch_health_until_done();
     note_holdings();
@@ -84,7 +83,7 @@ class Workload {
 
   const Outside& outside_;
   History& history_;
-  const Service& service_;
+  Service& service_;
   Random random_;
   Line line_;
   std::vector<std::unique_ptr<Task>> tasks_;
@@ -92,8 +91,6 @@ class Workload {
 
 }  // namespace
 
-void run_workload(const Outside& outside, const Service& service) {
-  Workload(outside, service).run();
-}
+void run_workload(const Outside& outside, Service& service) { Workload(outside, service).run(); }
 
 }  // namespace varve::sim

@@ -10,6 +10,9 @@ namespace {
 using faults::Kind;
 using layout::Architecture;
 
+// A format explains tools at length, and a tiny vocabulary spells that out.
+constexpr int64_t kContextForTools = 1280;
+
 template <class T>
 T pick(Random& random, std::initializer_list<T> choices) {
   return choices.begin()[random.below(choices.size())];
@@ -24,8 +27,13 @@ int64_t spread(Random& random, int64_t most) {
 Duration spread(Random& random, Duration most) { return 1ms * (1 + spread(random, most / 1ms)); }
 
 ModelChoice draw_model(Random random) {
-  return {.architecture = pick(random, {Architecture::llama, Architecture::qwen3}),
-          .pack = pick(random, {"", "", "Q8_0", "Q4_0"})};
+  if (random.chance(0.7)) {
+    return {.architecture = pick(random, {Architecture::llama, Architecture::qwen3}),
+            .pack = pick(random, {"", "", "Q8_0", "Q4_0"})};
+  }
+  return {.architecture =
+              pick(random, {Architecture::qwen35, Architecture::qwen35moe, Architecture::qwen4exp}),
+          .pack = pick(random, {"", "Q8_0"})};
 }
 
 std::vector<Setting> draw_options(Random random, int64_t context) {
@@ -40,6 +48,13 @@ std::vector<Setting> draw_options(Random random, int64_t context) {
   maybe(0.4, "kv", {"int8", "fp32"});
   maybe(0.4, "kv-tokens", {"16", "192", "320"});
   maybe(0.2, "graphs", {"off"});
+  maybe(0.8, "expert-cache", {"0", "5", "24"});
+  maybe(0.7, "pcie-frac", {"0", "0.5", "1"});
+  maybe(0.4, "spec", {"0", "2", "8"});
+  maybe(0.7, "suffix-draft", {"1", "1", "2"});
+  maybe(0.7, "conversation-cache-mib", {"0", "1", "1", "4"});
+  maybe(0.5, "conversation-cache-disk-mib", {"0", "1"});
+  maybe(0.2, "repeat-stop-tokens", {"8"});
   maybe(0.8, "watchdog-s", {"2", "5"});
   maybe(0.6, "device-timeout-s", {"1", "4"});
   maybe(0.5, "client-timeout-s", {"2", "10"});
@@ -54,7 +69,7 @@ std::vector<Setting> draw_options(Random random, int64_t context) {
 }
 
 Turn draw_turn(Random& random, int64_t context) {
-  Turn turn{.tokens = 1 + spread(random, random.chance(0.1) ? context : 32),
+  Turn turn{.tokens = 1 + spread(random, random.chance(0.1) ? std::min<int64_t>(context, 256) : 32),
             .max_tokens = random.between(1, 24)};
   if (random.chance(0.3)) turn.past = pick(random, {Past::redo, Past::drop});
   if (random.chance(0.6)) turn.pause = spread(random, 2s);
@@ -69,10 +84,19 @@ Client draw_client(Random random, int64_t context) {
       .sampler = pick(random, {Sampler::model_default, Sampler::greedy, Sampler::penalised}),
       .system_tokens = pick<int64_t>(random, {0, 0, 20, 37}),
       .retries = pick<int64_t>(random, {0, 1, 3})};
+  client.api = pick(random, {Api::chat, Api::chat, Api::responses, Api::messages});
+  if (client.api == Api::chat && random.chance(0.15)) client.form = Form::json;
+  if (client.api == Api::chat && random.chance(0.15))
+    client.reasoning_budget = random.between(0, 8);
+  if (context >= kContextForTools && random.chance(0.5)) {
+    client.api = Api::chat;
+    client.form = Form::call;
+  }
   if (random.chance(0.2)) client.stop = {"e", "th", "\n\n"};
   if (random.chance(0.15)) client.timeout = spread(random, 8s);
   for (int64_t turns = random.between(1, 3); turns > 0; --turns) {
     client.turns.push_back(draw_turn(random, context));
+    if (client.form == Form::call) client.turns.back().max_tokens += 64;
   }
   return client;
 }
@@ -133,7 +157,8 @@ faults::Fault draw_fault(Random random) {
 
 Scenario draw_scenario(uint64_t seed) {
   Random random = Random(seed).derive("scenario");
-  const auto context = pick<int64_t>(random, {96, 160, 160, 256});
+  const auto context =
+      random.chance(0.02) ? kContextForTools : pick<int64_t>(random, {96, 160, 160, 256});
   Scenario scenario{.description = fmt::format("Drawn from seed {}", seed),
                     .profile = random.chance(0.7) ? "small" : "cpu-only",
                     .slowdown = pick<double>(random, {1, 30, 300}),

@@ -50,6 +50,9 @@ struct Turn {
 
 enum class Sampler { model_default, greedy, penalised };
 
+// What a request forces its answer to be.
+enum class Form { text, json, call };
+
 // One user or agent, who sends turn after turn of one conversation.
 struct Client {
   int64_t copies = 1;  // each with texts of its own
@@ -57,6 +60,8 @@ struct Client {
   bool stream = true;
   bool thinking = false;
   Sampler sampler = Sampler::model_default;
+  Form form = Form::text;  // this and the budget need Api::chat
+  std::optional<int64_t> reasoning_budget;
   std::vector<std::string> stop;
   int64_t system_tokens = 0;  // all clients' system prompts begin alike
   int64_t retries = 0;        // of each turn, after an error, a cut or a time-out
@@ -71,7 +76,9 @@ struct Expectations {
   std::optional<int64_t> failed;
   std::optional<int64_t> engine_restarts;
   std::optional<int64_t> least_reused_tokens;
-  std::vector<std::string> log;  // each is part of some line
+  std::optional<Duration> longest_pause;  // between two tokens of an answer
+  std::vector<std::string> log;           // each is part of some line
+  std::vector<std::string> not_in_log;
   bool faults_fire = true;
 };
 

@@ -1,6 +1,7 @@
 #include "sim/profiles/profile.h"
 #include "sim/scenario/json_fields.h"
 #include "sim/scenario/scenario.h"
+#include "sim/scenario/stored.h"
 
 namespace varve::faults {
 
@@ -34,6 +35,7 @@ constexpr int64_t kMostClients = 1000;
 struct ScenarioFile {
   int64_t version = kScenarioVersion;
   const Json* options = nullptr;
+  std::string clients_from;
   Scenario scenario;
 };
 
@@ -62,6 +64,8 @@ void fields(F& f, Client& client) {
   f("stream", client.stream);
   f("thinking", client.thinking);
   f("sampler", Named<Sampler>{client.sampler, {"default", "greedy", "penalised"}});
+  f("form", Named<Form>{client.form, {"text", "json", "call"}});
+  f("reasoning_budget", client.reasoning_budget, kTokens);
   f("stop", client.stop);
   f("system_tokens", client.system_tokens, kTokens);
   f("retries", client.retries, {0, 1000});
@@ -76,7 +80,9 @@ void fields(F& f, Expectations& expect) {
   f("failed", expect.failed);
   f("engine_restarts", expect.engine_restarts);
   f("least_reused_tokens", expect.least_reused_tokens);
+  f("longest_pause_s", expect.longest_pause);
   f("log", expect.log);
+  f("not_in_log", expect.not_in_log);
   f("faults_fire", expect.faults_fire);
 }
 
@@ -89,7 +95,8 @@ void fields(F& f, ScenarioFile& file) {
   f("slowdown", scenario.slowdown, {1, 1e6});
   f("model", scenario.model);
   f("options", file.options);
-  f.required("clients", scenario.clients);
+  f("clients", scenario.clients);
+  f("clients_from", file.clients_from);
   f("faults", scenario.faults);
   f("expect", scenario.expect);
 }
@@ -123,7 +130,12 @@ Status check(const Scenario& scenario) {
   VARVE_TRY(options_of(scenario));
   VARVE_TRY(find_profile(scenario.profile));
   int64_t clients = 0;
-  for (const Client& client : scenario.clients) clients += client.copies;
+  for (const Client& client : scenario.clients) {
+    clients += client.copies;
+    if (client.api != Api::chat && (client.form != Form::text || client.reasoning_budget)) {
+      return Error{ErrorCode::invalid_input, "form and reasoning_budget need the api 'chat'"};
+    }
+  }
   if (clients <= kMostClients) return {};
   return make_error(ErrorCode::invalid_input, "there are {} clients; the limit is {}", clients,
                     kMostClients);
@@ -159,6 +171,10 @@ Result<Scenario> parse_scenario(std::string_view json) {
   VARVE_TRY(problem);
   if (file.options != nullptr) {
     VARVE_ASSIGN(file.scenario.options, read_settings(*file.options));
+  }
+  if (!file.clients_from.empty()) {
+    VARVE_ASSIGN(const Scenario corpus, find_stored_scenario("corpora/" + file.clients_from));
+    std::ranges::copy(corpus.clients, std::back_inserter(file.scenario.clients));
   }
   VARVE_TRY(check(file.scenario));
   return std::move(file.scenario);

@@ -18,7 +18,8 @@ namespace varve::sim {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Violation, checker, detail, when)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FaultFired, kind, when, place)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Figures, accepted, completed, failed, cancelled, rejected,
-                                   engine_restarts, prompt_tokens, reused_tokens, answer_tokens)
+                                   engine_restarts, prompt_tokens, reused_tokens, answer_tokens,
+                                   longest_pause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, seed, digest, virtual_time, wall_time, figures,
                                    violations, faults, probes, occasions, refusal)
 
@@ -73,6 +74,7 @@ std::string to_json(const Report& report) {
                 {{"prompt", figures.prompt_tokens},
                  {"reused", figures.reused_tokens},
                  {"generated", figures.answer_tokens}}},
+               {"longest_pause_s", to_seconds(figures.longest_pause)},
                {"engine_restarts", figures.engine_restarts},
                {"violations", Json::array()},
                {"faults", Json::array()},

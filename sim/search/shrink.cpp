@@ -58,6 +58,8 @@ class Candidates {
     const Client plain;
     halve(client.copies, 1);
     try_value(client.api, plain.api);
+    try_value(client.form, plain.form);
+    try_value(client.reasoning_budget, {});
     try_value(client.stream, plain.stream);
     try_value(client.thinking, plain.thinking);
     try_value(client.sampler, plain.sampler);
