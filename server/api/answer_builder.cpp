@@ -15,7 +15,9 @@ AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
 
 void AnswerBuilder::feed(const wire::Token& token, const Sink& sink) {
   if (scored_ && token.finish != wire::Finish::stop_token) sink(add_score(token));
-  for (chat::OutputEvent& event : parser_.feed(token.token, token.finish)) {
+  std::vector<chat::OutputEvent> events = parser_.feed(token.token, token.finish);
+  answer_.reasoning_tokens = parser_.reasoning_tokens();
+  for (chat::OutputEvent& event : events) {
     const bool is_call = std::holds_alternative<chat::ToolCall>(event);
     if (is_call && !parallel_calls_ && !answer_.tool_calls.empty()) continue;
     sink(std::visit([&](auto& parsed) { return add(std::move(parsed)); }, event));
@@ -24,7 +26,6 @@ void AnswerBuilder::feed(const wire::Token& token, const Sink& sink) {
 
 const Answer& AnswerBuilder::finish(const supervisor::JobFigures& figures) {
   answer_.figures = figures;
-  answer_.reasoning_tokens = parser_.reasoning_tokens();
   if (figures.finish == wire::Finish::length) {
     answer_.stop_reason = StopReason::length;
   } else if (!answer_.tool_calls.empty()) {

@@ -39,7 +39,6 @@ class Responses final : public Dialect {
   // By way of the stream's own items, so that the two agree.
   std::string whole(const Answer& answer) override {
     if (!answer.reasoning.empty()) event(answer, chat::ReasoningDelta{answer.reasoning});
-    scores_used_ = std::min<size_t>(answer.reasoning_tokens, answer.scores.size());
     if (!answer.text.empty()) event(answer, chat::TextDelta{answer.text});
     for (const chat::ToolCall& call : answer.tool_calls) event(answer, call);
     finish_item(final_status(answer));
@@ -159,15 +158,20 @@ class Responses final : public Dialect {
     return open_ == Item::message ? "output_text" : "reasoning_text";
   }
 
+  // Those that are new, and not the reasoning's.
+  std::span<const ScoredToken> take_scores(const Answer& answer) {
+    const size_t first = std::max<size_t>(scores_used_, answer.reasoning_tokens);
+    scores_used_ = answer.scores.size();
+    return std::span(answer.scores).subspan(std::min(first, scores_used_));
+  }
+
   std::string add_text(const Answer& answer, Item kind, const std::string& text) {
     const std::string events = open_ == kind ? "" : start_text_item(answer, kind);
     Json& part = output_.back()["content"][0];
     part["text"].get_ref<std::string&>() += text;
     Json delta = {{"delta", text}};
-    const auto scores =
-        std::span(answer.scores).subspan(std::exchange(scores_used_, answer.scores.size()));
     if (kind == Item::message) {
-      const Json& added = delta["logprobs"] = scores_json(scores);
+      const Json& added = delta["logprobs"] = scores_json(take_scores(answer));
       for (const Json& score : added) part["logprobs"].push_back(score);
     }
     return events + send_about_item(part_type() + ".delta", std::move(delta));

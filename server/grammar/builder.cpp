@@ -82,8 +82,8 @@ State Builder::repeat(State from, State rule, int64_t least, std::optional<int64
 }
 
 State Builder::until(State from, std::string_view ending, std::optional<State> to) {
-  std::vector<State> states;  // by bytes matched
-  for (size_t matched = 0; matched < ending.size(); ++matched) states.push_back(state());
+  std::vector<State> states(ending.size());  // by bytes matched
+  for (State& one : states) one = state();
   states.push_back(to ? *to : state());
   skip(from, states[0]);
   for (size_t matched = 0; matched < ending.size() && !full(); ++matched) {

@@ -80,7 +80,9 @@ void JsonRules::integer(State from, NumberRange range, State to) {
 void JsonRules::number(State from, NumberRange range, State to) {
   const State whole = builder_.state();
   integer(from, range, whole);
-  builder_.one_of(whole, {"", ".0", ".00"}, to);
+  const State mantissa = builder_.state();
+  builder_.one_of(whole, {"", ".0", ".00"}, mantissa);
+  builder_.skip(mantissa, to);
 
   // A fraction that is not zero lies strictly between two whole numbers.
   const State stem = builder_.state();
@@ -91,12 +93,9 @@ void JsonRules::number(State from, NumberRange range, State to) {
   const State significant = builder_.state();
   builder_.bytes(builder_.repeat(builder_.literal(stem, "."), zero, 0, kMaxFractionDigits - 1), '1',
                  '9', significant);
-  const State fraction = builder_.repeat(significant, digit_, 0, kMaxFractionDigits - 1);
-  builder_.skip(fraction, to);
+  builder_.repeat(significant, digit_, 0, kMaxFractionDigits - 1, mantissa);
 
   if (range.low > -kLargestNumber || range.high < kLargestNumber) return;
-  const State mantissa = builder_.literal(whole, "");
-  builder_.skip(fraction, mantissa);
   const State exponent = builder_.state();
   builder_.one_of(mantissa, {"e", "e+", "e-", "E", "E+", "E-"}, exponent);
   builder_.repeat(exponent, digit_, 1, 2, to);

@@ -1,0 +1,1 @@
+varve_test(grammar_test varve_generate varve_grammar_builder)

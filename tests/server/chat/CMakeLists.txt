@@ -1,0 +1,1 @@
+varve_test(chat_test varve_chat varve_synth)
