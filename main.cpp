@@ -6,11 +6,11 @@
 
 #include "bench/model/bench_command.h"
 #include "engine/options/command_line.h"
-#include "engine/process/engine_command.h"
 #include "engine/synth/command/synth_command.h"
 #include "server/command/commands.h"
 #include "server/hub/command/pull_command.h"
 #include "sim/command/sim_command.h"
+#include "sim/live/command/live_command.h"
 
 namespace {
 
@@ -28,7 +28,7 @@ std::vector<Command> commands() {
       {"synth", "Write a model with random weights", varve::synth_command},
       {"sim", "Run the server and the engine in a simulation, with faults", varve::sim_command},
       {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
-      {"engine", "", varve::engine_command},
+      {"engine", "", varve::live_or_real_engine_command},
   };
 }
 

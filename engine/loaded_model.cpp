@@ -21,7 +21,7 @@ Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& de
   };
   if (options.device == "cuda") return open(DeviceKind::cuda);
   if (options.device == "hip") return open(DeviceKind::hip);
-  if (options.device == "auto") {
+  if (options.device != "cpu") {
     std::string reason = "this build drives no GPU";
     for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::hip}) {
       Result<std::unique_ptr<Device>> gpu = open(kind);

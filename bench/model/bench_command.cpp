@@ -10,6 +10,7 @@
 #include "engine/options/option_flags.h"
 #include "engine/options/values.h"
 #include "engine/runtime/real/real_runtime.h"
+#include "sim/live/stand_in.h"
 
 namespace varve {
 namespace {
@@ -121,6 +122,19 @@ Status run(const Watch& watch, DeviceProvider& devices, LoadedModel& model,
   return model.settle();
 }
 
+int run_on(Runtime& runtime, DeviceProvider& devices, const Settings& settings) {
+  std::vector<uint64_t> progress_block(wire::kProgressBytes / sizeof(uint64_t));
+  wire::ProgressWriter progress(std::as_writable_bytes(std::span(progress_block)));
+  LoadedModel model;
+  const Status status = run({runtime, progress, from_seconds(settings.engine.device_timeout_s)},
+                            devices, model, settings);
+  if (!status.ok()) {
+    model.abort_waits();
+    runtime.exit_now(report_failure(status.error()));
+  }
+  return kExitOk;
+}
+
 }  // namespace
 
 int bench_command(const Arguments& arguments) {
@@ -143,17 +157,14 @@ int bench_command(const Arguments& arguments) {
   complete(settings);
 
   const std::unique_ptr<Runtime> runtime = make_thread_runtime();
-  const std::unique_ptr<DeviceProvider> devices = make_real_devices();
-  std::vector<uint64_t> progress_block(wire::kProgressBytes / sizeof(uint64_t));
-  wire::ProgressWriter progress(std::as_writable_bytes(std::span(progress_block)));
-  LoadedModel model;
-  const Status status = run({*runtime, progress, from_seconds(settings.engine.device_timeout_s)},
-                            *devices, model, settings);
-  if (!status.ok()) {
-    model.abort_waits();
-    runtime->exit_now(report_failure(status.error()));
-  }
-  return kExitOk;
+  const std::optional<std::string> simulated = sim::profile_named_by(settings.engine.device);
+  if (!simulated) return run_on(*runtime, *make_real_devices(), settings);
+  Result<sim::Profile> profile = sim::load_profile(runtime->files(), *simulated);
+  if (!profile.ok()) return report_failure(profile.error());
+  return sim::StandIn(*runtime, *std::move(profile))
+      .run([&](Runtime& inner, DeviceProvider& devices) {
+        return run_on(inner, devices, settings);
+      });
 }
 
 }  // namespace varve

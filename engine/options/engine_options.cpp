@@ -7,8 +7,9 @@ std::vector<Option> option_table(EngineOptions& options) {
   using Integer = Option::Integer;
   return {
       {"model", Option::Text{&options.model, "MODEL"}, "A GGUF file, or a name on the hub."},
-      {"device", Option::Choice{&options.device, {"auto", "cpu", "cuda", "hip"}},
-       "Where the model runs. auto takes a GPU if the machine has one."},
+      {"device", Option::Choice{&options.device, {"auto", "cpu", "cuda", "hip", "sim:PROFILE"}},
+       "Where the model runs. auto takes a GPU if the machine has one. sim: stands a simulated "
+       "machine in for this one, with no arithmetic and random answers."},
       {"pool-workers", Integer{&options.pool_workers, 1, 256, kAuto},
        "CPU threads that compute. auto is one per physical core."},
       {"max-context", Integer{&options.max_context, 16, 1 << 21, kAuto},

@@ -56,7 +56,12 @@ Status store(const Option::Text& row, std::string_view text) {
   return {};
 }
 Status store(const Option::Choice& row, std::string_view text) {
-  if (std::find(row.choices.begin(), row.choices.end(), text) == row.choices.end()) {
+  const auto fits = [&](std::string_view choice) {
+    const size_t name = choice.find(':') + 1;
+    return name == 0 ? text == choice
+                     : text.size() > name && text.starts_with(choice.substr(0, name));
+  };
+  if (std::ranges::none_of(row.choices, fits)) {
     return make_error(ErrorCode::invalid_input, "'{}' is not one of {}", text,
                       join(row.choices, ", "));
   }

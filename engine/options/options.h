@@ -40,7 +40,7 @@ struct Option {
   };
   struct Choice {
     std::string* value;
-    std::vector<std::string> choices;
+    std::vector<std::string> choices;  // in "word:NAME", any text can stand for NAME
   };
   // Repeatable; an array in a config file.
   struct List {

@@ -137,7 +137,7 @@ void Supervisor::carry_out(const decision::Launch& /*launch*/) {
             exited_engines_.push_back(std::move(engine_));
             handle(event::Exited{status, progress()});
           }};
-  ChildSpec spec{.arguments = {"engine"}, .shared = {progress_.get()}};
+  ChildSpec spec{.arguments = {"engine", engine_options_.device}, .shared = {progress_.get()}};
   if (conversations_) spec.shared.push_back(conversations_.get());
   const WatchdogLimits& limits = state_.policy.watchdog;
   auto started =

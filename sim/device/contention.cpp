@@ -30,16 +30,30 @@ void Contention::cancel(Job& job) {
   rebalance();
 }
 
+// Modest users get all that they ask for, and the others equal parts of the rest.
+double Contention::fair_share(int resource, int32_t gpu) const {
+  double share = 0;
+  while (true) {
+    double left = 1;
+    int greedy = 0;
+    for (const Job* user : running_) {
+      if (resource <= link_out && user->gpu != gpu) continue;
+      if (user->shares[resource] > share) {
+        ++greedy;
+      } else {
+        left -= user->shares[resource];
+      }
+    }
+    if (greedy == 0 || left / greedy <= share) return share;
+    share = left / greedy;
+  }
+}
+
 double Contention::slowdown_of(const Job& job) const {
   double slowdown = 1;
-  for (int resource = 0; resource < resource_count; ++resource) {
+  for (int resource = 0; resource < resource_count && running_.size() > 1; ++resource) {
     if (job.shares[resource] == 0) continue;
-    double wanted = 0;
-    for (const Job* user : running_) {
-      if (resource > link_out || user->gpu == job.gpu) wanted += user->shares[resource];
-    }
-    // A job that needs the resource for a tenth of its time is held up for that tenth only.
-    slowdown = std::max(slowdown, 1 + job.shares[resource] * (wanted - 1));
+    slowdown = std::max(slowdown, job.shares[resource] / fair_share(resource, job.gpu));
   }
   return slowdown;
 }

@@ -43,6 +43,7 @@ class Contention {
   void cancel(Job& job);
 
  private:
+  double fair_share(int resource, int32_t gpu) const;
   double slowdown_of(const Job& job) const;
   void rebalance();
 

@@ -31,9 +31,13 @@ class Meter {
   }
   void operator()(const ops::PageIn& page_in) { use(page_in.region, 0); }
   void operator()(const ops::MultiplyProbe& probe) {
-    multiply_adds_ = static_cast<double>(probe.multiply_adds) * kArithmeticEfficiency;
+    arithmetic_efficiency_ = 1;
+    multiply_adds_ = static_cast<double>(probe.multiply_adds);
   }
-  void operator()(const ops::ReadProbe& probe) { use(probe.input, kMemoryEfficiency); }
+  void operator()(const ops::ReadProbe& probe) {
+    memory_efficiency_ = 1;
+    use(probe.input);
+  }
 
   void operator()(const ops::Embed& embed) { use(embed.output, 2); }
   void operator()(const ops::Sample& sample) { use(sample.logits, kSamplingPasses); }
@@ -109,7 +113,7 @@ class Meter {
   double time_on_cpu(Demand& demand) const {
     const CpuProfile& cpu = profile_.cpu;
     const double threads = std::min(unit_.threads, cpu.cores);
-    const double rate = std::min(cpu.ram_gb_s, cpu.core_gb_s * threads) * kMemoryEfficiency;
+    const double rate = std::min(cpu.ram_gb_s, cpu.core_gb_s * threads) * memory_efficiency_;
     const double time =
         cpu.kernel_us * 1e3 + std::max((host_read_ + host_written_) / rate,
                                        arithmetic_ns(cpu.int8_tops * threads / cpu.cores));
@@ -123,14 +127,14 @@ class Meter {
     demand.busy[link_in] = host_read_ / link_rate;
     demand.busy[link_out] = host_written_ / link_rate;
     demand.busy[gpu_cores] =
-        std::max(vram_ / (gpu.vram_gb_s * kMemoryEfficiency), arithmetic_ns(gpu.int8_tops));
+        std::max(vram_ / (gpu.vram_gb_s * memory_efficiency_), arithmetic_ns(gpu.int8_tops));
     const double time = gpu.kernel_us * 1e3 + std::ranges::max(demand.busy);
     if (is_kernel_) cost_.longest_kernel_ns = std::max(cost_.longest_kernel_ns, time);
     return time;
   }
 
   double arithmetic_ns(double int8_tops) const {
-    return 2 * multiply_adds_ / (int8_tops * 1e3 * kArithmeticEfficiency);
+    return 2 * multiply_adds_ / (int8_tops * 1e3 * arithmetic_efficiency_);
   }
 
   // Moves `bytes` to or from the memory in which `region` lies.
@@ -208,6 +212,8 @@ class Meter {
   double host_read_ = 0;
   double host_written_ = 0;
   double multiply_adds_ = 0;
+  double memory_efficiency_ = kMemoryEfficiency;
+  double arithmetic_efficiency_ = kArithmeticEfficiency;
   bool pageable_ = false;
   bool is_kernel_ = true;
 };

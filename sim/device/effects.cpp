@@ -28,6 +28,9 @@ class ShapeKernels {
       const ops::SampleRequest& request = sample.requests.data[row];
       Random draw = Random(request.seed).derive("token", request.position);
       auto token = static_cast<int32_t>(draw.below(sample.vocabulary));
+      if (const auto& end = context_.board.spec.answer_end; end && draw.chance(end->chance)) {
+        token = std::clamp(end->token, 0, sample.vocabulary - 1);
+      }
       if (request.mask >= 0) {
         const int64_t words = (sample.vocabulary + 31) / 32;
         token = first_allowed(sample.masks.data + request.mask * words, token, sample.vocabulary);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/device/device.h"
@@ -18,12 +19,19 @@ enum class DeviceMode {
   shape,  // no arithmetic, so a model of any size costs nothing; tokens come from the seed
 };
 
+// In shape mode: a token that is drawn with this chance, so that answers end by themselves.
+struct AnswerEnd {
+  int32_t token = 0;
+  double chance = 0;
+};
+
 struct HardwareSpec {
   Profile profile;
   DeviceMode mode = DeviceMode::exact;
   // Now and then a stream falls behind, so that streams complete in any order that is allowed.
   double late_chance = 0.02;
   Duration longest_lateness = 500us;
+  std::optional<AnswerEnd> answer_end;
 };
 
 // The GPUs and the CPU pool of one simulated machine. It outlives the processes that use it, as

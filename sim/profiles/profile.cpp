@@ -12,6 +12,7 @@ using nlohmann::json;
 
 constexpr int32_t kVersion = 1;
 constexpr uint64_t kMostMiB = uint64_t{1} << 24;
+constexpr uint64_t kMostFileBytes = 64 << 10;
 constexpr size_t kMostGpus = 16;
 
 constexpr std::pair<std::string_view, std::string_view> kTexts[] = {
@@ -121,6 +122,14 @@ Result<Profile> find_profile(std::string_view name) {
   }
   return make_error(ErrorCode::invalid_input, "there is no profile '{}'; there are {}", name,
                     names);
+}
+
+Result<Profile> load_profile(FileSystem& files, const std::string& name_or_path) {
+  if (!name_or_path.ends_with(".json")) return find_profile(name_or_path);
+  VARVE_ASSIGN(const std::string text, read_file(files, name_or_path, kMostFileBytes));
+  Result<Profile> profile = parse_profile(text);
+  if (!profile.ok()) return profile.error().within(name_or_path);
+  return profile;
 }
 
 Result<Profile> parse_profile(std::string_view text) {

@@ -52,6 +52,8 @@ struct Profile {
 // Of the profiles in this folder, which the binary holds.
 std::vector<std::string> profile_names();
 Result<Profile> find_profile(std::string_view name);
+// One of those, or a file whose name ends in ".json".
+Result<Profile> load_profile(FileSystem& files, const std::string& name_or_path);
 
 Result<Profile> parse_profile(std::string_view text);
 

@@ -135,6 +135,7 @@ class Disk::Mount final : public FileSystem {
   Result<std::unique_ptr<File>> open(const std::string& path, OpenMode mode) override {
     process_.enter("open");
     const std::string name = normal(path);
+    if (mode == OpenMode::read) look_elsewhere(path);
     std::shared_ptr<Node> node = find(name);
     if (node && !node->contents)
       return make_error(ErrorCode::invalid_input, "{}: is a directory", path);
@@ -149,6 +150,7 @@ class Disk::Mount final : public FileSystem {
 
   Result<FileInfo> info(const std::string& path) override {
     process_.enter("info");
+    look_elsewhere(path);
     const std::string name = normal(path);
     if (const auto node = find(name)) return node->info(name);
     return missing(path);
@@ -192,6 +194,11 @@ class Disk::Mount final : public FileSystem {
   }
 
  private:
+  void look_elsewhere(const std::string& path) {
+    if (!disk_.find_elsewhere || find(normal(path))) return;
+    if (auto contents = disk_.find_elsewhere(path)) disk_.install(path, std::move(contents));
+  }
+
   std::shared_ptr<Node> find(const std::string& name) const {
     const auto found = disk_.nodes_.find(name);
     return found == disk_.nodes_.end() ? nullptr : found->second;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,6 +22,9 @@ class Disk {
   void install(const std::string& path, std::shared_ptr<Pages> contents);
   // Null if there is no such file.
   std::shared_ptr<Pages> contents(const std::string& path) const;
+
+  // If set, it is asked for a file that is to be read and is not here. Null if there is none.
+  std::function<std::shared_ptr<Pages>(const std::string& path)> find_elsewhere;
 
   uint64_t used_bytes() const;
   int64_t open_files() const { return open_files_; }

@@ -12,8 +12,13 @@ Pages::Pages(std::span<const std::byte> contents) : Pages(contents.size()) {
   std::ranges::copy(contents, data_);
 }
 
+Pages::Pages(std::unique_ptr<Mapping> borrowed)
+    : data_(borrowed->bytes().data()),
+      size_(borrowed->bytes().size()),
+      borrowed_(std::move(borrowed)) {}
+
 Pages::~Pages() {
-  if (data_ != nullptr) munmap(data_, capacity_);
+  if (capacity_ > 0) munmap(data_, capacity_);
 }
 
 void Pages::resize(uint64_t size) {

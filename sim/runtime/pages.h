@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
+
+#include "engine/runtime/memory.h"
 
 namespace varve::sim {
 
@@ -11,6 +14,8 @@ class Pages {
  public:
   explicit Pages(uint64_t size = 0) { resize(size); }
   explicit Pages(std::span<const std::byte> contents);
+  // A real file's pages, which can be neither written nor resized.
+  explicit Pages(std::unique_ptr<Mapping> borrowed);
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
   ~Pages();
@@ -23,6 +28,7 @@ class Pages {
   std::byte* data_ = nullptr;
   uint64_t size_ = 0;
   uint64_t capacity_ = 0;
+  std::unique_ptr<Mapping> borrowed_;
 };
 
 }  // namespace varve::sim

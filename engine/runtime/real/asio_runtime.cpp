@@ -161,9 +161,11 @@ class ReactorReadiness final : public Readiness {
   }
 
   Status attach(int descriptor) {
-    boost::system::error_code error;
-    descriptor_.assign(descriptor, error);
-    if (error) return system_error(error.value(), "cannot watch a descriptor");
+    try {
+      descriptor_.assign(descriptor);
+    } catch (const boost::system::system_error& error) {
+      return system_error(error.code().value(), "cannot watch a descriptor");
+    }
     return {};
   }
 

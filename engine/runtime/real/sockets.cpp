@@ -142,7 +142,8 @@ Result<std::vector<Address>> resolve(const std::string& host, uint16_t port) {
     Address& address = addresses.emplace_back(Address{.size = entry->ai_addrlen});
     std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
   }
-  std::ranges::stable_sort(addresses, {}, &Address::family);
+  const auto ipv4 = std::ranges::find(addresses, AF_INET, &Address::family);
+  if (ipv4 != addresses.end()) std::iter_swap(addresses.begin(), ipv4);
   return addresses;
 }
 

@@ -20,6 +20,7 @@ struct SynthFlags {
   std::string mtp;
   int64_t seed = 1;
   int64_t layers = 0;
+  bool hollow = false;
   bool json = false;
 };
 
@@ -46,6 +47,7 @@ Result<synth::Recipe> make_recipe(const SynthFlags& flags) {
       flags.size == "full" ? synth::full(architecture)
                            : synth::tiny(architecture, synth::tiny_width(architecture, flags.pack));
   recipe.seed = flags.seed;
+  recipe.weights = !flags.hollow;
   if (!flags.pack.empty()) recipe.pack = flags.pack;
   if (flags.layers > 0) recipe.geometry.layers = flags.layers;
   VARVE_ASSIGN(recipe.geometry.mtp, parse_mtp(flags.mtp, recipe.geometry));
@@ -105,6 +107,8 @@ int synth_command(const Arguments& arguments) {
   line.value("--seed", flags.seed, "The same seed gives the same file");
   line.value("--layers", flags.layers, "Another number of layers, for a smaller file");
   line.value("--mtp", flags.mtp, "Adds the drafting layer (included), or writes only it (alone)");
+  line.flag("--hollow", flags.hollow,
+            "Leaves holes for the weights, which take no disk: for --device sim:PROFILE");
   line.flag("--json", flags.json, "Prints path, tensors and tensor_bytes as JSON");
   if (const auto status = line.parse(arguments)) return *status;
 

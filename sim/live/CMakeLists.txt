@@ -1,0 +1,2 @@
+varve_library(varve_sim_live varve_engine varve_sim_device)
+varve_subfolders()

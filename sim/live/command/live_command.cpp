@@ -1,0 +1,16 @@
+#include "sim/live/command/live_command.h"
+
+#include "engine/process/engine_command.h"
+#include "engine/runtime/real/real_runtime.h"
+#include "sim/live/live_engine.h"
+#include "sim/live/stand_in.h"
+
+namespace varve {
+
+int live_or_real_engine_command(const Arguments& arguments) {
+  const auto profile = sim::profile_named_by(arguments.empty() ? "" : arguments.front());
+  if (!profile) return engine_command(arguments);
+  return sim::run_live_engine(*make_thread_runtime(), *profile);
+}
+
+}  // namespace varve

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/options/command_line.h"
+
+namespace varve {
+
+// `varve engine DEVICE`: on a simulated machine if DEVICE is sim:PROFILE, and else engine_command.
+int live_or_real_engine_command(const Arguments& arguments);
+
+}  // namespace varve

@@ -1,0 +1,54 @@
+#include "sim/live/stand_in.h"
+
+#include <algorithm>
+
+namespace varve::sim {
+
+std::optional<std::string> profile_named_by(std::string_view device) {
+  constexpr std::string_view kPrefix = "sim:";
+  if (!device.starts_with(kPrefix)) return std::nullopt;
+  return std::string(device.substr(kPrefix.size()));
+}
+
+StandIn::StandIn(Runtime& real, Profile profile, std::optional<AnswerEnd> answer_end)
+    : real_(real),
+      machine_({.ram_bytes = profile.usable_ram_bytes()}),
+      hardware_(machine_.scheduler(), {.profile = std::move(profile),
+                                       .mode = DeviceMode::shape,
+                                       .late_chance = 0,
+                                       .answer_end = answer_end}) {
+  machine_.on_log = [&real](const LogLine& line) { real.log(line.level, line.text); };
+  machine_.disk().find_elsewhere = [this](const std::string& path) { return borrow_file(path); };
+}
+
+std::shared_ptr<Pages> StandIn::borrow_file(const std::string& path) {
+  const auto file = real_.files().open(path, OpenMode::read);
+  if (!file.ok()) return nullptr;
+  auto mapping = (*file)->map();
+  if (!mapping.ok()) return nullptr;
+  return borrowed_.emplace_back(std::make_shared<Pages>(*std::move(mapping)));
+}
+
+Process& StandIn::start(Program program, const std::function<ParentLink(Process&)>& make_link) {
+  machine_.child_program = [this, program = std::move(program)](Runtime& runtime, Process& process,
+                                                                const auto& /*arguments*/) {
+    return program(runtime, *hardware_.provider(process));
+  };
+  return machine_.start_child({"engine"}, make_link);
+}
+
+int StandIn::run(Program program) {
+  const Process& process = start(std::move(program), [](Process&) { return ParentLink(); });
+  VARVE_CHECK(machine_.run_until_exit(process));
+  return finish(process);
+}
+
+int StandIn::finish(const Process& process) {
+  const std::vector<Violation>& violations = machine_.scheduler().violations();
+  for (const Violation& violation : violations) {
+    real_.log(LogLevel::error, "the simulator found a fault in varve: " + violation.detail);
+  }
+  return violations.empty() ? process.status()->code : std::max(process.status()->code, 1);
+}
+
+}  // namespace varve::sim

@@ -1,0 +1,1 @@
+varve_test(sim_device_test varve_device_conformance varve_sim_device)
