@@ -23,6 +23,8 @@ struct Command {
 std::vector<Command> commands() {
   return {
       {"serve", "Serve a model over HTTP", varve::serve_command},
+      {"connect", "Print a coding agent's configuration", varve::connect_command},
+      {"replay", "Make a recording's decisions again", varve::replay_command},
       {"options", "", varve::options_command},
       {"pull", "Download a model, or convert one to GGUF", varve::pull_command},
       {"synth", "Write a model with random weights", varve::synth_command},

@@ -7,6 +7,7 @@
 #include "server/api/routes.h"
 #include "server/cache_memory.h"
 #include "server/http/http_server.h"
+#include "server/recorder/header.h"
 
 namespace varve {
 namespace {
@@ -44,8 +45,13 @@ Status resolve_context(Runtime& runtime, const gguf::Metadata& metadata, EngineO
   return {};
 }
 
+struct OpenedModel {
+  std::unique_ptr<chat::ChatModel> chat;
+  recorder::Header description;
+};
+
 // Refuses a truncated or foreign file at once, and fills in the options that depend on the model.
-Result<std::unique_ptr<chat::ChatModel>> open_chat_model(Runtime& runtime, Options& options) {
+Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
   const std::string& path = options.engine.model;
   VARVE_ASSIGN(const gguf::ModelFile file, gguf::open_model(runtime.files(), path));
   const Status resolved = resolve_context(runtime, file.metadata, options.engine);
@@ -54,7 +60,7 @@ Result<std::unique_ptr<chat::ChatModel>> open_chat_model(Runtime& runtime, Optio
   if (options.server.model_name.empty()) options.server.model_name = name_of_file(path);
   auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);
   if (!model.ok()) return model.error().within(path);
-  return model;
+  return OpenedModel{*std::move(model), recorder::make_header(options, file.metadata)};
 }
 
 void supervise_until_finished(Runtime& runtime, Supervisor& supervisor) {
@@ -67,6 +73,30 @@ void supervise_until_finished(Runtime& runtime, Supervisor& supervisor) {
   }
 }
 
+Status serve(api::Service& service, Listener& listener) {
+  Runtime& runtime = service.runtime;
+  Supervisor& supervisor = service.supervisor;
+  const ServerOptions& options = service.options.server;
+  http::Server server(runtime, listener,
+                      {.body_bytes = static_cast<uint64_t>(options.max_body_mib) * kMiB,
+                       .connections = static_cast<size_t>(options.max_connections),
+                       .client_timeout = from_seconds(options.client_timeout_s)},
+                      [&](http::Exchange& exchange) { api::route(service, exchange); });
+  // From this call on, a signal starts the drain.
+  if (runtime.wait_for_termination_request(runtime.within(0s, "a signal"))) return {};
+  if (!options.lazy_load) supervisor.load(/*at_start_up=*/true);
+  VARVE_TRY(server.start());
+  runtime.log(LogLevel::info,
+              fmt::format("serving {} ({} format, context of {} tokens)", options.model_name,
+                          service.model.format_name(), service.options.engine.max_context));
+  runtime.log(LogLevel::info, "listening on " + http::base_url(options.host, options.port));
+
+  supervise_until_finished(runtime, supervisor);
+  const Instant drained = supervisor.state().drain_deadline.value_or(runtime.now());
+  server.close({"clients to take the rest", std::max(drained, runtime.now()) + kLastWrites});
+  return supervisor.verdict();
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Listener>> take_port(Runtime& runtime, const ServerOptions& options) {
@@ -75,29 +105,20 @@ Result<std::unique_ptr<Listener>> take_port(Runtime& runtime, const ServerOption
 }
 
 Status run_server(Runtime& runtime, Options options, Listener& listener) {
-  VARVE_ASSIGN(const auto model, open_chat_model(runtime, options));
-  VARVE_ASSIGN(const auto supervisor,
-               Supervisor::create(runtime, options, model->tokenizer().vocabulary().bytes.size()));
-  api::Service service{runtime, options, *model, *supervisor, runtime.now()};
-  const ServerOptions& settings = options.server;
-  http::Server server(runtime, listener,
-                      {.body_bytes = static_cast<uint64_t>(settings.max_body_mib) * kMiB,
-                       .connections = static_cast<size_t>(settings.max_connections),
-                       .client_timeout = from_seconds(settings.client_timeout_s)},
-                      [&](http::Exchange& exchange) { api::route(service, exchange); });
-  // From this call on, a signal starts the drain.
-  if (runtime.wait_for_termination_request(runtime.within(0s, "a signal"))) return {};
-  if (!settings.lazy_load) supervisor->load(/*at_start_up=*/true);
-  VARVE_TRY(server.start());
-  runtime.log(LogLevel::info,
-              fmt::format("serving {} ({} format, context of {} tokens)", settings.model_name,
-                          model->format_name(), options.engine.max_context));
-  runtime.log(LogLevel::info, "listening on " + http::base_url(settings.host, listener.port()));
-
-  supervise_until_finished(runtime, *supervisor);
-  const Instant drained = supervisor->state().drain_deadline.value_or(runtime.now());
-  server.close({"clients to take the rest", std::max(drained, runtime.now()) + kLastWrites});
-  return supervisor->verdict();
+  options.server.port = listener.port();
+  VARVE_ASSIGN(const api::RequestDefaults defaults, api::read_defaults(options.server));
+  VARVE_ASSIGN(const OpenedModel model, open_model(runtime, options));
+  recorder::Recorder recorder(runtime, model.description, options.server);
+  VARVE_TRY(recorder.start());
+  VARVE_ASSIGN(
+      const auto supervisor,
+      Supervisor::create(runtime, options, model.chat->tokenizer().vocabulary().bytes.size(),
+                         std::bind_front(&recorder::Recorder::record, &recorder)));
+  api::Service service{runtime,  options,  *model.chat,  *supervisor,
+                       recorder, defaults, runtime.now()};
+  Status served = serve(service, listener);
+  recorder.flush();
+  return served;
 }
 
 Status run_server(Runtime& runtime, const Options& options) {

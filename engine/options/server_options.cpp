@@ -17,6 +17,13 @@ std::vector<Option> option_table(ServerOptions& options) {
        "The model's name in answers. The default is its file's name."},
       {"aliases", Option::List{&options.aliases, "NAME"},
        "A further name for /v1/models to list. Repeatable."},
+      {"sampling", Option::Text{&options.sampling, "JSON"},
+       "Sampling fields for requests that leave them out, such as {\"temperature\": 0.6}. The "
+       "default is what the model's makers advise."},
+      {"reasoning-effort",
+       Option::Choice{&options.reasoning_effort,
+                      {"auto", "none", "low", "medium", "high", "xhigh"}},
+       "For requests that say nothing of thinking. auto leaves it to the model."},
       {"reasoning-budget-tokens", Option::Integer{&options.reasoning_budget_tokens, 0, 1 << 21},
        "Reasoning is ended after this many tokens, unless the request sets a budget. 0 is no "
        "limit."},

@@ -14,6 +14,8 @@ struct ServerOptions {
   std::string chat_format = "auto";
   std::string model_name;
   std::vector<std::string> aliases;
+  std::string sampling;
+  std::string reasoning_effort = "auto";
   int64_t reasoning_budget_tokens = 0;
   bool answer_room = true;
   int64_t repeat_stop_tokens = 2048;

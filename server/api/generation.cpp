@@ -16,9 +16,9 @@ constexpr int64_t kMostAnswerRoom = 4096;
 // Below this, a client is after the first few tokens and not after a whole answer.
 constexpr int64_t kLeastTokensToDivide = 256;
 
-Result<PreparedRequest> read_and_render(const chat::ChatModel& model,
-                                        const chat::PromptCache& cache, std::string_view body,
-                                        Dialect& dialect) {
+Result<PreparedRequest> read_and_render(const Service& service, const chat::PromptCache& cache,
+                                        std::string_view body, Dialect& dialect) {
+  const chat::ChatModel& model = service.model;
   PreparedRequest prepared;
   VARVE_TRY(read_json(body, [&](const Field& root) { prepared.request = dialect.read(root); }));
   const size_t vocabulary = model.tokenizer().vocabulary().bytes.size();
@@ -29,6 +29,10 @@ Result<PreparedRequest> read_and_render(const chat::ChatModel& model,
                       vocabulary);
   }
   chat::Conversation& conversation = prepared.request.conversation;
+  if (!conversation.thinking && !conversation.effort) {
+    conversation.thinking = service.defaults.thinking;
+    conversation.effort = service.defaults.effort;
+  }
   order_tool_results(conversation.messages);
   VARVE_ASSIGN(prepared.grammar,
                answer_grammar(prepared.request, model.answer_syntax(conversation)));
@@ -51,7 +55,8 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
   const ServerOptions& options = service.options.server;
   const int64_t room = service.options.engine.max_context - std::ssize(prompt.tokens);
   const int64_t max_tokens = std::min(request.max_tokens.value_or(room), room);
-  wire::Sampling defaults = service.model.default_sampling(request.conversation);
+  wire::Sampling defaults =
+      service.defaults.sampling.over(service.model.default_sampling(request.conversation));
   defaults.seed = service.runtime.random_u64();
   return {.tokens = prompt.tokens,
           .max_tokens = static_cast<int32_t>(max_tokens),
@@ -148,7 +153,7 @@ Result<PreparedRequest> prepare(Service& service, const http::Request& request, 
   std::optional<Result<PreparedRequest>> prepared;
   const chat::PromptCache cache = service.prompts;  // other requests change the original
   service.runtime.offload("tokenizing a prompt", [&] {
-    prepared.emplace(read_and_render(service.model, cache, request.body, dialect));
+    prepared.emplace(read_and_render(service, cache, request.body, dialect));
   });
   return *std::move(prepared);
 }

@@ -6,8 +6,10 @@
 #include "server/api/anthropic_messages.h"
 #include "server/api/chat_completions.h"
 #include "server/api/generation.h"
+#include "server/api/load_routes.h"
 #include "server/api/responses.h"
 #include "server/api/status_routes.h"
+#include "server/web/page.h"
 
 namespace varve::api {
 namespace {
@@ -31,6 +33,14 @@ void answer(Service& service, http::Exchange& exchange) {
   exchange.respond(kMakeResponse(service, exchange.request()));
 }
 
+http::Response get_recording(Service& service, const http::Request& /*request*/) {
+  return {.content_type = "application/jsonl", .body = service.recorder.contents()};
+}
+
+void get_page_file(Service& /*service*/, http::Exchange& exchange) {
+  exchange.respond(*web::find_file(exchange.request().path));
+}
+
 constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/chat/completions", generate<chat_completions_dialect>},
     {"POST", "/v1/responses", generate<responses_dialect>},
@@ -38,10 +48,20 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/messages/count_tokens", count_message_tokens},
     {"GET", "/v1/models", answer<get_models>},
     {"GET", "/health", answer<get_health>, Key::not_needed},
+    {"GET", "/v1/status", answer<get_status>},
+    {"GET", "/slots", answer<get_slots>},
+    {"GET", "/props", answer<get_props>},
+    {"GET", "/metrics", answer<get_metrics>},
+    {"GET", "/metrics/prometheus", answer<get_prometheus_metrics>},
+    {"GET", "/debug/recording", answer<get_recording>},
+    {"POST", "/load", load_model},
+    {"POST", "/unload", unload_model},
+    {"GET", "/", get_page_file, Key::not_needed},
 });
 
 const Route* find_route(std::string_view path) {
-  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  if (web::find_file(path)) path = "/";
+  if (path.size() > 2 && path.ends_with('/')) path.remove_suffix(1);
   for (const Route& candidate : kRoutes) {
     if (candidate.path == path) return &candidate;
   }

@@ -4,7 +4,9 @@
 
 #include "engine/options/options.h"
 #include "engine/runtime/runtime.h"
+#include "server/api/defaults.h"
 #include "server/chat/chat_model.h"
+#include "server/recorder/recorder.h"
 #include "server/supervisor/supervisor.h"
 
 namespace varve::api {
@@ -15,6 +17,8 @@ struct Service {
   const Options& options;  // with max_context and model_name resolved
   const chat::ChatModel& model;
   supervisor::Supervisor& supervisor;
+  const recorder::Recorder& recorder;
+  RequestDefaults defaults;
   Instant started;
   chat::PromptCache prompts;
 };

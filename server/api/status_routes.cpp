@@ -1,57 +1,13 @@
 #include "server/api/status_routes.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "server/api/access.h"
 #include "server/api/dialect.h"
+#include "server/api/status_json.h"
+#include "server/recorder/header.h"
 
 namespace varve::api {
-namespace {
-
-using supervisor::Phase;
-
-bool is_loaded(const Service& service) { return service.supervisor.state().phase == Phase::ready; }
-
-int64_t unix_seconds(const Service& service, Instant time) {
-  return (service.runtime.unix_time_ms() - (service.runtime.now() - time) / 1ms) / 1000;
-}
-
-Json failure_json(const Service& service, const supervisor::Failure& failure) {
-  return {{"time", unix_seconds(service, failure.time)},
-          {"kind", to_string(failure.kind)},
-          {"message", failure.text}};
-}
-
-Json engine_json(const Service& service) {
-  const supervisor::Supervisor& supervisor = service.supervisor;
-  const std::optional<int> pid = supervisor.engine_pid();
-  return {{"pid", pid ? Json(*pid) : Json()},
-          {"device", supervisor.engine().device},
-          {"restarts", supervisor.state().restarts}};
-}
-
-Json queue_json(const Service& service) {
-  const auto& requests = service.supervisor.state().requests;
-  const auto running = std::count_if(requests.begin(), requests.end(),
-                                     [](const auto& request) { return request.running; });
-  return {{"running", running}, {"queued", std::ssize(requests) - running}};
-}
-
-}  // namespace
-
-Json timings_json(const supervisor::JobFigures& figures) {
-  const auto per_token_ms = [](double rate) { return rate > 0 ? 1000 / rate : 0; };
-  return {{"cache_n", figures.reused_tokens},
-          {"prompt_n", figures.tokens_read - figures.reused_tokens},
-          {"prompt_ms", to_seconds(figures.prompt_time()) * 1000},
-          {"prompt_per_token_ms", per_token_ms(figures.prompt_tokens_per_s())},
-          {"prompt_per_second", figures.prompt_tokens_per_s()},
-          {"predicted_n", figures.generated},
-          {"predicted_ms", to_seconds(figures.decode_time()) * 1000},
-          {"predicted_per_token_ms", per_token_ms(figures.decode_tokens_per_s())},
-          {"predicted_per_second", figures.decode_tokens_per_s()}};
-}
 
 http::Response get_health(Service& service, const http::Request& request) {
   const ServerOptions& options = service.options.server;
@@ -89,6 +45,60 @@ http::Response get_models(Service& service, const http::Request& /*request*/) {
          {"architecture", {{"input_modalities", text_only}, {"output_modalities", text_only}}}});
   }
   return {.body = to_text({{"object", "list"}, {"data", std::move(models)}})};
+}
+
+http::Response get_status(Service& service, const http::Request& /*request*/) {
+  const supervisor::Health health = service.supervisor.health();
+  const auto& recent = service.supervisor.activity().recent;
+  return {.body = to_text({{"service", "varve"},
+                           {"version", recorder::varve_version()},
+                           {"status", health.status},
+                           {"detail", health.detail},
+                           {"model", service.options.server.model_name},
+                           {"loaded", is_loaded(service)},
+                           {"engine", engine_json(service)},
+                           {"uptime_s", to_seconds(service.runtime.now() - service.started)},
+                           {"context", service.options.engine.max_context},
+                           {"concurrency", service.options.engine.parallel},
+                           {"dialects", Json::array({"chat", "responses", "messages"})},
+                           {"vision", false},
+                           {"activity", queue_json(service)},
+                           {"last_timings", recent.empty() ? Json() : timings_json(recent.front())},
+                           {"machine", memory_json(service)}})};
+}
+
+http::Response get_slots(Service& service, const http::Request& /*request*/) {
+  const std::vector<const supervisor::JobFigures*> running = running_jobs(service);
+  Json slots = Json::array();
+  for (int64_t slot = 0; slot < service.options.engine.parallel; ++slot) {
+    const bool busy = slot < std::ssize(running);
+    slots.push_back({{"id", slot},
+                     {"n_ctx", service.options.engine.max_context},
+                     {"is_processing", busy},
+                     {"n_prompt_tokens", busy ? running[slot]->prompt_tokens : 0}});
+  }
+  return {.body = to_text(slots)};
+}
+
+http::Response get_props(Service& service, const http::Request& /*request*/) {
+  const wire::Sampling sampling =
+      service.defaults.sampling.over(service.model.default_sampling({}));
+  const Json parameters = {{"temperature", sampling.temperature},
+                           {"top_k", sampling.top_k},
+                           {"top_p", sampling.top_p},
+                           {"min_p", sampling.min_p},
+                           {"presence_penalty", sampling.presence_penalty},
+                           {"frequency_penalty", sampling.frequency_penalty},
+                           {"repeat_penalty", sampling.repeat_penalty}};
+  return {.body =
+              to_text({{"default_generation_settings",
+                        {{"n_ctx", service.options.engine.max_context}, {"params", parameters}}},
+                       {"total_slots", service.options.engine.parallel},
+                       {"model_alias", service.options.server.model_name},
+                       {"model_path", service.options.engine.model},
+                       {"chat_format", service.model.format_name()},
+                       {"modalities", {{"vision", false}}},
+                       {"build_info", fmt::format("varve {}", recorder::varve_version())}})};
 }
 
 }  // namespace varve::api

@@ -8,5 +8,12 @@ namespace varve::api {
 
 http::Response get_health(Service& service, const http::Request& request);
 http::Response get_models(Service& service, const http::Request& request);
+http::Response get_status(Service& service, const http::Request& request);
+http::Response get_slots(Service& service, const http::Request& request);
+http::Response get_props(Service& service, const http::Request& request);
+
+// Strata's JSON, unless the query or the Accept header asks for Prometheus's text.
+http::Response get_metrics(Service& service, const http::Request& request);
+http::Response get_prometheus_metrics(Service& service, const http::Request& request);
 
 }  // namespace varve::api

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "server/config/settings.h"
+#include "server/http/message.h"
 
 namespace varve::config {
 namespace {
@@ -22,28 +23,41 @@ std::vector<std::string> models_in(FileSystem& files, const std::filesystem::pat
   return models;
 }
 
+// Strata's installer puts the pack's name into its paths.
+std::string pull_advice(const std::string& path) {
+  for (const char* pack : {"UD-Q4_K_XL", "IQ3_XXS", "IQ3_S", "IQ2_XS", "Q2_0"}) {
+    if (http::lower_case(path).find(http::lower_case(pack)) == std::string::npos) continue;
+    return fmt::format("run 'varve pull flash-next:{0}' and add --model flash-next:{0}", pack);
+  }
+  return "run 'varve pull flash-next' to choose a pack";
+}
+
 }  // namespace
 
 Status find_model(FileSystem& files, Settings& settings) {
   std::string& model = settings.options.engine.model;
-  if (!model.empty()) return {};
   if (settings.strata_pack.empty()) {
+    if (!model.empty()) return {};
     return Error{ErrorCode::invalid_input,
                  "no model was named: give a GGUF file or a name on the hub, as in 'varve serve "
                  "HuggingFaceTB/SmolLM2-360M-Instruct'"};
   }
+  if (!model.empty() && (!model.ends_with(".gguf") || files.info(model).ok())) return {};
   const std::filesystem::path pack = settings.strata_pack;
-  std::vector<std::string> models = models_in(files, pack);
-  if (models.empty()) models = models_in(files, pack / "..");
-  if (models.size() != 1) {
-    return make_error(
-        ErrorCode::not_found,
-        "varve reads GGUF files, and there are {} models in or beside the pack folder "
-        "{}; name the first file with --native FILE, or get it with 'varve pull'",
-        models.size(), settings.strata_pack);
+  std::vector<std::string> models;
+  if (model.empty()) models = models_in(files, pack);
+  if (model.empty() && models.empty()) models = models_in(files, pack / "..");
+  if (models.size() == 1) {
+    model = models.front();
+    return {};
   }
-  model = models.front();
-  return {};
+  const std::string found = model.empty() ? fmt::format("there are {} GGUF models in or beside {}",
+                                                        models.size(), pack.string())
+                                          : model + " is missing";
+  return make_error(ErrorCode::not_found,
+                    "varve reads a model's GGUF files, not Strata's pack, and {}: name the first "
+                    "file with --model FILE, or {}",
+                    found, pull_advice(model + settings.strata_pack));
 }
 
 }  // namespace varve::config

@@ -47,6 +47,8 @@ Result<std::vector<std::string>> normalize_flags(const std::vector<std::string>&
                                       : is_value_of_strata_flag(name, words[i + 1]))) {
       value = words[++i];
     }
+    // Strata's auto:N is a cap on the chunk, as varve's N is.
+    if (name == "prefill" && value && value->starts_with("auto:")) value->erase(0, 5);
     if (option == table.end()) {
       VARVE_ASSIGN(const auto assignment,
                    translate(*strata, "--" + name, value.value_or(""), settings));

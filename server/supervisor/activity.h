@@ -17,11 +17,14 @@ struct JobFigures {
   int32_t reused_tokens = 0;
   int32_t tokens_read = 0;  // reused ones included
   int32_t generated = 0;
+  int32_t drafts_tried = 0;
+  int32_t drafts_accepted = 0;
   wire::Finish finish = wire::Finish::none;
   Instant arrived;
   std::optional<Instant> started;
   std::optional<Instant> first_token;
   Instant latest;  // its last progress
+  Instant ended;
   std::optional<Ending> ending;
 
   Duration prompt_time() const;
@@ -46,6 +49,7 @@ struct Activity {
   std::deque<JobFigures> recent;  // newest first
   std::deque<Failure> failures;   // newest first
 
+  int64_t count(Outcome outcome) const { return requests.at(static_cast<size_t>(outcome)); }
   void add(const JobFigures& job);
   void add(const Failure& failure);
 };

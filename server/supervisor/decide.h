@@ -2,9 +2,12 @@
 
 #include <vector>
 
+#include "engine/options/server_options.h"
 #include "server/supervisor/state.h"
 
 namespace varve::supervisor {
+
+Policy make_policy(const ServerOptions& options);
 
 // The server's one place of decision. It does no I/O: the same events give the same decisions.
 std::vector<Decision> decide(State& state, const Event& event);

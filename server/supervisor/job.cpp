@@ -50,12 +50,15 @@ void Job::deliver(wire::Token token, Instant now) {
   figures_.tokens_read = figures_.prompt_tokens;
   figures_.finish = token.finish;
   ++figures_.generated;
+  figures_.drafts_tried += token.drafts_tried;
+  figures_.drafts_accepted += token.drafts_accepted;
   MonitorLock lock(*monitor_);
   tokens_.push_back(std::move(token));
   monitor_->notify_all();
 }
 
-void Job::end(const Ending& ending) {
+void Job::end(const Ending& ending, Instant now) {
+  figures_.ended = now;
   MonitorLock lock(*monitor_);
   figures_.ending = ending;
   monitor_->notify_all();

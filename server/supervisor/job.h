@@ -32,7 +32,7 @@ class Job {
   void note(const wire::Started& started, Instant now);
   void note(const wire::PromptProgress& progress, Instant now);
   void deliver(wire::Token token, Instant now);
-  void end(const Ending& ending);
+  void end(const Ending& ending, Instant now);
 
   Supervisor& supervisor_;
   std::unique_ptr<Monitor> monitor_;

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "engine/options/server_options.h"
 #include "server/supervisor/events.h"
 #include "server/supervisor/watchdog.h"
 
@@ -27,8 +26,6 @@ struct Policy {
   Duration idle_unload{};  // zero is never
   int64_t max_requests = 0;
 };
-
-Policy make_policy(const ServerOptions& options);
 
 enum class Phase : uint8_t {
   unloaded,

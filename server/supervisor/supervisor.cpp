@@ -7,17 +7,20 @@
 
 namespace varve::supervisor {
 
-Supervisor::Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size)
+Supervisor::Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size,
+                       Observer observer)
     : runtime_(runtime),
       engine_options_(options.engine),
       vocabulary_size_(vocabulary_size),
+      observer_(std::move(observer)),
       salt_(runtime.random_u64()),
       state_{.policy = make_policy(options.server)},
       monitor_(runtime.make_monitor()) {}
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Runtime& runtime, const Options& options,
-                                                       size_t vocabulary_size) {
-  std::unique_ptr<Supervisor> supervisor(new Supervisor(runtime, options, vocabulary_size));
+                                                       size_t vocabulary_size, Observer observer) {
+  std::unique_ptr<Supervisor> supervisor(
+      new Supervisor(runtime, options, vocabulary_size, std::move(observer)));
   Supervisor* self = supervisor.get();
   VARVE_ASSIGN(self->progress_, runtime.create_shared_memory(wire::kProgressBytes));
   if (const int64_t mib = options.engine.conversation_cache_mib; mib > 0) {
@@ -83,7 +86,9 @@ void Supervisor::handle(decltype(Event::what) what) {
   if (events_.size() > 1) return;  // raised by a decision: its turn comes in the loop below
   const Phase phase = state_.phase;
   for (; !events_.empty(); events_.pop_front()) {
-    for (const Decision& decision : decide(state_, events_.front())) {
+    const std::vector<Decision> decisions = decide(state_, events_.front());
+    observer_(events_.front(), decisions, state_);
+    for (const Decision& decision : decisions) {
       std::visit([&](const auto& decided) { carry_out(decided); }, decision);
     }
   }
@@ -168,7 +173,7 @@ void Supervisor::carry_out(const decision::Deliver& deliver) {
 void Supervisor::carry_out(const decision::End& end) {
   Job& job = *jobs_.at(end.id);
   jobs_.erase(end.id);
-  job.end(end.ending);
+  job.end(end.ending, runtime_.now());
   activity_.add(job.figures());
   runtime_.log(end.ending.error.message.empty() ? LogLevel::info : LogLevel::warning,
                describe_ending(job.figures()));

@@ -14,10 +14,13 @@ namespace varve::supervisor {
 // Feeds the state machine (decide.h) and carries out its decisions. Only the wait_* calls wait.
 class Supervisor {
  public:
+  // Is told each event, its decisions and the state that it leaves. It does not wait.
+  using Observer = std::function<void(const Event&, const std::vector<Decision>&, const State&)>;
+
   // `options.engine` is resolved, as wire::Configure wants it. No engine starts before load() or
   // the first request.
   static Result<std::unique_ptr<Supervisor>> create(Runtime& runtime, const Options& options,
-                                                    size_t vocabulary_size);
+                                                    size_t vocabulary_size, Observer observer);
   // Outlives its jobs.
   ~Supervisor();
 
@@ -45,7 +48,7 @@ class Supervisor {
  private:
   friend class Job;
 
-  Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size);
+  Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size, Observer observer);
   void abandon(RequestId id) { handle(event::Left{id}); }
   void tick_until_closed();
   void handle(decltype(Event::what) what);
@@ -70,6 +73,7 @@ class Supervisor {
   Runtime& runtime_;
   EngineOptions engine_options_;
   size_t vocabulary_size_;
+  Observer observer_;
   uint64_t salt_;
 
   State state_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <vector>
 
 #include "server/supervisor/decide.h"
@@ -13,9 +13,10 @@ struct Rig {
   explicit Rig(const ServerOptions& options = {}) : state{.policy = make_policy(options)} {}
 
   void feed(decltype(Event::what) what) {
-    for (Decision& decision : decide(state, {now, std::move(what)})) {
-      decisions.push_back(std::move(decision));
-    }
+    const Event event{now, std::move(what)};
+    const std::vector<Decision> decided = decide(state, event);
+    if (observer) observer(event, decided, state);
+    decisions.insert(decisions.end(), decided.begin(), decided.end());
   }
 
   // Ticks when the state machine asks for it. The engine completes a unit every `unit_time`.
@@ -66,6 +67,7 @@ struct Rig {
   Instant now{1h};
   wire::Progress progress{.stage = wire::Stage::prefill, .layer = 3, .position = 64};
   std::vector<Decision> decisions;
+  std::function<void(const Event&, const std::vector<Decision>&, const State&)> observer;
 };
 
 }  // namespace varve::supervisor

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "engine/options/server_options.h"
+#include "server/api/request.h"
+
+namespace varve::api {
+
+// What --sampling and --reasoning-effort say, for requests that do not.
+struct RequestDefaults {
+  SamplingRequest sampling;
+  std::optional<bool> thinking;
+  std::optional<chat::Effort> effort;
+};
+
+Result<RequestDefaults> read_defaults(const ServerOptions& options);
+
+}  // namespace varve::api

@@ -1,0 +1,141 @@
+#include <nlohmann/json.hpp>
+
+#include "server/api/status_json.h"
+#include "server/api/status_routes.h"
+
+namespace varve::api {
+namespace {
+
+using supervisor::JobFigures;
+using supervisor::Outcome;
+
+constexpr std::array kOutcomes = {Outcome::completed, Outcome::cancelled, Outcome::rejected,
+                                  Outcome::failed};
+
+double to_ms(Duration time) { return to_seconds(time) * 1000; }
+
+std::string_view finish_name(const JobFigures& job) {
+  if (job.ending->outcome == Outcome::cancelled) return "cancel";
+  if (job.ending->outcome != Outcome::completed) return "error";
+  return job.finish == wire::Finish::length ? "length" : "stop";
+}
+
+Json request_json(const Service& service, const JobFigures& job) {
+  return {{"id", job.id},
+          {"time", unix_seconds(service, job.arrived)},
+          {"duration_s", to_seconds(job.ended - job.arrived)},
+          {"finish", finish_name(job)},
+          {"prompt_tokens", job.prompt_tokens},
+          {"reused", job.reused_tokens},
+          {"output_tokens", job.generated},
+          {"prompt_ms", to_ms(job.prompt_time())},
+          {"decode_ms", to_ms(job.decode_time())},
+          {"decode_tok_s", job.decode_tokens_per_s()},
+          {"drafts_offered", job.drafts_tried},
+          {"drafts_accepted", job.drafts_accepted}};
+}
+
+Json running_json(const Service& service, const JobFigures& job) {
+  return {{"id", job.id},
+          {"state", job.first_token ? "generating" : "reading"},
+          {"prompt_tokens", job.prompt_tokens},
+          {"prompt_read", job.tokens_read},
+          {"prompt_total", job.prompt_tokens},
+          {"generated", job.generated},
+          {"max_tokens", job.max_tokens},
+          {"elapsed_s", to_seconds(service.runtime.now() - job.arrived)},
+          {"tok_s_mean", job.decode_tokens_per_s()},
+          {"prefill_tok_s_mean", job.prompt_tokens_per_s()}};
+}
+
+// Strata runs one request, so the oldest stands for all; `running` has each.
+Json live_json(const Service& service) {
+  Json running = Json::array();
+  for (const JobFigures* job : running_jobs(service))
+    running.push_back(running_json(service, *job));
+  Json live =
+      running.empty() ? Json{{"state", is_loaded(service) ? "idle" : "unloaded"}} : running.front();
+  live["queued"] = queue_counts(service).queued;
+  live["phase"] = to_string(service.supervisor.progress().stage);
+  live["running"] = std::move(running);
+  return live;
+}
+
+Json totals_json(const supervisor::Activity& activity) {
+  Json totals = {{"prompt_tokens", activity.prompt_tokens},
+                 {"reused", activity.reused_tokens},
+                 {"output_tokens", activity.generated_tokens},
+                 {"prompt_ms", to_ms(activity.prompt_time)},
+                 {"decode_ms", to_ms(activity.decode_time)}};
+  for (const Outcome outcome : kOutcomes) totals[to_string(outcome)] = activity.count(outcome);
+  return totals;
+}
+
+// Writes Prometheus's text format. A name that ends in _total is a counter.
+struct Exposition {
+  std::string text;
+
+  void declare(std::string_view name, std::string_view help) {
+    text += fmt::format("# HELP varve_{0} {1}\n# TYPE varve_{0} {2}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge");
+  }
+  void add(std::string_view name, double value, std::string_view help) {
+    declare(name, help);
+    text += fmt::format("varve_{} {}\n", name, value);
+  }
+};
+
+}  // namespace
+
+http::Response get_metrics(Service& service, const http::Request& request) {
+  const std::string_view accepted = request.header("accept").value_or("");
+  if (request.parameter("format") == "prometheus" ||
+      accepted.find("version=0.0.4") != std::string_view::npos) {
+    return get_prometheus_metrics(service, request);
+  }
+  const supervisor::Activity& activity = service.supervisor.activity();
+  const supervisor::Health health = service.supervisor.health();
+  Json json = {
+      {"engine", engine_json(service)},   {"live", live_json(service)},
+      {"requests", Json::array()},        {"requests_kept", activity.recent.size()},
+      {"totals", totals_json(activity)},  {"incidents", Json::array()},
+      {"hardware", memory_json(service)}, {"time", unix_seconds(service, service.runtime.now())}};
+  json["engine"].update({{"status", health.status}, {"detail", health.detail}});
+  for (const JobFigures& job : activity.recent)
+    json["requests"].push_back(request_json(service, job));
+  for (const supervisor::Failure& failure : activity.failures) {
+    json["incidents"].push_back(failure_json(service, failure));
+  }
+  return {.body = to_text(json)};
+}
+
+http::Response get_prometheus_metrics(Service& service, const http::Request& /*request*/) {
+  const supervisor::Supervisor& supervisor = service.supervisor;
+  const supervisor::Activity& activity = supervisor.activity();
+  const QueueCounts queue = queue_counts(service);
+  Exposition out;
+  out.add("serving", supervisor.health().serving ? 1 : 0, "1 if requests can progress.");
+  out.add("engine_loaded", is_loaded(service) ? 1 : 0, "1 if an engine is ready.");
+  out.add("engine_restarts_total", supervisor.state().restarts, "Engines started after a failure.");
+  out.add("engine_progress_units_total", supervisor.progress().units,
+          "Layers computed and MiB loaded.");
+  out.add("requests_running", queue.running, "Requests that the engine has started.");
+  out.add("requests_queued", queue.queued, "Requests that wait for their turn.");
+  out.declare("requests_total", "Requests that have ended.");
+  for (const Outcome outcome : kOutcomes) {
+    out.text += fmt::format("varve_requests_total{{outcome=\"{}\"}} {}\n", to_string(outcome),
+                            activity.count(outcome));
+  }
+  out.add("prompt_tokens_total", activity.prompt_tokens, "Prompt tokens read or reused.");
+  out.add("reused_tokens_total", activity.reused_tokens, "Prompt tokens reused.");
+  out.add("generated_tokens_total", activity.generated_tokens, "Tokens generated.");
+  out.add("prompt_seconds_total", to_seconds(activity.prompt_time),
+          "Time that ended requests spent on their prompts.");
+  out.add("decode_seconds_total", to_seconds(activity.decode_time),
+          "Time that ended requests spent generating.");
+  out.add("memory_available_bytes", service.runtime.read_memory().available_bytes,
+          "RAM that is available to the server.");
+  return {.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = std::move(out.text)};
+}
+
+}  // namespace varve::api

@@ -1,0 +1,70 @@
+#include "server/api/status_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "server/api/dialect.h"
+
+namespace varve::api {
+
+std::vector<const supervisor::JobFigures*> running_jobs(const Service& service) {
+  std::vector<const supervisor::JobFigures*> running;
+  for (const supervisor::Request& request : service.supervisor.state().requests) {
+    if (request.running) running.push_back(&service.supervisor.jobs().at(request.id)->figures());
+  }
+  return running;
+}
+
+QueueCounts queue_counts(const Service& service) {
+  const int64_t running = std::ssize(running_jobs(service));
+  return {running, std::ssize(service.supervisor.jobs()) - running};
+}
+
+bool is_loaded(const Service& service) {
+  return service.supervisor.state().phase == supervisor::Phase::ready;
+}
+
+int64_t unix_seconds(const Service& service, Instant time) {
+  return (service.runtime.unix_time_ms() - (service.runtime.now() - time) / 1ms) / 1000;
+}
+
+Json engine_json(const Service& service) {
+  const supervisor::Supervisor& supervisor = service.supervisor;
+  const std::optional<int> pid = supervisor.engine_pid();
+  return {{"pid", pid ? Json(*pid) : Json()},
+          {"device", supervisor.engine().device},
+          {"restarts", supervisor.state().restarts}};
+}
+
+Json queue_json(const Service& service) {
+  const QueueCounts counts = queue_counts(service);
+  return {{"running", counts.running}, {"queued", counts.queued}};
+}
+
+Json failure_json(const Service& service, const supervisor::Failure& failure) {
+  return {{"time", unix_seconds(service, failure.time)},
+          {"kind", to_string(failure.kind)},
+          {"message", failure.text}};
+}
+
+Json memory_json(const Service& service) {
+  const MemoryReading memory = service.runtime.read_memory();
+  return {{"ram_total_mib", memory.total_bytes / kMiB},
+          {"ram_available_mib", memory.available_bytes / kMiB}};
+}
+
+Json timings_json(const supervisor::JobFigures& figures) {
+  const auto per_token_ms = [](double rate) { return rate > 0 ? 1000 / rate : 0; };
+  return {{"cache_n", figures.reused_tokens},
+          {"prompt_n", figures.tokens_read - figures.reused_tokens},
+          {"prompt_ms", to_seconds(figures.prompt_time()) * 1000},
+          {"prompt_per_token_ms", per_token_ms(figures.prompt_tokens_per_s())},
+          {"prompt_per_second", figures.prompt_tokens_per_s()},
+          {"predicted_n", figures.generated},
+          {"predicted_ms", to_seconds(figures.decode_time()) * 1000},
+          {"predicted_per_token_ms", per_token_ms(figures.decode_tokens_per_s())},
+          {"predicted_per_second", figures.decode_tokens_per_s()},
+          {"draft_n", figures.drafts_tried},
+          {"draft_n_accepted", figures.drafts_accepted}};
+}
+
+}  // namespace varve::api

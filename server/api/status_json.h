@@ -1,0 +1,25 @@
+#pragma once
+
+#include "server/api/json.h"
+#include "server/api/service.h"
+
+// Parts that several status routes share.
+namespace varve::api {
+
+struct QueueCounts {
+  int64_t running = 0;
+  int64_t queued = 0;
+};
+
+QueueCounts queue_counts(const Service& service);
+// The requests that the engine has started, oldest first.
+std::vector<const supervisor::JobFigures*> running_jobs(const Service& service);
+bool is_loaded(const Service& service);
+int64_t unix_seconds(const Service& service, Instant time);
+
+Json engine_json(const Service& service);
+Json queue_json(const Service& service);
+Json failure_json(const Service& service, const supervisor::Failure& failure);
+Json memory_json(const Service& service);
+
+}  // namespace varve::api

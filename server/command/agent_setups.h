@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "engine/runtime/status.h"
+
+namespace varve {
+
+struct ServerFacts {
+  std::string url;  // without /v1
+  std::string model;
+  int64_t context = 0;
+  bool needs_key = false;
+};
+
+struct AgentSetup {
+  std::string instruction;  // where the text goes
+  std::string text;
+};
+
+// The configuration that points a coding agent at a server. A key is named, never printed.
+Result<AgentSetup> agent_setup(const std::string& agent, const ServerFacts& server);
+
+}  // namespace varve

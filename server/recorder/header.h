@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/gguf/metadata.h"
+#include "engine/options/options.h"
+#include "server/recorder/recording.h"
+
+namespace varve::recorder {
+
+std::string_view varve_version();
+
+// The parts that do not change while the server runs.
+Header make_header(Options options, const gguf::Metadata& metadata);
+
+}  // namespace varve::recorder

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/runtime/files.h"
+
+namespace varve::recorder {
+
+// A folder that holds a bounded number of recordings, named "TIME-PORT-KIND.jsonl".
+struct Shelf {
+  std::string folder;
+  size_t capacity = 0;
+  bool keeps_first_of_each_kind = false;
+
+  std::string path(int64_t unix_time_ms, int64_t port, std::string_view kind) const;
+  // Writes or replaces a file, which it returns, and removes the oldest that are too many.
+  Result<std::unique_ptr<File>> put(FileSystem& files, const std::string& path,
+                                    std::string_view contents) const;
+};
+
+}  // namespace varve::recorder

@@ -1,0 +1,40 @@
+#include "server/web/page.h"
+
+namespace varve::web {
+namespace {
+
+struct PageFile {
+  std::string_view path;
+  std::string_view contents;
+};
+
+constexpr PageFile kFiles[] = {
+#include "page_files.inc"
+};
+
+// The page sets model output as text only. This policy is the second line of defence.
+constexpr const char* kPolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+std::string content_type(std::string_view path) {
+  if (path.ends_with(".js")) return "text/javascript; charset=utf-8";
+  return path.ends_with(".css") ? "text/css; charset=utf-8" : "text/html; charset=utf-8";
+}
+
+}  // namespace
+
+std::optional<http::Response> find_file(std::string_view path) {
+  if (path == "/") path = "/index.html";
+  for (const PageFile& file : kFiles) {
+    if (file.path != path) continue;
+    return http::Response{.content_type = content_type(path),
+                          .body = std::string(file.contents),
+                          .headers = {{"Content-Security-Policy", kPolicy},
+                                      {"X-Content-Type-Options", "nosniff"},
+                                      {"Cache-Control", "no-cache"}}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace varve::web

@@ -1,0 +1,84 @@
+import { byId, call, element } from "./common.js";
+
+const SAMPLES = 120;
+const rates = [];
+let previous = null;
+
+const clock = (unixSeconds) => new Date(unixSeconds * 1000).toLocaleTimeString();
+const share = (part, whole) => (whole ? `${Math.round((100 * part) / whole)}%` : "–");
+const gib = (mib) => (mib / 1024).toFixed(1);
+
+// `columns` maps each heading to the function that fills its cells.
+function fillTable(id, items, columns) {
+  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
+  const rows = items.map((item) => row("td", Object.values(columns).map((cell) => cell(item))));
+  const head = rows.length ? row("th", Object.keys(columns)) : row("td", ["None"]);
+  byId(id).replaceChildren(head, ...rows);
+}
+
+function showFigures({ engine, live, totals, hardware }) {
+  const figures = {
+    Device: engine.device || "–",
+    "Running, queued": `${live.running.length}, ${live.queued}`,
+    "Completed, failed": `${totals.completed}, ${totals.failed}`,
+    "Prompt tokens reused": share(totals.reused, totals.prompt_tokens),
+    "RAM available": `${gib(hardware.ram_available_mib)} of ${gib(hardware.ram_total_mib)} GiB`,
+    "Engine restarts": engine.restarts,
+  };
+  byId("figures").replaceChildren(
+    ...Object.entries(figures).map(([name, value]) =>
+      element("div", "", element("dt", "", name), element("dd", "", value)),
+    ),
+  );
+}
+
+function plotRate({ live, totals }) {
+  const tokens = live.running.reduce((sum, job) => sum + job.generated, totals.output_tokens);
+  const seconds = performance.now() / 1000;
+  if (previous) rates.push(Math.max(0, tokens - previous.tokens) / (seconds - previous.seconds));
+  if (rates.length > SAMPLES) rates.shift();
+  previous = { tokens, seconds };
+  const peak = Math.max(0, ...rates);
+  const point = (rate, index) => `${SAMPLES - rates.length + index},${98 - (96 * rate) / (peak || 1)}`;
+  byId("rate").setAttribute("points", rates.map(point).join(" "));
+  byId("peak").textContent = `peak ${peak.toFixed(0)}`;
+}
+
+export async function updateMonitor() {
+  const metrics = await (await call("metrics")).json();
+  byId("detail").textContent = `${metrics.engine.status}: ${metrics.engine.detail}`;
+  showFigures(metrics);
+  plotRate(metrics);
+  fillTable("running", metrics.live.running, {
+    Request: (job) => job.id,
+    State: (job) => job.state,
+    Prompt: (job) => `${job.prompt_read} of ${job.prompt_total}`,
+    Generated: (job) => job.generated,
+    "Tokens/s": (job) => (job.tok_s_mean || job.prefill_tok_s_mean).toFixed(1),
+    Seconds: (job) => job.elapsed_s.toFixed(0),
+  });
+  fillTable("requests", metrics.requests, {
+    Request: (job) => job.id,
+    Time: (job) => clock(job.time),
+    Finish: (job) => job.finish,
+    Prompt: (job) => job.prompt_tokens,
+    Reused: (job) => job.reused,
+    Generated: (job) => job.output_tokens,
+    "Tokens/s": (job) => job.decode_tok_s.toFixed(1),
+    "Drafts kept": (job) => share(job.drafts_accepted, job.drafts_offered),
+    Seconds: (job) => job.duration_s.toFixed(1),
+  });
+  fillTable("incidents", metrics.incidents, {
+    Time: (incident) => clock(incident.time),
+    Kind: (incident) => incident.kind,
+    Observed: (incident) => incident.message,
+  });
+}
+
+export async function saveRecording() {
+  const link = element("a", "");
+  link.href = URL.createObjectURL(await (await call("debug/recording")).blob());
+  link.download = "varve-recording.jsonl";
+  link.click();
+  URL.revokeObjectURL(link.href);
+}

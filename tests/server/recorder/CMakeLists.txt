@@ -1,0 +1,1 @@
+varve_test(recorder_test varve_recorder varve_sim_runtime)
