@@ -45,9 +45,6 @@ VARVE_INLINE Floats from_low_f16(Words words) {
 VARVE_INLINE Words shuffle_bytes(Words table, Words indices) {
   return Words(_mm256_shuffle_epi8(__m256i(table), __m256i(indices)));
 }
-VARVE_INLINE Words gather(const uint32_t* table, Words indices) {
-  return Words(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), __m256i(indices), 4));
-}
 VARVE_INLINE Words select_bytes(Words bits, Words mask, Bytes a, Bytes b) {
   return Words(Bytes(bits & mask) == 0 ? b : a);
 }
@@ -95,6 +92,43 @@ VARVE_INLINE Words pick(const uint8_t* base) {
     all |= shuffle_bytes(Words(window), load<Words>(&kIndices[i]));
   }
   return all;
+}
+
+// With plain loads: gather instructions are slow on most processors that have only AVX2.
+template <class Book>
+VARVE_INLINE void look_up(Words low, Words high, Words* words) {
+  using Entry = std::conditional_t<Book::kWords == 2, uint64_t, uint32_t>;
+  static constexpr auto kEntries = [] {
+    std::array<Entry, Book::kSize> entries{};
+    for (int32_t entry = 0; entry < Book::kSize; ++entry) {
+      for (size_t i = 0; i < sizeof(Entry); ++i)
+        entries[entry] |= Entry{Book::value(Book::level(entry, i))} << (8 * i);
+    }
+    return entries;
+  }();
+  // Lanes 0, 1, 4 and 5, then 2, 3, 6 and 7.
+  alignas(32) uint16_t indices[2][4][4];
+  store(indices[0], _mm256_unpacklo_epi8(__m256i(low), __m256i(high)));
+  store(indices[1], _mm256_unpackhi_epi8(__m256i(low), __m256i(high)));
+  asm("" : "+m"(indices));  // reading them back is quicker than extracting them
+  VARVE_UNROLL
+  for (int32_t i = 0; i < 4; ++i) {
+    Floats fours[2];
+    VARVE_UNROLL
+    for (int32_t half = 0; half < 2; ++half) {
+      __m256i each[4];
+      VARVE_UNROLL
+      for (int32_t k = 0; k < 4; ++k) {
+        const Entry entry = kEntries[indices[half][k][i]];
+        each[k] = Book::kWords == 2 ? _mm256_set1_epi64x(entry) : _mm256_set1_epi32(entry);
+      }
+      fours[half] = Floats(_mm256_blend_epi32(_mm256_blend_epi32(each[0], each[1], 0x0C),
+                                              _mm256_blend_epi32(each[2], each[3], 0xC0), 0xF0));
+    }
+    words[i * Book::kWords] = Words(shuffle_pairs<0x88>(fours[0], fours[1]));
+    if constexpr (Book::kWords == 2)
+      words[2 * i + 1] = Words(shuffle_pairs<0xDD>(fours[0], fours[1]));
+  }
 }
 
 template <int32_t kLargest, int32_t kCount>

@@ -46,9 +46,6 @@ VARVE_INLINE Floats from_low_f16(Words words) {
 VARVE_INLINE Words shuffle_bytes(Words table, Words indices) {
   return Words(_mm512_shuffle_epi8(__m512i(table), __m512i(indices)));
 }
-VARVE_INLINE Words gather(const uint32_t* table, Words indices) {
-  return Words(_mm512_i32gather_epi32(__m512i(indices), table, 4));
-}
 // Byte by byte: (bits & mask) != 0 ? a : b
 VARVE_INLINE Words select_bytes(Words bits, Words mask, Bytes a, Bytes b) {
   const __mmask64 set = _mm512_test_epi8_mask(__m512i(bits), __m512i(mask));
@@ -112,6 +109,59 @@ VARVE_INLINE Words pick(const uint8_t* base) {
               : _mm512_mask_permutexvar_epi8(all, kControls.masks[i], indices, window);
   }
   return Words(all);
+}
+
+// Each byte gets table[low + 256 * high], for a table of kSize bytes.
+template <int32_t kSize>
+VARVE_INLINE Words look_up_bytes(const uint8_t* table, Words low, Words high) {
+  if constexpr (kSize == 128) {
+    return Words(
+        _mm512_permutex2var_epi8(load<__m512i>(table), __m512i(low), load<__m512i>(table + 64)));
+  } else {
+    const auto front = Bytes(look_up_bytes<kSize / 2>(table, low, high));
+    const auto back = Bytes(look_up_bytes<kSize / 2>(table + kSize / 2, low, high));
+    constexpr uint32_t kBit = quant::kEachByte * (kSize == 256 ? 128 : kSize / 512);
+    return select_bytes(kSize == 256 ? low : high, Words{} + kBit, back, front);
+  }
+}
+
+// Each lane has four indices into a Codebook, a byte of `low` and of `high` each. Fills `words`
+// with their entries' values, in order. Shuffling through the whole table is quicker than
+// gathering.
+template <class Book>
+VARVE_INLINE void look_up(Words low, Words high, Words* words) {
+  // An entry is 16 bits of levels, whose low and high bytes have a table each.
+  constexpr int32_t kBits = 4 / Book::kWords;
+  struct alignas(64) Tables {
+    uint8_t planes[2][Book::kSize] = {};
+    uint8_t values[64] = {};  // by level, whatever the bits above it
+  };
+  static constexpr Tables kTables = [] {
+    Tables tables;
+    for (int32_t entry = 0; entry < Book::kSize; ++entry) {
+      for (int32_t bit = 0; bit < 16; bit += kBits) {
+        tables.planes[bit / 8][entry] |= Book::level(entry, bit / kBits) << (bit % 8);
+      }
+    }
+    for (int32_t i = 0; i < 64; ++i) tables.values[i] = Book::value(i % (1 << kBits) % 8);
+    return tables;
+  }();
+  const auto fronts = Bytes(look_up_bytes<Book::kSize>(kTables.planes[0], low, high));
+  const auto backs = Bytes(look_up_bytes<Book::kSize>(kTables.planes[1], low, high));
+  constexpr uint64_t kOddBytes = 0xAAAAAAAAAAAAAAAA;
+  // Entries 0 and 2 of each lane, and entries 1 and 3.
+  const __m512i entries[2] = {
+      _mm512_mask_blend_epi8(kOddBytes, __m512i(fronts), __m512i(Words(backs) << 8)),
+      _mm512_mask_blend_epi8(kOddBytes, __m512i(Words(fronts) >> 8), __m512i(backs))};
+  VARVE_UNROLL
+  for (int32_t i = 0; i < 4 * Book::kWords; ++i) {
+    const int32_t entry = i / Book::kWords;
+    const uint32_t first_bit = entry / 2 * 16 + i % Book::kWords * 8;
+    const Words bits =
+        (lane_numbers() % 2 * 32 + first_bit) * quant::kEachByte + 0x03020100 * kBits;
+    const __m512i levels = _mm512_multishift_epi64_epi8(__m512i(bits), entries[entry % 2]);
+    words[i] = Words(_mm512_permutexvar_epi8(levels, load<__m512i>(kTables.values)));
+  }
 }
 
 // Adds to each lane the products of its bytes in `kCount` words: weights from 0 to kLargest, by

@@ -22,22 +22,40 @@ VARVE_INLINE Floats odd_scale(Words bits, uint32_t mask = 15) {
   return to_floats(2 * (bits & mask) + 1);
 }
 
-// Word `word` of a group, from its magnitudes plus kBias.
+// A grid as look_up() wants it: entries of kWords * 4 levels, which stand for kValues.
+template <const auto& kGrid, int32_t kEntryWords, int32_t kBias, int32_t... kValues>
+struct Codebook {
+  static constexpr int32_t kSize = std::size(kGrid.entries);
+  static constexpr int32_t kWords = kEntryWords;
+  static constexpr int32_t kByLevel[8] = {kValues...};
+
+  static constexpr uint8_t value(int32_t level) { return kBias + kByLevel[level]; }
+  static constexpr int32_t level(int32_t entry, int32_t i) {
+    const int32_t byte = (kGrid.entries[entry] >> (i % 4 * 8)) & 255;
+    if (kWords == 2) return (byte >> (i / 4 * 4)) & 15;
+    return std::find(kByLevel, kByLevel + 8, byte) - kByLevel;
+  }
+};
+
+// Of words that hold magnitudes plus kBias.
 template <int32_t kBias>
-VARVE_INLINE Words apply_signs(Words positive, Words signs, int32_t word) {
-  return select_by_bits(signs, word, uint8_t{2 * kBias} - Bytes(positive), Bytes(positive));
+VARVE_INLINE void apply_signs(Words signs, Words* words) {
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kGroupWords; ++i) {
+    words[i] = select_by_bits(signs, i, uint8_t{2 * kBias} - Bytes(words[i]), Bytes(words[i]));
+  }
 }
 
-template <TensorType kType>
+// Moves bytes within each lane; an index of 0x80 gives zero.
+VARVE_INLINE Words reorder_bytes(Words words, uint32_t indices) {
+  return shuffle_bytes(words, lane_numbers() % 4 * 4 * kEachByte + indices);
+}
+
+template <TensorType kType, const auto& kGrid>
 struct Iq2Layout : SliceLayout<kType, 64, 64 + 43> {
-  // Words 2i and 2i + 1, from a grid's entries.
-  VARVE_INLINE static void expand(Words entries, Words signs, int32_t i, Slice& slice) {
-    const Words magnitudes = byte_table(0x2B1908 + 64 * 0x010101);
-    VARVE_UNROLL
-    for (int32_t word = 2 * i; word < 2 * i + 2; ++word) {
-      const Words positive = shuffle_bytes(magnitudes, byte_fields(entries, word % 2 * 4, 2));
-      slice.words[word] = apply_signs<64>(positive, signs, word);
-    }
+  VARVE_INLINE static void expand(Words low, Words high, Words signs, Slice& slice) {
+    look_up<Codebook<kGrid, 2, 64, 8, 25, 43>>(low, high, slice.words);
+    apply_signs<64>(signs, slice.words);
   }
 
   VARVE_INLINE static void set_half_scales(Words nibbles, Slice& slice) {
@@ -47,81 +65,64 @@ struct Iq2Layout : SliceLayout<kType, 64, 64 + 43> {
 };
 
 template <>
-struct Unpacker<TensorType::iq2_xxs> : Iq2Layout<TensorType::iq2_xxs> {
+struct Unpacker<TensorType::iq2_xxs> : Iq2Layout<TensorType::iq2_xxs, quant::kIq2XxsGrid> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
-    const Words indices = pick<Every<8>>(blocks + 2);
     const Words fields = pick<Every<8>>(blocks + 6);
     slice.scale = block_scale(blocks) * 0.125F * odd_scale(fields >> 28);
-    const Words signs = unpack_signs(fields);
-    VARVE_UNROLL
-    for (int32_t i = 0; i < 4; ++i) {
-      expand(gather(quant::iq2_xxs_grid(), (indices >> (8 * i)) & 255), signs, i, slice);
-    }
+    expand(pick<Every<8>>(blocks + 2), Words{}, unpack_signs(fields), slice);
   }
 };
 
 template <>
-struct Unpacker<TensorType::iq2_xs> : Iq2Layout<TensorType::iq2_xs> {
+struct Unpacker<TensorType::iq2_xs> : Iq2Layout<TensorType::iq2_xs, quant::kIq2XsGrid> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
     slice.scale = block_scale(blocks) * 0.125F;
     set_half_scales(pick<Every<1>>(blocks + 66), slice);
-    const Words codes[2] = {pick<Every<8>>(blocks + 2), pick<Every<8>>(blocks + 6)};
-    const Words first = lane_numbers() % 4 * 4 * kEachByte;
-    const Words tops =
-        shuffle_bytes(codes[0], first + 0x80800301) | shuffle_bytes(codes[1], first + 0x03018080);
-    const Words signs = with_even_signs(byte_fields(tops, 1, 7));
-    VARVE_UNROLL
-    for (int32_t i = 0; i < 4; ++i) {
-      expand(gather(quant::iq2_xs_grid(), (codes[i / 2] >> (i % 2 * 16)) & 511), signs, i, slice);
-    }
+    const Words front = pick<Every<8>>(blocks + 2);
+    const Words back = pick<Every<8>>(blocks + 6);
+    const Words low = reorder_bytes(front, 0x80800200) | reorder_bytes(back, 0x02008080);
+    const Words high = reorder_bytes(front, 0x80800301) | reorder_bytes(back, 0x03018080);
+    expand(low, high & kEachByte, with_even_signs(byte_fields(high, 1, 7)), slice);
   }
 };
 
 template <>
-struct Unpacker<TensorType::iq2_s> : Iq2Layout<TensorType::iq2_s> {
+struct Unpacker<TensorType::iq2_s> : Iq2Layout<TensorType::iq2_s, quant::kIq2SGrid> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
     slice.scale = block_scale(blocks) * 0.125F;
     set_half_scales(pick<Every<1>>(blocks + 74), slice);
-    const Words indices = pick<Every<4>>(blocks + 2);
-    const Words signs = pick<Every<4>>(blocks + 34);
-    const Words tops = pick<Every<1>>(blocks + 66);
-    VARVE_UNROLL
-    for (int32_t i = 0; i < 4; ++i) {
-      const Words at = ((indices >> (8 * i)) & 255) | ((tops << (8 - 2 * i)) & 0x300);
-      expand(gather(quant::iq2_s_grid(), at), signs, i, slice);
-    }
+    const Words tops = pick<Every<1>>(blocks + 66) & 255;
+    const Words pairs = tops | (tops << 12);
+    expand(pick<Every<4>>(blocks + 2), byte_fields(pairs | (pairs << 6), 0, 2),
+           pick<Every<4>>(blocks + 34), slice);
   }
 };
 
 template <>
 struct Unpacker<TensorType::iq3_xxs> : SliceLayout<TensorType::iq3_xxs, 64, 64 + 62> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
-    const Words indices[2] = {pick<Every<8>>(blocks + 2), pick<Every<8>>(blocks + 6)};
+    using Book = Codebook<quant::kIq3XxsGrid, 1, kBias, 4, 12, 20, 28, 36, 44, 52, 62>;
     const Words fields = pick<Every<4>>(blocks + 66);
     slice.scale = block_scale(blocks) * 0.25F * odd_scale(fields >> 28);
-    const Words signs = unpack_signs(fields);
-    VARVE_UNROLL
-    for (int32_t i = 0; i < kGroupWords; ++i) {
-      const Words magnitudes = gather(quant::iq3_xxs_grid(), (indices[i / 4] >> (i % 4 * 8)) & 255);
-      slice.words[i] = apply_signs<kBias>(magnitudes + kBias * kEachByte, signs, i);
-    }
+    look_up<Book>(pick<Every<8>>(blocks + 2), Words{}, slice.words);
+    look_up<Book>(pick<Every<8>>(blocks + 6), Words{}, slice.words + 4);
+    apply_signs<kBias>(unpack_signs(fields), slice.words);
   }
 };
 
 template <>
 struct Unpacker<TensorType::iq3_s> : SliceLayout<TensorType::iq3_s, 16, 31> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
-    const Words indices[2] = {pick<Every<8>>(blocks + 2), pick<Every<8>>(blocks + 6)};
-    const Words tops = pick<Every<1>>(blocks + 66);
-    const Words signs = pick<Every<4>>(blocks + 74);
+    using Book = Codebook<quant::kIq3SGrid, 1, kBias, 1, 3, 5, 7, 9, 11, 13, 15>;
     slice.scale =
         block_scale(blocks) * odd_scale(block_word(blocks + 106) >> (4 * group_numbers()));
+    const Words tops = pick<Every<1>>(blocks + 66);
     VARVE_UNROLL
-    for (int32_t i = 0; i < kGroupWords; ++i) {
-      const Words at = ((indices[i / 4] >> (i % 4 * 8)) & 255) | ((tops << (8 - i)) & 0x100);
-      slice.words[i] =
-          apply_signs<kBias>(gather(quant::iq3_s_grid(), at) + kBias * kEachByte, signs, i);
+    for (int32_t half = 0; half < 2; ++half) {
+      const Words high = select_by_bits(tops, half, Bytes{} + 1, Bytes{});
+      look_up<Book>(pick<Every<8>>(blocks + 2 + 4 * half), high, slice.words + 4 * half);
     }
+    apply_signs<kBias>(pick<Every<4>>(blocks + 74), slice.words);
   }
 };
 
@@ -137,19 +138,15 @@ struct Unpacker<TensorType::iq1_m> : SliceLayout<TensorType::iq1_m, 9, 18> {
     slice.half_scales[0] = odd_scale(scales, 7);
     slice.half_scales[1] = odd_scale(scales >> 3, 7);
 
-    const Words indices = pick<Every<4>>(blocks);
-    const Words tops = pick<Every<2>>(blocks + 32);
-    // Levels 0 to 2 shifted up, and with bit 3 set, shifted down.
-    const Words values = byte_table(0x120A02, 0x100800);
+    const Words pairs = reorder_bytes(pick<Every<2>>(blocks + 32), 0x80018000);
+    const Words tops = pairs | (pairs << 4);
+    look_up<Codebook<quant::kIq1Grid, 2, kBias, -7, 1, 9>>(pick<Every<4>>(blocks),
+                                                           byte_fields(tops, 0, 3), slice.words);
+    // Those values are shifted up by 1; a nibble's last bit asks for down instead.
+    const Words downs = (tops >> 2) & (2 * kEachByte);
     VARVE_UNROLL
-    for (int32_t i = 0; i < 4; ++i) {
-      const Words top = tops >> (4 * i);
-      const Words entries =
-          gather(quant::iq1_grid(), ((indices >> (8 * i)) & 255) | ((top << 8) & 0x700));
-      const Words down = shuffle_bytes(top & 8, lane_numbers() % 4 * 4 * kEachByte);
-      slice.words[2 * i] = shuffle_bytes(values, byte_fields(entries, 0, 2) | down);
-      slice.words[2 * i + 1] = shuffle_bytes(values, byte_fields(entries, 4, 2) | down);
-    }
+    for (int32_t i = 0; i < kGroupWords; ++i)
+      slice.words[i] -= reorder_bytes(downs, i / 2 * kEachByte);
   }
 };
 
