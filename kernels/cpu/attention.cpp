@@ -80,29 +80,42 @@ void attend(const ops::Attention& op, const Bundle& bundle, int32_t split, Parti
 
   alignas(64) float scores[kMaxBundleHeads * kTileTokens];
   int32_t positions[kTileTokens];
-  CacheTile tile;
   const int32_t end = std::min(bundle.tokens, (split + 1) * bundle.split_tokens);
-  for (int32_t first = split * bundle.split_tokens; first < end; first += kTileTokens) {
+  const auto positions_from = [&](int32_t first) {
     const int32_t count = std::min(kTileTokens, end - first);
     const bool dense = bundle.tokens == row.position + 1;
     for (int32_t i = 0; i < count; ++i) {
       positions[i] = dense ? first + i : op.selection.token(bundle.row, row.position, first + i);
     }
-    keys.gather(std::span(positions, count), tile);
-    routines.score(tile, op.queries.data + bundle.first_head * size, bundle.heads, scores);
+    return std::span(positions, count);
+  };
+  // Keys and values take turns, and each is fetched while the other is read.
+  CacheTile key_tile;
+  CacheTile value_tile;
+  keys.gather(positions_from(split * bundle.split_tokens), key_tile);
+  if (op.pass == ops::Pass::decode) prefetch(key_tile);
+  for (int32_t first = split * bundle.split_tokens; first < end; first += kTileTokens) {
+    const int32_t count = key_tile.count;
+    values.gather(std::span(positions, count), value_tile);
+    key_tile.next = &value_tile;
+    routines.score(key_tile, op.queries.data + bundle.first_head * size, bundle.heads, scores);
     for (int32_t h = 0; h < bundle.heads; ++h) {
       float* weights = scores + h * kTileTokens;
       Softmax& softmax = partial.softmax[h];
       raise_largest(op, routines.largest(weights, count), softmax, partial.sums + h * size);
       softmax.total += routines.exponentiate(weights, count, softmax.largest, op.scale);
     }
-    values.gather(std::span(positions, count), tile);
-    routines.add_weighted(tile, scores, bundle.heads, partial.sums);
+    if (first + count < end) {
+      keys.gather(positions_from(first + count), key_tile);
+      value_tile.next = &key_tile;
+    }
+    routines.add_weighted(value_tile, scores, bundle.heads, partial.sums);
   }
 }
 
 // Writes a bundle's output, given a function from each split to its Partial.
-void merge_splits(const ops::Attention& op, const Bundle& bundle, auto&& partial_of) {
+void merge_splits(const ops::Attention& op, const Bundle& bundle, const Routines& routines,
+                  auto&& partial_of) {
   const int32_t size = op.kv.head_size;
   float* output = op.output.data + bundle.first_head * size;
   Softmax merged[kMaxBundleHeads];
@@ -123,7 +136,7 @@ void merge_splits(const ops::Attention& op, const Bundle& bundle, auto&& partial
     for (int32_t d = h * size; d < (h + 1) * size; ++d) output[d] *= factor;
     if (op.gated_queries.empty()) continue;
     const float* gates = op.gated_queries.data + (2 * (bundle.first_head + h) + 1) * size;
-    for (int32_t d = 0; d < size; ++d) output[h * size + d] *= math::sigmoid(gates[d]);
+    routines.sigmoid_gate(gates, output + h * size, size, output + h * size);
   }
 }
 
@@ -158,7 +171,7 @@ void run(const ops::Attention& op, const Task& task) {
     }
     if (!next_is_mine()) return;
     alignas(64) float floats[kMaxBundleHeads * (kMaxHeadSize + 2)];
-    merge_splits(op, bundle, [&](int32_t split) {
+    merge_splits(op, bundle, task.routines, [&](int32_t split) {
       if (op.pass == ops::Pass::decode) return partial_in_scratch(op, bundle, split);
       const Partial partial(floats, bundle.heads, op.kv.head_size);
       attend(op, bundle, split, partial, task.routines);

@@ -8,9 +8,6 @@ namespace varve::cpu {
 namespace {
 
 constexpr int64_t kLargestHead = 128;
-// The columns of S do not mix, so a strip of them stays in the L1 cache for all tokens.
-constexpr int64_t kStripColumns = 32;
-using Strip = float[kLargestHead][kStripColumns];
 
 History history_of(const ops::DeltaNet& op, const Sequence& sequence) {
   return {sequence, op.mixed.data, op.channels(), op.history_offset, op.taps - 1};
@@ -32,15 +29,7 @@ void convolve_head(const ops::DeltaNet& op, const Sequence& sequence, int64_t ro
   for (int32_t i = 0; i < size; ++i) values[i] *= factor;
 }
 
-struct Token {
-  const float* query;
-  const float* key;
-  const float* value;  // the strip's part
-  float decay;
-  float strength;
-};
-
-Token token_at(const ops::DeltaNet& op, int64_t row, int64_t head, int64_t column) {
+DeltaToken token_at(const ops::DeltaNet& op, int64_t row, int64_t head, int64_t column) {
   const float* heads = op.scratch.as<float>().data + row * op.channels();
   const int64_t size = op.head_size;
   const int64_t at = row * op.value_heads + head;
@@ -50,30 +39,13 @@ Token token_at(const ops::DeltaNet& op, int64_t row, int64_t head, int64_t colum
           math::exp(op.decay_rate.data[head] * step), math::sigmoid(op.beta.data[at])};
 }
 
-void step_strip(const Token& token, int64_t size, Strip& strip, float* output) {
-  float delta[kStripColumns] = {};
-  for (int64_t i = 0; i < size; ++i) {
-    for (int64_t j = 0; j < kStripColumns; ++j) delta[j] += strip[i][j] * token.key[i];
-  }
-  for (int64_t j = 0; j < kStripColumns; ++j) {
-    delta[j] = token.strength * (token.value[j] - token.decay * delta[j]);
-  }
-  float sums[kStripColumns] = {};
-  for (int64_t i = 0; i < size; ++i) {
-    const float key = token.key[i];
-    const float query = token.query[i];
-    for (int64_t j = 0; j < kStripColumns; ++j) {
-      strip[i][j] = strip[i][j] * token.decay + key * delta[j];
-      sums[j] += strip[i][j] * query;
-    }
-  }
-  if (output != nullptr) std::copy_n(sums, kStripColumns, output);
-}
-
-void run_strip(const ops::DeltaNet& op, const Sequence& sequence, int64_t head, int64_t column) {
+// A strip stays in the L1 cache for all tokens.
+void run_strip(const ops::DeltaNet& op, const Sequence& sequence, int64_t head, int64_t column,
+               const Routines& routines) {
   const int64_t size = op.head_size;
   float* stored = sequence.state + op.matrices_offset + head * size * size + column;
-  Strip strip;
+  alignas(64) StripRow strip[kLargestHead];
+  StripRow unused;
   for (int64_t i = 0; i < size; ++i) {
     if (sequence.position == 0) {
       std::fill_n(strip[i], kStripColumns, 0.0F);
@@ -84,9 +56,9 @@ void run_strip(const ops::DeltaNet& op, const Sequence& sequence, int64_t head, 
   const int64_t kept_end = sequence.rows.begin + sequence.kept;
   const int64_t end = op.state.replay ? kept_end : sequence.rows.end;
   for (int64_t row = sequence.rows.begin; row < end; ++row) {
-    step_strip(
-        token_at(op, row, head, column), size, strip,
-        op.state.replay ? nullptr : op.output.data + (row * op.value_heads + head) * size + column);
+    routines.step_strip(
+        token_at(op, row, head, column), op.head_size, strip,
+        op.state.replay ? unused : op.output.data + (row * op.value_heads + head) * size + column);
     if (row + 1 != kept_end) continue;
     for (int64_t i = 0; i < size; ++i) std::copy_n(strip[i], kStripColumns, stored + i * size);
   }
@@ -97,10 +69,9 @@ void gate_output(const ops::DeltaNet& op, int64_t row, int64_t head, const Routi
   float* output = op.output.data + at;
   const float* gates = op.gates.data + at;
   normalize(output, op.gain.data, op.head_size, op.epsilon, output, routines);
-  if (op.gate_function == ops::GateFunction::silu) {
-    return routines.gate(gates, output, op.head_size, output);
-  }
-  for (int32_t i = 0; i < op.head_size; ++i) output[i] *= math::sigmoid(gates[i]);
+  const auto gate =
+      op.gate_function == ops::GateFunction::silu ? routines.gate : routines.sigmoid_gate;
+  gate(gates, output, op.head_size, output);
 }
 
 void convolve(const ops::DeltaNet& op, const Sequence& sequence, const Task& task) {
@@ -116,7 +87,7 @@ void recur(const ops::DeltaNet& op, const Sequence& sequence, const Task& task) 
   const Range heads = part_of(op.value_heads, task.share);
   for (int64_t head = heads.begin; head < heads.end; ++head) {
     for (int64_t column = 0; column < op.head_size; column += kStripColumns) {
-      run_strip(op, sequence, head, column);
+      run_strip(op, sequence, head, column, task.routines);
     }
     if (op.state.replay) continue;
     for (int64_t row = sequence.rows.begin; row < sequence.rows.end; ++row) {

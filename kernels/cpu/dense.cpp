@@ -25,18 +25,33 @@ struct ProductInput {
     }
   }
 
-  // Calls `f` with up to kProductRows rows at a time. Row r writes from output + r * stride on.
-  void in_batches(float* output, int64_t stride, auto&& f) const {
-    ProductRow batch[kProductRows];
-    for (int64_t first = 0; first < rows; first += kProductRows) {
-      const int64_t count = std::min<int64_t>(kProductRows, rows - first);
-      for (int64_t r = first; r < first + count; ++r) {
-        batch[r - first] = {values + r * columns,
-                            rounded == nullptr ? nullptr : rounded + r * rounded_chunks(columns),
-                            output + r * stride};
-      }
-      f(std::span<const ProductRow>(batch, count));
+  // The work is a list of every batch of kProductRows rows with every step of the weights' rows, so
+  // that a thread's shares keep one batch in its cache. Calls f(batch, weight rows) for a share's.
+  void for_my_part(int64_t weight_rows, Share share, auto&& f) const {
+    const int64_t padded = (weight_rows + kWeightRowStep - 1) / kWeightRowStep * kWeightRowStep;
+    const Range part = part_of(batches() * padded, share, kWeightRowStep);
+    for (int64_t at = part.begin; at < part.end; at = (at / padded + 1) * padded) {
+      const int64_t batch = at / padded;
+      f(part_of(rows, {static_cast<int32_t>(batch), batches()}),
+        Range{at % padded, std::min(part.end - batch * padded, weight_rows)});
     }
+  }
+
+  int32_t batches() const { return (rows + kProductRows - 1) / kProductRows; }
+
+  int32_t product_shares(uint64_t weight_rows) const {
+    return shares_for(weight_rows * columns * rows, weight_rows / kWeightRowStep * batches());
+  }
+
+  // Row r writes from output + r * stride on.
+  std::span<const ProductRow> describe(Range batch, float* output, int64_t stride,
+                                       ProductRow* into) const {
+    for (int64_t r = batch.begin; r < batch.end; ++r) {
+      into[r - batch.begin] = {values + r * columns,
+                               rounded == nullptr ? nullptr : rounded + r * rounded_chunks(columns),
+                               output + r * stride};
+    }
+    return {into, static_cast<size_t>(batch.size())};
   }
 };
 
@@ -62,10 +77,6 @@ int64_t total_weight_rows(const ops::MatMul& op) {
   int64_t rows = 0;
   for (const ops::Product& product : products_of(op)) rows += product.weights.rows;
   return rows;
-}
-
-int32_t product_shares(const ProductInput& input, uint64_t weight_rows) {
-  return shares_for(weight_rows * input.columns * input.rows, weight_rows / kWeightRowStep);
 }
 
 }  // namespace
@@ -134,41 +145,42 @@ int32_t phases(const ops::MatMul& /*op*/) { return 2; }
 
 int32_t shares(const ops::MatMul& op, int32_t phase) {
   const ProductInput input = input_of(op);
-  return phase == 0 ? input.rounding_shares() : product_shares(input, total_weight_rows(op));
+  return phase == 0 ? input.rounding_shares() : input.product_shares(total_weight_rows(op));
 }
 
 void run(const ops::MatMul& op, const Task& task) {
   const ProductInput input = input_of(op);
   if (task.phase == 0) return input.round(task);
   // The matrices are shared out as if they were one, so that a share reads one long run.
-  Range part = part_of(total_weight_rows(op), task.share, kWeightRowStep);
-  for (const auto& [weights, output] : products_of(op)) {
-    const Range mine{std::max<int64_t>(part.begin, 0), std::min<int64_t>(part.end, weights.rows)};
-    part = {part.begin - weights.rows, part.end - weights.rows};
-    if (mine.size() <= 0) continue;
-    const ops::Matrix matrix = rows_of(weights, mine);
-    input.in_batches(output.data + mine.begin, weights.rows, [&](std::span<const ProductRow> rows) {
-      task.routines.multiply(matrix, rows, op.accumulate);
-    });
-  }
+  input.for_my_part(total_weight_rows(op), task.share, [&](Range batch, Range part) {
+    for (const auto& [weights, output] : products_of(op)) {
+      const Range mine{std::max<int64_t>(part.begin, 0), std::min<int64_t>(part.end, weights.rows)};
+      part = {part.begin - weights.rows, part.end - weights.rows};
+      if (mine.size() <= 0) continue;
+      ProductRow rows[kProductRows];
+      task.routines.multiply(rows_of(weights, mine),
+                             input.describe(batch, output.data + mine.begin, weights.rows, rows),
+                             op.accumulate);
+    }
+  });
 }
 
 int32_t phases(const ops::GatedMatMul& /*op*/) { return 2; }
 
 int32_t shares(const ops::GatedMatMul& op, int32_t phase) {
   const ProductInput input = input_of(op);
-  return phase == 0 ? input.rounding_shares() : product_shares(input, op.gate.rows);
+  return phase == 0 ? input.rounding_shares() : input.product_shares(op.gate.rows);
 }
 
 void run(const ops::GatedMatMul& op, const Task& task) {
   const ProductInput input = input_of(op);
   if (task.phase == 0) return input.round(task);
-  const Range part = part_of(op.gate.rows, task.share, kWeightRowStep);
-  if (part.size() == 0) return;
-  input.in_batches(
-      op.output.data + part.begin, op.gate.rows, [&](std::span<const ProductRow> rows) {
-        multiply_gated(rows_of(op.gate, part), rows_of(op.up, part), rows, task.routines);
-      });
+  input.for_my_part(op.gate.rows, task.share, [&](Range batch, Range part) {
+    ProductRow rows[kProductRows];
+    multiply_gated(rows_of(op.gate, part), rows_of(op.up, part),
+                   input.describe(batch, op.output.data + part.begin, op.gate.rows, rows),
+                   task.routines);
+  });
 }
 
 }  // namespace varve::cpu

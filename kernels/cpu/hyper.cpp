@@ -72,17 +72,21 @@ struct Reading {
     }
   }
 
-  void mix(Share share) const {
+  void mix(const Task& task) const {
     const int64_t width = op.update.width;
     const int64_t streams = op.update.streams;
-    const Range part = part_of(rows * width, share, 32);
-    for (int64_t i = part.begin; i < part.end; ++i) {
-      float sum = 0;
+    const Range part = part_of(rows * width, task.share, 32);
+    for (int64_t first = part.begin; first < part.end;) {
+      const auto count = static_cast<int32_t>(std::min(part.end - first, width - first % width));
+      float* sums = op.output.data + first;
+      std::fill_n(sums, count, 0.0F);
       for (int64_t stream = 0; stream < streams; ++stream) {
-        const int64_t at = (i / width * streams + stream) * width + i % width;
-        sum += normed.data[at] * math::sigmoid(mixture.data[at]);
+        const int64_t at = (first / width * streams + stream) * width + first % width;
+        task.routines.sigmoid_gate(mixture.data + at, normed.data + at, count, mixture.data + at);
+        for (int32_t i = 0; i < count; ++i) sums[i] += mixture.data[at + i];
       }
-      op.output.data[i] = sum / static_cast<float>(streams);
+      for (int32_t i = 0; i < count; ++i) sums[i] /= static_cast<float>(streams);
+      first += count;
     }
   }
 
@@ -111,7 +115,7 @@ int32_t shares(const ops::HyperRead& op, int32_t phase) {
   if (phase <= down_last) return shares(reading.down(), phase - down_first);
   if (phase == activating) return shares_for(reading.low.size_bytes() * 8);
   if (phase <= up_last) return shares(reading.up(), phase - up_first);
-  return shares_for(reading.mixture.size_bytes() * 8);
+  return shares_for(reading.mixture.size_bytes() * 2);
 }
 
 void run(const ops::HyperRead& op, const Task& task) {
@@ -123,7 +127,7 @@ void run(const ops::HyperRead& op, const Task& task) {
   if (task.phase <= down_last) return run(reading.down(), from(down_first));
   if (task.phase == activating) return reading.activate(task.share);
   if (task.phase <= up_last) return run(reading.up(), from(up_first));
-  reading.mix(task.share);
+  reading.mix(task);
 }
 
 }  // namespace varve::cpu

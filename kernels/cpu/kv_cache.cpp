@@ -44,6 +44,7 @@ void CachedVectors::store(int32_t index, const float* values, const Routines& ro
 }
 
 void CachedVectors::gather(std::span<const int32_t> indices, CacheTile& tile) const {
+  tile.next = &tile;
   tile.type = kv_.type;
   tile.head_size = kv_.head_size;
   tile.count = static_cast<int32_t>(indices.size());
@@ -51,6 +52,13 @@ void CachedVectors::gather(std::span<const int32_t> indices, CacheTile& tile) co
     std::byte* page = page_of(indices[i]);
     tile.vectors[i] = vector_in(page, indices[i]);
     tile.scales[i] = scales_in(page, indices[i]);
+  }
+}
+
+void prefetch(const CacheTile& tile) {
+  const uint64_t bytes = ops::kv_head_bytes(tile.type, tile.head_size);
+  for (int32_t t = 0; t < tile.count; ++t) {
+    for (uint64_t at = 0; at < bytes; at += 64) __builtin_prefetch(tile.vectors[t] + at, 0, 2);
   }
 }
 

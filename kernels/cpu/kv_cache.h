@@ -38,4 +38,6 @@ class CachedVectors {
   uint64_t scales_offset_;
 };
 
+void prefetch(const CacheTile& tile);
+
 }  // namespace varve::cpu

@@ -48,6 +48,20 @@ struct CacheTile {
   int32_t count;  // 1 to kTileTokens
   const std::byte* vectors[kTileTokens];
   const float* scales[kTileTokens];  // for int8
+  const CacheTile* next;             // is prefetched while this one is read; may be this one
+};
+
+// The delta net's state is worked on in strips of this many columns, which do not mix.
+inline constexpr int32_t kStripColumns = 32;
+using StripRow = float[kStripColumns];
+
+// A token as ops::DeltaNet's recurrence sees it.
+struct DeltaToken {
+  const float* query;
+  const float* key;
+  const float* value;  // the strip's part
+  float decay;
+  float strength;
 };
 
 struct LogitSummary {
@@ -70,6 +84,8 @@ struct Routines {
   float (*dot)(const float* a, const float* b, int32_t count);
   // output = silu(gate) * up; `output` may be either.
   void (*gate)(const float* gate, const float* up, int32_t count, float* output);
+  // output = sigmoid(gate) * values; likewise.
+  void (*sigmoid_gate)(const float* gate, const float* values, int32_t count, float* output);
   // `count` is a multiple of 16.
   void (*to_f16)(const float* values, int32_t count, uint16_t* halves);
   // Of position * frequencies[i].
@@ -84,6 +100,9 @@ struct Routines {
   float (*exponentiate)(float* values, int32_t count, float largest, float scale);
   // For each t in order: sums[h][d] = fma(weights[h * kTileTokens + t], value t [d], sums[h][d]).
   void (*add_weighted)(const CacheTile& values, const float* weights, int32_t heads, float* sums);
+
+  // Takes a token into `size` rows of a strip, and gives the strip's part of its output.
+  void (*step_strip)(const DeltaToken& token, int32_t size, StripRow* strip, float* output);
 
   LogitSummary (*summarize)(const float* logits, int32_t count);
   // math::sampling_weight() of each logit.

@@ -72,6 +72,10 @@ void gate(const float* gates, const float* up, int32_t count, float* output) {
   for (int32_t i = 0; i < count; ++i) output[i] = math::silu(gates[i]) * up[i];
 }
 
+void sigmoid_gate(const float* gates, const float* values, int32_t count, float* output) {
+  for (int32_t i = 0; i < count; ++i) output[i] = math::sigmoid(gates[i]) * values[i];
+}
+
 void to_f16(const float* values, int32_t count, uint16_t* halves) {
   std::transform(values, values + count, halves, math::to_f16);
 }
@@ -127,6 +131,19 @@ void add_weighted(const CacheTile& values, const float* weights, int32_t heads, 
   }
 }
 
+void step_strip(const DeltaToken& token, int32_t size, StripRow* strip, float* output) {
+  for (int32_t j = 0; j < kStripColumns; ++j) {
+    float recalled = 0;
+    for (int32_t i = 0; i < size; ++i) recalled += strip[i][j] * token.key[i];
+    const float delta = token.strength * (token.value[j] - token.decay * recalled);
+    output[j] = 0;
+    for (int32_t i = 0; i < size; ++i) {
+      strip[i][j] = strip[i][j] * token.decay + token.key[i] * delta;
+      output[j] += strip[i][j] * token.query[i];
+    }
+  }
+}
+
 LogitSummary summarize(const float* logits, int32_t count) {
   LogitSummary summary{.largest = largest(logits, count)};
   for (int32_t i = 0; i < count; ++i) {
@@ -169,8 +186,8 @@ uint32_t multiply_in_registers(uint64_t multiply_adds) {
 }  // namespace
 
 constinit const Routines kScalarRoutines = {
-    round,        multiply, dot,     gate,         to_f16,
-    sin_cos_each, score,    largest, exponentiate, add_weighted,
+    round,        multiply, dot,     gate,         sigmoid_gate,         to_f16,
+    sin_cos_each, score,    largest, exponentiate, add_weighted,         step_strip,
     summarize,    weigh,    tally,   read_all,     multiply_in_registers};
 
 }  // namespace varve::cpu

@@ -64,6 +64,12 @@ inline void gate(const float* gates, const float* up, int32_t count, float* outp
   });
 }
 
+inline void sigmoid_gate(const float* gates, const float* values, int32_t count, float* output) {
+  for_each_place(count, [&](auto place) {
+    place.write(output, 1 / (1 + exp(-place.read(gates))) * place.read(values));
+  });
+}
+
 inline void to_f16(const float* values, int32_t count, uint16_t* halves) {
   for (int32_t at = 0; at < count; at += kWidth) store_f16(halves + at, load<Floats>(values + at));
 }

@@ -27,6 +27,12 @@ template <ops::KvType kType>
 struct CachedRow {
   const std::byte* data;
   const float* scales;
+  const std::byte* next;
+
+  VARVE_INLINE static CachedRow of(const CacheTile& tile, int32_t token) {
+    return {tile.vectors[token], tile.scales[token],
+            tile.next->vectors[std::min(token, tile.next->count - 1)]};
+  }
 
   VARVE_INLINE Floats at(int64_t column) const {
     if constexpr (kType == ops::KvType::int8) {
@@ -36,7 +42,10 @@ struct CachedRow {
                                                                                         column);
     }
   }
-  VARVE_INLINE void prefetch_after(int64_t /*column*/) const {}
+  VARVE_INLINE void prefetch_after(int64_t column) const {
+    constexpr int64_t kBytes = kType == ops::KvType::int8 ? 1 : ops::kv_head_bytes(kType, 1);
+    prefetch<1>(next, column * kBytes);
+  }
 };
 
 // The lanes of rows[0] to rows[kFloatTileWeights - 1], which are a block's from `first_row` on,
@@ -144,7 +153,7 @@ void score_as(const CacheTile& keys, const float* queries, int32_t heads, float*
   for (int32_t first = 0; first < keys.count; first += kWidth) {
     const int32_t count = std::min(kWidth, keys.count - first);
     CachedRow<kType> rows[kWidth];
-    for (int32_t r = 0; r < count; ++r) rows[r] = {keys.vectors[first + r], keys.scales[first + r]};
+    for (int32_t r = 0; r < count; ++r) rows[r] = CachedRow<kType>::of(keys, first + r);
     in_tiles<kFloatTileInputs>(heads, [&](int32_t head, auto size) {
       const float* inputs[size];
       LaneBlock blocks[size];
@@ -167,8 +176,10 @@ void add_weighted_strip(const CacheTile& values, int32_t column, const float* we
   Floats totals[kHeads * kVectors];
   VARVE_UNROLL
   for (int32_t at = 0; at < kHeads * kVectors; ++at) totals[at] = load<Floats>(place(at));
-  for (int64_t t = 0; t < values.count; ++t) {
-    const CachedRow<kType> row{values.vectors[t], values.scales[t]};
+  for (int32_t t = 0; t < values.count; ++t) {
+    const auto row = CachedRow<kType>::of(values, t);
+    row.prefetch_after(column);
+    if constexpr (kType == ops::KvType::f32) row.prefetch_after(column + 16);
     VARVE_UNROLL
     for (int32_t v = 0; v < kVectors; ++v) {
       const Floats value = row.at(column + v * kWidth);

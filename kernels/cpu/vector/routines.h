@@ -3,6 +3,7 @@
 #include "kernels/cpu/vector/elementwise.h"
 #include "kernels/cpu/vector/float_products.h"
 #include "kernels/cpu/vector/quantized_products.h"
+#include "kernels/cpu/vector/recurrence.h"
 #include "kernels/cpu/vector/rounding.h"
 
 namespace varve::cpu::VARVE_ISA {
@@ -68,8 +69,8 @@ inline uint32_t multiply_in_registers(uint64_t multiply_adds) {
 }
 
 constinit const Routines kRoutines = {
-    round,     multiply, dot,     gate,         to_f16,
-    sin_cos,   score,    largest, exponentiate, add_weighted,
+    round,     multiply, dot,     gate,         sigmoid_gate,         to_f16,
+    sin_cos,   score,    largest, exponentiate, add_weighted,         step_strip,
     summarize, weigh,    tally,   read_all,     multiply_in_registers};
 
 }  // namespace varve::cpu::VARVE_ISA
