@@ -24,11 +24,12 @@ LAYERS = {
     "faults/": [*SEAM, "engine/options/"],
     "sim/": [*SEAM, "engine/", "server/", "faults/"],
 }
-PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+# A name without a folder is a generated file.
+PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+/[^"]+)"', re.MULTILINE)
 
 # The seam's real implementations, and the commands that create them and print.
 OUTSIDE_THE_SEAM = re.compile(
-    r"engine/runtime/real/|engine/device/(cpu|gpu)/|kernels/gpu/"
+    r"engine/runtime/real/|engine/device/(cpu|gpu|real)/|kernels/gpu/"
     r"|.*/command/|.*_command\.(cpp|h)$|engine/options/command_line\.cpp$"
 )
 
@@ -55,6 +56,9 @@ ALLOWED = [
     ("engine/runtime/status.cpp", "files"),  # a broken invariant is printed before the abort
     ("sim/runtime/", "memory maps"),  # fibers' stacks and the simulated processes' memory
     ("sim/runtime/memory.cpp", "files"),  # shared memory is an anonymous file
+    ("sim/search/search.cpp", "the clock"),  # reports how long a seed took
+    # Seeds run in forked workers, outside any simulation.
+    *(("sim/search/workers.cpp", use) for use in ("processes", "files", "sockets", "memory maps")),
 ]
 
 WRITABLE_SECTION = re.compile(r"\.t?(data|bss)(?!\.rel\.ro)")

@@ -168,6 +168,11 @@ std::vector<Field> Field::items() const {
   return items;
 }
 
+Field Field::item(size_t index) const {
+  const bool there = is_array() && index < value_->size();
+  return {there ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", path_, index), *problem_};
+}
+
 std::vector<std::pair<std::string, Field>> Field::members() const {
   std::vector<std::pair<std::string, Field>> members;
   if (!is_object()) {

@@ -43,6 +43,7 @@ class Field {
   std::optional<double> number(double low, double high) const;
   std::optional<int64_t> integer(int64_t low = INT64_MIN, int64_t high = INT64_MAX) const;
   std::vector<Field> items() const;
+  Field item(size_t index) const;  // absent past the end
   std::vector<std::pair<std::string, Field>> members() const;
   // The value as JSON, or "" if it is absent.
   std::string json_text() const;

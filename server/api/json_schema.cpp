@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -15,6 +16,8 @@ using grammar::kLargestNumber;
 
 // A higher maxLength or maxItems is taken as this.
 constexpr int64_t kMaxCount = 32768;
+// Each has its target compiled anew, and many can have the same one.
+constexpr size_t kMaxReferencedBytes = 16 << 20;
 
 // Keywords in none of these lists are annotations. One of the first settles a value by itself.
 constexpr auto kDecisive =
@@ -155,7 +158,11 @@ void SchemaCompiler::add_reference(const Field& reference, const Path& path) {
       references_.try_emplace({reference.text(), std::string(path.bare_ending)});
   if (is_new) {
     entry->second = builder_.state();
-    unwritten_.emplace_back(resolve(reference), Path{entry->second, kEnd, path.bare_ending});
+    if (referenced_bytes_ > kMaxReferencedBytes)
+      return reference.reject("is one reference too many");
+    const Field target = resolve(reference);
+    referenced_bytes_ += target.json_text().size();
+    unwritten_.emplace_back(target, Path{entry->second, kEnd, path.bare_ending});
   }
   builder_.call(path.from, entry->second, path.to);
 }
@@ -169,10 +176,9 @@ Field SchemaCompiler::resolve(const Field& reference) const {
     for (++at; at < pointer.size() && pointer[at] != '/'; ++at) {
       key += pointer[at] != '~' ? pointer[at] : pointer[++at] == '1' ? '/' : '~';
     }
-    const std::vector<Field> items = target.is_array() ? target.items() : std::vector<Field>();
-    size_t index = 0;
-    while (index < items.size() && std::to_string(index) != key) ++index;
-    target = index < items.size() ? items[index] : target[key];
+    size_t index = SIZE_MAX;
+    std::from_chars(key.data(), key.data() + key.size(), index);
+    target = target.is_array() ? target.item(index) : target[key];
   }
   if (!local || !target.present()) reference.reject("does not point into this schema");
   return target;

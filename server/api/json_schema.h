@@ -59,6 +59,7 @@ class SchemaCompiler {
   Field root_;
   Unsupported unsupported_;
   std::map<std::pair<std::string, std::string>, State> references_;  // by target and bare ending
+  size_t referenced_bytes_ = 0;
   std::vector<std::pair<Field, Path>> unwritten_;  // a list, as references nest without limit
 };
 

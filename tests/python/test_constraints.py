@@ -32,6 +32,7 @@ SCHEMAS = [
     },
     {"enum": ["a", "ab", 'é"\n', 1.5, None, {"k": [True]}]},
     {"type": "array", "prefixItems": [{"const": None}, {"type": "boolean"}, {"type": "number"}]},
+    {"type": "array", "prefixItems": [SHORT, {"$ref": "#/prefixItems/0"}]},
     {"oneOf": [{"type": "integer"}, {"type": "string", "enum": ["x", 3]}]},
     {
         "type": "object",
@@ -118,6 +119,13 @@ def test_a_call_cut_by_the_limit_is_not_handed_out(ask):
         ({"$ref": "other.json"}, "does not point into this schema"),
         ({"$ref": "#"}, "no value satisfies"),
         ({"type": "integer", "minimum": 2, "maximum": 1}, "no value satisfies"),
+        (
+            {
+                "anyOf": [{"$ref": f"#/a/{'0' * n}"} for n in range(1, 500)],
+                "a": [{"title": "x" * 50_000}],
+            },
+            "too many",
+        ),
         ({"type": "text"}, "name of a JSON type"),
         ({"anyOf": [{"type": "string", "maxLength": 30000}] * 50}, "too large"),
     ],
