@@ -56,7 +56,10 @@ Result<Arrivals> run(const Subject& subject, const Workload& workload, uint64_t 
 
 Result<Measurement> measure_decode(const Subject& subject, const Workload& workload,
                                    uint64_t seed) {
+  Executor& executor = subject.model.executor();
+  VARVE_ASSIGN(const experts::Usage before, executor.expert_usage());
   VARVE_ASSIGN(const Arrivals arrivals, run(subject, workload, seed));
+  VARVE_ASSIGN(const experts::Usage usage, executor.expert_usage());
   Duration from{};
   Duration to = Duration::max();
   for (const std::vector<Duration>& times : arrivals) {
@@ -74,19 +77,27 @@ Result<Measurement> measure_decode(const Subject& subject, const Workload& workl
     const auto last = std::ranges::upper_bound(times, to) - 1;
     if (last > first) tok_s += static_cast<double>(last - first) / to_seconds(*last - *first);
   }
+  const int32_t length = workload.prompt_tokens + workload.answer_tokens / 2;
+  const ExpertTraffic experts(executor.plan(), usage, workload.streams, length);
   const double step_s =
-      decode_floor_s(subject.model.executor().plan(), subject.limits, workload.streams,
-                     workload.prompt_tokens + workload.answer_tokens / 2);
-  return Measurement{tok_s, workload.streams / step_s};
+      decode_floor_s(executor.plan(), subject.limits, experts, workload.streams, length);
+  Measurement result{tok_s, workload.streams / step_s};
+  if (usage.decode_choices > before.decode_choices) {
+    result.hit_rate = static_cast<double>(usage.decode_hits - before.decode_hits) /
+                      static_cast<double>(usage.decode_choices - before.decode_choices);
+  }
+  return result;
 }
 
 Result<Measurement> measure_prompt(const Subject& subject, const Workload& workload,
                                    uint64_t seed) {
   const int32_t tokens = workload.prompt_tokens;
   VARVE_ASSIGN(const Arrivals arrivals, run(subject, {tokens, 1, 1}, seed));
-  return Measurement{
-      tokens / to_seconds(arrivals.front().front()),
-      tokens / prompt_floor_s(subject.model.executor().plan(), subject.limits, tokens)};
+  Executor& executor = subject.model.executor();
+  VARVE_ASSIGN(const experts::Usage usage, executor.expert_usage());
+  const ExpertTraffic experts(executor.plan(), usage, 1, tokens);
+  return Measurement{tokens / to_seconds(arrivals.front().front()),
+                     tokens / prompt_floor_s(executor.plan(), subject.limits, experts, tokens)};
 }
 
 }  // namespace varve::bench

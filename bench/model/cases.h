@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "bench/model/limits.h"
@@ -25,6 +26,7 @@ struct Workload {
 struct Measurement {
   double tok_s = 0;
   double floor_tok_s = 0;
+  std::optional<double> hit_rate;  // of the expert cache, in decode steps
 };
 
 // Both run the engine's own scheduler and executor on random prompts, and sample at temperature 1

@@ -56,4 +56,16 @@ Result<DeviceLimits> measure_limits(Runtime& runtime, Device& device) {
                       static_cast<double>(multiply_adds) / multiply_s};
 }
 
+Result<double> measure_link(Runtime& runtime, Device& device) {
+  constexpr uint64_t kBytes = 256 * kMiB;
+  VARVE_ASSIGN(const auto from, device.allocate(MemoryKind::pinned, kBytes, "probe"));
+  VARVE_ASSIGN(const auto to, device.allocate(MemoryKind::device, kBytes, "probe"));
+  VARVE_ASSIGN(const auto stream, device.create_stream("probe"));
+  VARVE_ASSIGN(const auto event, device.create_event());
+  const Timer timer{runtime, *stream, *event};
+  VARVE_ASSIGN(const double seconds,
+               timer.best_seconds({ops::Copy{from->region(), to->region()}, kLabel}, 2));
+  return kBytes / seconds;
+}
+
 }  // namespace varve::bench

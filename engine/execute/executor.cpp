@@ -76,6 +76,12 @@ Status Executor::load() {
   return experts::page_in(assembly_->model->shape().experts.layers, ops::Worker::device, run);
 }
 
+Result<experts::Usage> Executor::expert_usage() {
+  if (!tiers_) return experts::Usage();
+  return tiers_->read_usage(
+      [this](const Program& program) { return lanes_.run(program, "the routers' totals"); });
+}
+
 void Executor::begin_sequence(int32_t slot, std::span<const int32_t> tokens) {
   prompt_tokens_[slot] = tokens.size();
   if (ngrams_) ngrams_->begin_sequence(slot, tokens);

@@ -45,6 +45,8 @@ class Executor {
 
   // Null unless experts are in tiers. They need while_idle() now and then, and settle() at the end.
   experts::Tiers* tiers() { return tiers_.get(); }
+  // Empty without tiers.
+  Result<experts::Usage> expert_usage();
   Out<std::byte> page(int32_t index) const {
     return pages_.slice(index * plan_.footprint.page, plan_.footprint.page);
   }

@@ -31,13 +31,14 @@ void Meter::collect(CachePolicy& policy) {
     uint64_t sum = 0;
     for (size_t expert = 0; expert < experts; ++expert) {
       sum += choices[expert] = totals[first + expert] - counted_[first + expert];
+      usage_.choices[expert] += choices[expert];
     }
     policy.observe(choices, (sum + choices_per_token_ - 1) / choices_per_token_);
   }
+  // `choices` is now decode's.
   for (size_t expert = 0; expert < experts; ++expert) {
-    usage_.choices[expert] += choices[expert];
-    usage_.total += choices[expert];
-    usage_.hits += earlier_table_[expert].data == nullptr ? 0 : choices[expert];
+    usage_.decode_choices += choices[expert];
+    usage_.decode_hits += earlier_table_[expert].data == nullptr ? 0 : choices[expert];
   }
   counted_.swap(totals);
 }

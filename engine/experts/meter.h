@@ -9,11 +9,11 @@
 
 namespace varve::experts {
 
-// The choices of decode steps since the start.
+// The routers' choices since the start.
 struct Usage {
-  std::vector<uint64_t> choices;  // by expert
-  uint64_t total = 0;
-  uint64_t hits = 0;  // of experts that were in VRAM
+  std::vector<uint64_t> choices;  // by expert, in both passes
+  uint64_t decode_choices = 0;
+  uint64_t decode_hits = 0;  // those of an expert that was in VRAM
 };
 
 // Reads the routers' totals back, without making a step wait for them.

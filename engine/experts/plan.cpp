@@ -13,6 +13,12 @@ int32_t streaming_rows(const ExpertLayers& experts) {
   return kChoicesPerExpert * experts.per_layer / experts.used;
 }
 
+// Pinned pages can never be taken back, so the rest of the machine must keep room.
+uint64_t ram_for_experts(MemoryReading ram) {
+  const uint64_t room_bytes = std::min(4 * kGiB, ram.total_bytes / 8);
+  return ram.available_bytes - std::min(room_bytes, ram.available_bytes);
+}
+
 ExpertPlan plan_without_cache(const EngineOptions& options, const ModelShape& shape,
                               const Capacity& capacity, bool on_gpu) {
   if (!on_gpu || shape.experts.layers.empty()) return {};
@@ -39,9 +45,7 @@ void plan_tiers(ExpertPlan& plan, const EngineOptions& options, const ExpertLaye
       plan.cache_bytes += bytes;
     }
   }
-  // Pinned pages can never be taken back, so the rest of the machine must keep room.
-  const uint64_t room_bytes = std::min(4 * kGiB, ram.total_bytes / 8);
-  plan.ram_bytes = ram.available_bytes - std::min(room_bytes, ram.available_bytes);
+  plan.ram_bytes = ram_for_experts(ram);
   if (plan.slots == experts.count()) {
     plan.home = Home::mapped;
   } else if (experts.bytes() > plan.ram_bytes) {

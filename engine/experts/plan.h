@@ -37,6 +37,9 @@ struct ExpertPlan {
 // A chunk of this many tokens or more needs most experts, so they are all streamed to the GPU.
 int32_t streaming_rows(const ExpertLayers& experts);
 
+// What they may take of this RAM.
+uint64_t ram_for_experts(MemoryReading ram);
+
 // A plan with an empty cache.
 ExpertPlan plan_without_cache(const EngineOptions& options, const ModelShape& shape,
                               const Capacity& capacity, bool on_gpu);

@@ -153,6 +153,14 @@ Status Tiers::while_idle() {
   return watch_free_memory();
 }
 
+Result<Usage> Tiers::read_usage(const RunProgram& run) {
+  Program program{{"totals"}};
+  begin_step(program, true);
+  VARVE_TRY(run(program));
+  meter_->collect(cache_->policy());
+  return meter_->usage();
+}
+
 Status Tiers::settle() {
   VARVE_TRY(copy_stream_->record(*settled_));
   return settled_->wait(around_.runtime.within(around_.stall_limit, "experts to reach VRAM"));
@@ -200,12 +208,12 @@ Status Tiers::shrink_by(uint64_t bytes) {
 }
 
 void Tiers::report() {
-  const Usage& used = usage();
-  if (used.total == reported_total_ || around_.runtime.now() < next_report_) return;
+  const Usage& used = meter_->usage();
+  if (used.decode_choices == reported_total_ || around_.runtime.now() < next_report_) return;
   if (!ranking_.write(cache_->policy().scores())) return;
   next_report_ = around_.runtime.now() + kReportInterval;
-  const uint64_t total = used.total - std::exchange(reported_total_, used.total);
-  const uint64_t hits = used.hits - std::exchange(reported_hits_, used.hits);
+  const uint64_t total = used.decode_choices - std::exchange(reported_total_, used.decode_choices);
+  const uint64_t hits = used.decode_hits - std::exchange(reported_hits_, used.decode_hits);
   around_.runtime.log(LogLevel::info,
                       fmt::format("expert cache: {} experts, {:.1f}% hits in {} choices",
                                   cache_->cached(), 100.0 * hits / total, total));

@@ -38,10 +38,9 @@ class Tiers {
 
   // For a report on a step that does not end.
   std::string describe_handovers() const;
-  // It lags behind by a few steps.
-  const Usage& usage() const { return meter_->usage(); }
+  // Between steps.
+  Result<Usage> read_usage(const RunProgram& run);
   const VramCache& cache() const { return *cache_; }
-  int32_t fetch_per_mille() const { return fetch_per_mille_; }
 
  private:
   Status allocate_buffers(const ModelShape& shape, const Capacity& capacity);

@@ -46,6 +46,7 @@ struct ModelShape {
   // Multiply-adds for one token, for benchmarks' floors.
   uint64_t layer_multiply_adds = 0;      // in the matrices of all layers
   uint64_t attention_multiply_adds = 0;  // in all layers, for each position attended to
+  int32_t most_attended = INT32_MAX;     // positions, under sparse attention
   // What stays in the mapped files, and so is not among the weights that are loaded.
   ExpertLayers experts;
   std::optional<NgramTable> ngrams;

@@ -17,6 +17,7 @@ class Indexer {
     keys.require(budget_ > 0, "the indexer's budget is less than a block");
     keys.require(2 * rope.frequencies.count <= static_cast<uint64_t>(head_size),
                  "the indexer's heads are smaller than RoPE turns");
+    setup.shape.most_attended = (budget_ + 1) * block_tokens - 1;
     query_ = setup.matrix("indexer.q_proj", setup.width, op_.heads * head_size);
     key_ = setup.matrix("indexer.k_proj", setup.width, head_size);
     op_.query_gain = setup.floats("indexer.q_norm", head_size);

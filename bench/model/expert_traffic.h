@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/execute/memory_plan.h"
+#include "engine/experts/meter.h"
+
+namespace varve::bench {
+
+// How many bytes of routed experts some tokens need, under the best cache that never changes.
+class ExpertTraffic {
+ public:
+  struct Bytes {
+    double cached = 0;
+    double missed = 0;
+  };
+
+  // The cache has all of the budget that the weights and `streams` sequences of this length leave.
+  // Without usage, all experts are taken to be equally popular; on the CPU, all count as cached.
+  ExpertTraffic(const MemoryPlan& plan, const experts::Usage& usage, int32_t streams,
+                int32_t length);
+
+  // Expected for tokens that choose independently; an expert counts once.
+  Bytes needed_by(double tokens) const;
+
+ private:
+  struct Expert {
+    double chance = 0;  // that a token chooses it
+    uint64_t bytes = 0;
+    bool cached = false;
+  };
+
+  std::vector<Expert> experts_;
+};
+
+}  // namespace varve::bench
