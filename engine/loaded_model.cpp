@@ -36,6 +36,12 @@ Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& de
   return open(DeviceKind::cpu);
 }
 
+Result<std::unique_ptr<Device>> open_host(DeviceProvider& devices, const EngineOptions& options,
+                                          const DeviceInfo& device, const gguf::ModelFile& file) {
+  if (device.is_cpu || !Hyperparameters(file.metadata).has("expert_count")) return nullptr;
+  return devices.open({.threads = static_cast<int32_t>(options.pool_workers)});
+}
+
 Status LoadedModel::load(const Watch& watch, DeviceProvider& devices,
                          const EngineOptions& options) {
   Status status = open(watch, devices, options);
@@ -62,9 +68,7 @@ Status LoadedModel::open(const Watch& watch, DeviceProvider& devices,
   watch.progress.advance(1);
   watch.progress.waiting_for("the device to open");
   VARVE_ASSIGN(device_, open_device(watch.runtime, devices, options));
-  if (!device_->info().is_cpu && Hyperparameters(file_.metadata).has("expert_count")) {
-    VARVE_ASSIGN(host_, devices.open({.threads = static_cast<int32_t>(options.pool_workers)}));
-  }
+  VARVE_ASSIGN(host_, open_host(devices, options, device_->info(), file_));
   watch.progress.advance(1);
   return {};
 }

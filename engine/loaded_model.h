@@ -20,7 +20,6 @@ class LoadedModel {
   void abort_waits() noexcept;
 
   Device& device() { return *device_; }
-  Device* host() { return host_.get(); }
   const gguf::ModelFile& file() const { return file_; }
   Executor& executor() { return *executor_; }
   const gguf::Vocabulary& vocabulary() const { return vocabulary_; }
@@ -40,5 +39,8 @@ class LoadedModel {
 // `auto` takes the CPU only on a machine that has no GPU, never because a GPU does not work.
 Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& devices,
                                             const EngineOptions& options);
+// The CPU beside a GPU, for a model with routed experts; otherwise null.
+Result<std::unique_ptr<Device>> open_host(DeviceProvider& devices, const EngineOptions& options,
+                                          const DeviceInfo& device, const gguf::ModelFile& file);
 
 }  // namespace varve

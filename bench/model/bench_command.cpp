@@ -69,18 +69,26 @@ void print(const Settings& settings, const Case& chosen, const std::string& devi
   const bench::Workload work = settings.workload(chosen);
   const double share = result.tok_s / result.floor_tok_s;
   if (settings.json) {
-    const nlohmann::ordered_json line = {{"case", chosen.name},
-                                         {"tok_s", result.tok_s},
-                                         {"floor_tok_s", result.floor_tok_s},
-                                         {"floor_share", share},
-                                         {"prompt_tokens", work.prompt_tokens},
-                                         {"device", device},
-                                         {"read_gb_s", limits.read_bytes_per_s / 1e9},
-                                         {"int8_top_s", 2 * limits.multiply_adds_per_s / 1e12}};
+    nlohmann::ordered_json line = {{"case", chosen.name},
+                                   {"tok_s", result.tok_s},
+                                   {"floor_tok_s", result.floor_tok_s},
+                                   {"floor_share", share},
+                                   {"prompt_tokens", work.prompt_tokens},
+                                   {"device", device},
+                                   {"read_gb_s", limits.read_bytes_per_s / 1e9},
+                                   {"int8_top_s", 2 * limits.multiply_adds_per_s / 1e12}};
+    if (result.hit_rate) line["hit_rate"] = *result.hit_rate;
+    if (limits.link_bytes_per_s > 0) {
+      line["ram_gb_s"] = limits.ram_bytes_per_s / 1e9;
+      line["link_gb_s"] = limits.link_bytes_per_s / 1e9;
+    }
     fmt::print("{}\n", line.dump());
   } else {
-    fmt::print("{:<8}{:>10.1f} tok/s, {:.0f}% of the floor's {:.1f} ({} prompt tokens)\n",
-               chosen.name, result.tok_s, 100 * share, result.floor_tok_s, work.prompt_tokens);
+    const std::string hits =
+        result.hit_rate ? fmt::format(", {:.1f}% expert hits", 100 * *result.hit_rate) : "";
+    fmt::print("{:<8}{:>10.1f} tok/s, {:.0f}% of the floor's {:.1f} ({} prompt tokens{})\n",
+               chosen.name, result.tok_s, 100 * share, result.floor_tok_s, work.prompt_tokens,
+               hits);
   }
   std::fflush(stdout);
 }
@@ -101,17 +109,24 @@ Result<bench::Measurement> measure(const bench::Subject& subject, const Settings
 
 Result<bench::DeviceLimits> probe(Runtime& runtime, DeviceProvider& devices,
                                   const EngineOptions& options) {
+  VARVE_ASSIGN(const auto file, gguf::open_model(runtime.files(), options.model));
   VARVE_ASSIGN(const auto device, open_device(runtime, devices, options));
-  VARVE_ASSIGN(const bench::DeviceLimits limits, bench::measure_limits(runtime, *device));
+  VARVE_ASSIGN(bench::DeviceLimits limits, bench::measure_limits(runtime, *device));
   fmt::print(stderr, "{}: reads {:.1f} GB/s, {:.1f} int8 TOP/s\n", device->info().name,
              limits.read_bytes_per_s / 1e9, 2 * limits.multiply_adds_per_s / 1e12);
+  VARVE_ASSIGN(const auto host, open_host(devices, options, device->info(), file));
+  if (!host) return limits;
+  VARVE_ASSIGN(const bench::DeviceLimits of_host, bench::measure_limits(runtime, *host));
+  limits.ram_bytes_per_s = of_host.read_bytes_per_s;
+  VARVE_ASSIGN(limits.link_bytes_per_s, bench::measure_link(runtime, *device));
+  fmt::print(stderr, "{}: reads {:.1f} GB/s; the link copies {:.1f} GB/s\n", host->info().name,
+             limits.ram_bytes_per_s / 1e9, limits.link_bytes_per_s / 1e9);
   return limits;
 }
 
 Status run(const Watch& watch, DeviceProvider& devices, LoadedModel& model,
            const Settings& settings) {
   Runtime& runtime = watch.runtime;
-  VARVE_TRY(gguf::open_model(runtime.files(), settings.engine.model));
   VARVE_ASSIGN(const bench::DeviceLimits limits, probe(runtime, devices, settings.engine));
   VARVE_TRY(model.load(watch, devices, settings.engine));
   for (const Case* chosen : settings.cases) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <span>
 
 #include "tests/kernels/cpu/naive.h"
 #include "tests/kernels/cpu/property.h"

@@ -68,10 +68,7 @@ Status dump(Runtime& runtime, Job job) {
   const auto devices = make_real_devices();
   VARVE_ASSIGN(const auto device, open_device(runtime, *devices, job.options));
   VARVE_ASSIGN(const MemoryPlan plan, plan_for_all_logits(runtime, job.options, *device, file));
-  std::unique_ptr<Device> host;
-  if (plan.experts.on_gpu) {
-    VARVE_ASSIGN(host, devices->open({.threads = static_cast<int32_t>(job.options.pool_workers)}));
-  }
+  VARVE_ASSIGN(const auto host, open_host(*devices, job.options, device->info(), file));
   VARVE_ASSIGN(const auto progress_memory, runtime.allocate(wire::kProgressBytes));
   wire::ProgressWriter progress(progress_memory->bytes());
   VARVE_ASSIGN(const auto executor,
