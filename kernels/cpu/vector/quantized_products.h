@@ -52,9 +52,8 @@ template <class U>
 class SlicedMatrix {
  public:
   explicit SlicedMatrix(const ops::Matrix& matrix)
-      : groups(matrix.columns / quant::kGroupSize),
-        slices((groups + kWidth - 1) / kWidth),
-        stride(int64_t{groups} / U::kBlockGroups * U::kBlockBytes),
+      : slices((matrix.columns / quant::kGroupSize + kWidth - 1) / kWidth),
+        stride(int64_t{matrix.columns} / quant::kGroupSize / U::kBlockGroups * U::kBlockBytes),
         data(reinterpret_cast<const uint8_t*>(matrix.data.data)),
         end_(data + matrix.rows * stride) {}
 
@@ -67,15 +66,14 @@ class SlicedMatrix {
     has_tail_ = true;
   }
 
-  // `groups_left` counts from the slice to the end of its row. Lanes past that add nothing.
-  VARVE_INLINE void unpack(const uint8_t* blocks, int32_t groups_left, Slice& slice) const {
-    U::unpack(end_ - blocks >= kReach ? blocks : tail_ + kReach - (end_ - blocks), slice);
-    slice.scale = keep_first(slice.scale, groups_left);
-    if constexpr (U::kHasOffset) slice.offset = keep_first(slice.offset, groups_left);
+  // A row's last slice may run into the next row. Those lanes meet inputs of zero, and add nothing
+  // unless a scale there is not finite, which spoils the whole result anyway.
+  VARVE_INLINE void unpack(const uint8_t* blocks, Slice& slice) const {
+    const int64_t left = end_ - blocks;
+    U::unpack(__builtin_expect(left >= kReach, 1) ? blocks : tail_ + kReach - left, slice);
   }
 
-  const int32_t groups;  // of a row
-  const int32_t slices;
+  const int32_t slices;  // of a row
   const int64_t stride;
   const uint8_t* const data;
 
@@ -91,19 +89,20 @@ class SlicedMatrix {
 template <class U>
 void multiply_one(const ops::Matrix& weights, const ProductRow& input, bool accumulate) {
   SlicedMatrix<U> matrix(weights);
+  const RoundedChunk* rounded = input.rounded;
   LaneBlock block{};
   for (int32_t first = 0; first < weights.rows; first += kWidth) {
     const int32_t rows = std::min(kWidth, weights.rows - first);
+    matrix.prepare(first + rows);
     for (int32_t r = 0; r < rows; ++r) {
-      matrix.prepare(first + r + 1);
       const uint8_t* blocks = matrix.data + (first + r) * matrix.stride;
       // With two parts, they swap at each slice. They are added first, so their order is free.
       Floats lanes[kParts] = {};
       for (int32_t s = 0; s < matrix.slices; ++s, blocks += U::kSliceBytes) {
         prefetch<U::kSliceBytes>(blocks, kPrefetchBytes);
         Slice slice;
-        matrix.unpack(blocks, matrix.groups - s * kWidth, slice);
-        const Floats next = InputSlice(input.rounded, s).accumulate<U>(slice, lanes[0]);
+        matrix.unpack(blocks, slice);
+        const Floats next = InputSlice(rounded, s).accumulate<U>(slice, lanes[0]);
         lanes[0] = lanes[kParts - 1];
         lanes[kParts - 1] = next;
       }
@@ -161,7 +160,7 @@ void multiply_many(const ops::Matrix& weights, std::span<const ProductRow> all_i
             if (pass == 0)
               prefetch<U::kSliceBytes>(start, std::exchange(ahead, ahead + slice_bytes));
             matrix.unpack(start + std::min(row + r, rows - 1) * matrix.stride + s * U::kSliceBytes,
-                          matrix.groups - s * kWidth, slices[r]);
+                          slices[r]);
           }
           accumulate_inputs<U>(slices, s, row, inputs, blocks);
         }

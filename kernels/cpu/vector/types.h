@@ -36,10 +36,4 @@ VARVE_INLINE Words lane_numbers() {
   return load<Words>(kNumbers);
 }
 
-// Zero from lane `count` on.
-template <class Vector>
-VARVE_INLINE Vector keep_first(Vector vector, int32_t count) {
-  return Ints(lane_numbers()) < count ? vector : Vector{};
-}
-
 }  // namespace varve::cpu::VARVE_ISA
