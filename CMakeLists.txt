@@ -17,6 +17,7 @@ target_link_libraries(varve PRIVATE
   varve_bench_command
   varve_hub_command
   varve_live_command
+  varve_import_command
   varve_options
   varve_server_commands
   varve_sim_command

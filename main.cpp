@@ -10,6 +10,7 @@
 #include "server/command/commands.h"
 #include "server/hub/command/pull_command.h"
 #include "sim/command/sim_command.h"
+#include "sim/import/command/import_command.h"
 #include "sim/live/command/live_command.h"
 
 namespace {
@@ -29,6 +30,7 @@ std::vector<Command> commands() {
       {"pull", "Download a model, or convert one to GGUF", varve::pull_command},
       {"synth", "Write a model with random weights", varve::synth_command},
       {"sim", "Run the server and the engine in a simulation, with faults", varve::sim_command},
+      {"import", "Turn logs, a bug report or a trace into a scenario", varve::import_command},
       {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
       {"engine", "", varve::live_or_real_engine_command},
   };

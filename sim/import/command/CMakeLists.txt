@@ -1,0 +1,1 @@
+varve_library(varve_import_command varve_import varve_runtime_real)

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <cmath>
+
+#include "sim/import/import.h"
+#include "sim/run/simulation.h"
+
+namespace varve::importer {
+namespace {
+
+// A distance is in factors of two between a logged time and the simulated one. A plain
+// contradiction weighs as much as several.
+constexpr double kContradiction = 4;
+constexpr Duration kSuddenDeath = 5s;
+
+const sim::Attempt* attempt_of(const sim::History& history, const Planned& planned) {
+  const std::string name = fmt::format("client {}, turn {}", planned.client + 1, planned.turn + 1);
+  const auto found = std::ranges::find(history.attempts, name, &sim::Attempt::client);
+  return found == history.attempts.end() ? nullptr : &*found;
+}
+
+double factors_apart(std::optional<double> logged_s, Duration simulated) {
+  return logged_s > 0 && simulated > 0s ? std::abs(std::log2(to_seconds(simulated) / *logged_s))
+                                        : 0;
+}
+
+double healthy_distance(const Import& imported, const sim::History& history) {
+  double sum = 0;
+  int requests = 0;
+  for (size_t index = 0; index < imported.evidence.entries.size(); ++index) {
+    const std::optional<Request>& request = imported.evidence.entries[index].request;
+    const std::optional<Planned>& planned = imported.workload.planned[index];
+    if (!request || request->outcome != Outcome::completed || !planned) continue;
+    const sim::Attempt* attempt = attempt_of(history, *planned);
+    const bool completed = attempt != nullptr && attempt->completed();
+    sum += completed ? factors_apart(request->seconds, attempt->ended - attempt->sent)
+                     : kContradiction;
+    ++requests;
+  }
+  return requests == 0 ? 0 : sum / requests;
+}
+
+bool looks_like(const Failure& failure, const sim::EngineLife& engine, bool lingered) {
+  switch (failure.symptom) {
+    case Symptom::stall:
+      return lingered;
+    // Strata's engine was still running, since it was the one to notice.
+    case Symptom::stuck_gpu:
+      return lingered && engine.last_word;
+    case Symptom::killed:
+      return engine.status.signal == 9;
+    case Symptom::crash:
+      return engine.status.signal == 11;
+    case Symptom::exit:
+      return !lingered && !engine.last_word && (!failure.exit_code || engine.status.signal == 0);
+    default:
+      return !lingered;
+  }
+}
+
+double failure_distance(const Import& imported, const sim::History& history, size_t last_fault) {
+  size_t index = 0;
+  while (!imported.evidence.entries[index].failure || !imported.workload.planned[index]) ++index;
+  const Entry& entry = imported.evidence.entries[index];
+  const sim::Attempt* attempt = attempt_of(history, *imported.workload.planned[index]);
+  const auto engine =
+      std::ranges::find_if(history.engines, [&](const auto& life) { return history.failed(life); });
+  const auto firing = std::ranges::find(history.firings, last_fault, &sim::Firing::fault);
+  if (attempt == nullptr || engine == history.engines.end() || firing == history.firings.end() ||
+      engine->died < attempt->sent) {
+    return 3 * kContradiction;
+  }
+  const bool lingered = engine->died - firing->when > kSuddenDeath;
+  const auto logged_s = entry.request ? entry.request->seconds : std::nullopt;
+  return (looks_like(*entry.failure, *engine, lingered) ? 0 : kContradiction) +
+         factors_apart(logged_s, engine->died - attempt->sent);
+}
+
+}  // namespace
+
+Status rank_causes(Import& imported, const std::function<void(const Cause&)>& on_start) {
+  sim::Models models;
+  std::multimap<double, Cause> ranked;  // keeps the order of equals
+  for (Cause cause : imported.causes) {
+    on_start(cause);
+    VARVE_ASSIGN(const sim::Run run, sim::simulate(imported.with(cause), 1, models));
+    const double distance = healthy_distance(imported, run.history) +
+                            failure_distance(imported, run.history, cause.faults.size() - 1);
+    cause.distance = std::round(distance * 10) / 10;
+    ranked.emplace(*cause.distance, cause);
+  }
+  imported.causes.clear();
+  for (const auto& [distance, cause] : ranked) imported.causes.push_back(cause);
+  return {};
+}
+
+}  // namespace varve::importer

@@ -1,0 +1,102 @@
+#include "sim/import/read/engine_log.h"
+
+#include "sim/import/read/prose.h"
+#include "sim/import/read/symptoms.h"
+
+namespace varve::importer {
+namespace {
+
+// Lines that are understood, and hold nothing that a scenario can use.
+constexpr std::string_view kStatistics =
+    "strata generate: (PCIe probe|KV streaming|loaded|expert cache|\\d+ expert-pool|session is up)"
+    "|strata serve: (\\d+ MiB of VRAM free|decode expert cache|KV streaming|suffix drafts"
+    "|conversation cache)|strata verify: capturing|strata decode timing:|strata: released the "
+    "verify";
+constexpr std::string_view kStallDetails =
+    "VRAM free when this request began|expert pool( threads)?:|verify window.{0,60}: \\d+ tokens at"
+    "|threads waiting on the disk|memory: \\d+ MiB resident|\\d s later:";
+
+void add_rate(std::vector<double>& rates, Count tokens, Count milliseconds) {
+  if (tokens > 0 && milliseconds > 0) rates.push_back(*tokens * 1000.0 / *milliseconds);
+}
+
+}  // namespace
+
+bool EngineLog::read(std::string_view line) {
+  return read_request(line) || read_failure(line) || read_setup(line) ||
+         patterns_.find(kStatistics, line) || (is_dying_ && patterns_.find(kStallDetails, line));
+}
+
+// Field by field, since versions differ in them and pasted lines are cut short.
+bool EngineLog::read_request(std::string_view line) {
+  const auto head = patterns_.find("strata serve: prompt <n> tokens(?: = <n> reused)?", line);
+  if (!head || !head->tokens(1)) return false;
+  Request request{.prompt_tokens = head->tokens(1), .reused = head->tokens(2)};
+  const auto read = patterns_.find(R"(\+ (?:<n> of )?<n> read in <n> ms)", line);
+  const auto answer = patterns_.find("<n> generated in <n> ms", line);
+  if (request.reused > request.prompt_tokens ||
+      (read && request.reused && *request.reused + *read->count(2) != request.prompt_tokens)) {
+    evidence_.note(
+        "a request's reused and read tokens do not add up to its prompt; its reuse is left out");
+    request.reused.reset();
+  }
+  if (read) add_rate(request.prompt_rates, read->count(read->count(1) ? 1 : 2), read->count(3));
+  if (answer) {
+    request.generated = answer->tokens(1);
+    request.outcome = Outcome::completed;
+    add_rate(request.decode_rates, answer->count(1), answer->count(2));
+  } else {
+    evidence_.note("a request's line lacks its end, so what became of the request is not known");
+  }
+  if (read && answer) request.seconds = (*read->count(3) + *answer->count(2)) / 1000.0;
+  if ((read && read->count(1)) || patterns_.find(R"(\(cancelled\))", line)) {
+    request.outcome = Outcome::cancelled;
+  }
+  entries.push_back({.request = request});
+  is_dying_ = false;
+  return true;
+}
+
+bool EngineLog::read_failure(std::string_view line) {
+  const auto found = patterns_.find(
+      R"(strata serve: (no progress for \d.*|stall report.*)|\[strata\] engine said: ERR (.*))",
+      line);
+  if (!found) return false;
+  const Failure failure = failure_from(patterns_, found->text(found->text(1).empty() ? 2 : 1));
+  if (failure.symptom == Symptom::exit) {
+    // An error that the engine survives.
+    entries.push_back({.request = Request{.outcome = Outcome::failed}});
+    is_dying_ = false;
+  } else if (is_dying_ && !found->text(1).starts_with("no progress")) {
+    merge_failure(*entries.back().failure, failure);
+  } else {
+    entries.push_back({Request{.outcome = Outcome::failed}, failure});
+    is_dying_ = has_failed_ = true;
+  }
+  return true;
+}
+
+bool EngineLog::read_setup(std::string_view line) {
+  Setup& setup = evidence_.setup;
+  if (const auto start = patterns_.find("engine started: (.*)", line)) {
+    if (has_started_ && !is_dying_) {
+      evidence_.note(
+          "the engine log shows a further start without a reason; it is not counted as an exit");
+    }
+    // The flags that count are those of the engine that failed first.
+    if (!has_failed_) read_command_line(patterns_, start->text(1), setup);
+    has_started_ = true;
+    is_dying_ = false;
+  } else if (const auto gpu =
+                 patterns_.find(R"(strata generate: GPU \d+: ([ -+\--~]{1,80}),)", line)) {
+    if (setup.gpu.empty()) setup.gpu = gpu->text(1);
+  } else if (const auto chunk =
+                 patterns_.find("strata serve: prompt chunk auto: <n> tokens", line)) {
+    setup.chunk_tokens = chunk->tokens(1);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace varve::importer

@@ -1,0 +1,24 @@
+#include "sim/import/read/evidence.h"
+
+#include <algorithm>
+
+#include "engine/runtime/log_text.h"
+
+namespace varve::importer {
+namespace {
+
+constexpr size_t kMaxListed = 100;
+constexpr size_t kMaxShownBytes = 200;
+
+}  // namespace
+
+void Evidence::note(const std::string& text) {
+  if (notes.size() < kMaxListed && std::ranges::count(notes, text) == 0) notes.push_back(text);
+}
+
+void Evidence::could_not_parse(const std::string& file, size_t number, std::string_view line) {
+  if (unparsed_count++ >= kMaxListed) return;
+  unparsed.push_back({file, number, escape_for_log(line.substr(0, kMaxShownBytes))});
+}
+
+}  // namespace varve::importer

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "engine/runtime/status.h"
+#include "sim/import/read/evidence.h"
+
+namespace varve::importer {
+
+struct Input {
+  std::string name;
+  std::string bytes;
+};
+
+// Either logs and reports, or traces. It is an error if they hold no request and no failure.
+Result<Evidence> read_evidence(std::span<const Input> inputs);
+
+}  // namespace varve::importer

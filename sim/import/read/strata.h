@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "engine/runtime/status.h"
+#include "sim/import/read/engine_log.h"
+#include "sim/import/read/server_log.h"
+
+namespace varve::importer {
+
+// Strata's two logs, alone, mixed, or pasted into a bug report.
+class StrataReader {
+ public:
+  explicit StrataReader(Evidence& evidence)
+      : evidence_(evidence), engine_(patterns_, evidence), server_(patterns_, evidence) {}
+
+  Status read(const std::string& file, std::string_view text);
+  // Once, after the last file.
+  void finish();
+
+ private:
+  bool read_log_line(std::string_view line);
+  void add_what_prose_tells();
+
+  Evidence& evidence_;
+  Patterns patterns_;
+  EngineLog engine_;
+  ServerLog server_;
+  std::string prose_;
+};
+
+}  // namespace varve::importer

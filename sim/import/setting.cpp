@@ -1,0 +1,118 @@
+#include "sim/import/setting.h"
+
+#include <algorithm>
+#include <bit>
+#include <boost/algorithm/string/predicate.hpp>
+#include <cmath>
+
+#include "server/config/settings.h"
+#include "sim/profiles/profile.h"
+
+namespace varve::importer {
+namespace {
+
+constexpr int64_t kFlashNextContext = 262144;
+constexpr int64_t kLeastContext = 8192;
+constexpr std::string_view kUsualProfile = "rtx-5070";
+
+// Only the engine's numbers and choices: paths, keys and addresses mean nothing in a simulation,
+// and should not travel with a scenario.
+bool belongs_in_scenario(std::string_view name) {
+  EngineOptions options;
+  const std::vector<Option> table = option_table(options);
+  const auto option = std::ranges::find(table, name, &Option::name);
+  return option != table.end() && name != "device" &&
+         !std::holds_alternative<Option::Text>(option->target) &&
+         !std::holds_alternative<Option::List>(option->target);
+}
+
+bool apply_flag(const std::vector<std::string>& words, sim::Scenario& scenario) {
+  config::Settings scratch;
+  const auto normal = config::normalize_flags(words, scratch);
+  if (!normal.ok() || normal->empty() || normal->front().find('=') == std::string::npos)
+    return false;
+  const std::string assignment = normal->front().substr(2);
+  return belongs_in_scenario(assignment.substr(0, assignment.find('='))) &&
+         sim::set_option(scenario, assignment).ok();
+}
+
+void apply_flags(Evidence& evidence, sim::Scenario& scenario) {
+  const std::vector<std::string>& words = evidence.setup.flags;
+  std::string left_out;
+  for (auto flag = words.begin(); flag != words.end();) {
+    const auto next = std::find_if(flag + 1, words.end(),
+                                   [](const auto& word) { return word.starts_with("--"); });
+    if (!apply_flag({flag, next}, scenario)) left_out += " " + *flag;
+    flag = next;
+  }
+  if (!left_out.empty()) evidence.note("these flags have no part in the scenario:" + left_out);
+}
+
+// Enough for every request that was not rejected.
+int64_t context_needed(const Evidence& evidence) {
+  int64_t needed = 0;
+  for (const Entry& entry : evidence.entries) {
+    if (entry.failure) needed = std::max(needed, entry.failure->position.value_or(0));
+    if (!entry.request || entry.request->outcome == Outcome::rejected) continue;
+    const Request& request = *entry.request;
+    const int64_t prompt = request.prompt_tokens.value_or(request.about_prompt_tokens.value_or(0));
+    needed = std::max(needed, prompt + request.generated.value_or(0));
+  }
+  return needed;
+}
+
+void complete_options(Evidence& evidence, sim::Scenario& scenario) {
+  const EngineOptions options = sim::options_of(scenario)->engine;
+  const int64_t needed = context_needed(evidence);
+  if (options.max_context < std::min(needed, kFlashNextContext) || options.max_context == 0 ||
+      options.max_context > kFlashNextContext) {
+    const auto context =
+        std::min<int64_t>(std::bit_ceil<uint64_t>(needed + kLeastContext), kFlashNextContext);
+    VARVE_CHECK(sim::set_option(scenario, fmt::format("max-context={}", context)).ok());
+    evidence.note(fmt::format("assumed: --max-context {}", context));
+  }
+  if (options.prefill == 0 && evidence.setup.chunk_tokens) {
+    (void)sim::set_option(scenario, fmt::format("prefill={}", *evidence.setup.chunk_tokens));
+  }
+}
+
+double distance(const Setup& setup, const sim::Profile& profile) {
+  const sim::GpuProfile& gpu = profile.gpus.front();
+  const auto apart = [](Count gb, uint64_t mib) {
+    return gb > 0 ? std::abs(std::log2(*gb * 1024.0 / mib)) : 0;
+  };
+  const bool is_amd = boost::icontains(setup.gpu, "RX") || boost::icontains(setup.gpu, "Radeon");
+  const bool same_card = !setup.gpu.empty() && (boost::icontains(setup.gpu, gpu.name) ||
+                                                boost::icontains(gpu.name, setup.gpu));
+  const bool other_system = !setup.system.empty() &&
+                            (setup.system == "windows") != (profile.system == sim::System::windows);
+  return (same_card ? 0 : 20) + 4 * apart(setup.vram_gb, gpu.vram_mib) +
+         apart(setup.ram_gb, profile.ram_mib) + (is_amd != (gpu.kind == DeviceKind::hip) ? 2 : 0) +
+         (other_system ? 1 : 0) + (profile.name == kUsualProfile ? 0 : 0.1);
+}
+
+std::string nearest_profile(Evidence& evidence) {
+  std::vector<sim::Profile> profiles;
+  for (const std::string& name : sim::profile_names()) {
+    sim::Profile profile = *sim::find_profile(name);
+    if (!profile.gpus.empty() && name != "small") profiles.push_back(std::move(profile));
+  }
+  const sim::Profile& nearest = *std::ranges::min_element(
+      profiles, {}, [&](const sim::Profile& profile) { return distance(evidence.setup, profile); });
+  evidence.note(fmt::format("assumed: the profile {} ({}, {} MiB of RAM), which is the nearest",
+                            nearest.name, nearest.gpus.front().name, nearest.ram_mib));
+  return nearest.name;
+}
+
+}  // namespace
+
+sim::Scenario choose_setting(Evidence& evidence) {
+  sim::Scenario scenario{.profile = nearest_profile(evidence)};
+  scenario.model = {layout::Architecture::qwen4exp, sim::ModelSize::full, evidence.setup.pack};
+  if (scenario.model.pack.empty()) evidence.note("assumed: Qwen3.8-Flash-Next in its Q2_0 pack");
+  apply_flags(evidence, scenario);
+  complete_options(evidence, scenario);
+  return scenario;
+}
+
+}  // namespace varve::importer

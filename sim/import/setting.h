@@ -1,0 +1,12 @@
+#pragma once
+
+#include "sim/import/read/evidence.h"
+#include "sim/scenario/scenario.h"
+
+namespace varve::importer {
+
+// A scenario with the model, the options and the nearest profile, and as yet no clients. What it
+// assumes or leaves out goes into the evidence's notes.
+sim::Scenario choose_setting(Evidence& evidence);
+
+}  // namespace varve::importer
