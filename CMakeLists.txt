@@ -15,6 +15,7 @@ add_executable(varve main.cpp)
 target_compile_definitions(varve PRIVATE VARVE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(varve PRIVATE
   varve_bench_command
+  varve_doctor_command
   varve_hub_command
   varve_live_command
   varve_import_command

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/doctor/doctor_command.h"
 #include "bench/model/bench_command.h"
 #include "engine/options/command_line.h"
 #include "engine/synth/command/synth_command.h"
@@ -32,6 +33,7 @@ std::vector<Command> commands() {
       {"sim", "Run the server and the engine in a simulation, with faults", varve::sim_command},
       {"import", "Turn logs, a bug report or a trace into a scenario", varve::import_command},
       {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
+      {"doctor", "Say what this machine has, and check its devices", varve::doctor_command},
       {"engine", "", varve::live_or_real_engine_command},
   };
 }

@@ -2,29 +2,12 @@
 
 #include <algorithm>
 
+#include "bench/model/timer.h"
+
 namespace varve::bench {
 namespace {
 
 constexpr Label kLabel{"probe"};
-
-struct Timer {
-  Runtime& runtime;
-  Stream& stream;
-  Event& event;
-
-  // Of one operation among `repeats` in a row, in the best of several rounds.
-  Result<double> best_seconds(const Operation& operation, int repeats) const {
-    double best = 1e9;
-    for (int round = 0; round < 5; ++round) {
-      const Instant started = runtime.now();
-      for (int i = 0; i < repeats; ++i) VARVE_TRY(stream.submit(operation));
-      VARVE_TRY(stream.record(event));
-      VARVE_TRY(event.wait(runtime.within(60s, "a probe")));
-      best = std::min(best, to_seconds(runtime.now() - started) / repeats);
-    }
-    return best;
-  }
-};
 
 }  // namespace
 
@@ -36,12 +19,10 @@ Result<DeviceLimits> measure_limits(Runtime& runtime, Device& device) {
   VARVE_ASSIGN(const auto sink_buffer,
                device.allocate(MemoryKind::device, ops::kProbeSinkWords * 4, "probe"));
   const Out<uint32_t> sink = sink_buffer->region().as<uint32_t>();
-  VARVE_ASSIGN(const auto stream, device.create_stream("probe"));
-  VARVE_ASSIGN(const auto event, device.create_event());
-  const Timer timer{runtime, *stream, *event};
+  VARVE_ASSIGN(const Timer timer, Timer::create(runtime, device));
 
   const int repeats = device.info().is_cpu ? 1 : 16;
-  VARVE_TRY(stream->submit({ops::Zero{input->region()}, kLabel}));
+  VARVE_TRY(timer.run({ops::Zero{input->region()}, kLabel}));
   VARVE_ASSIGN(const double read_s,
                timer.best_seconds({ops::ReadProbe{input->region(), sink}, kLabel}, repeats));
   // Devices differ by a factor of 100,000, so the work grows until it is long enough to time.
@@ -60,9 +41,7 @@ Result<double> measure_link(Runtime& runtime, Device& device) {
   constexpr uint64_t kBytes = 256 * kMiB;
   VARVE_ASSIGN(const auto from, device.allocate(MemoryKind::pinned, kBytes, "probe"));
   VARVE_ASSIGN(const auto to, device.allocate(MemoryKind::device, kBytes, "probe"));
-  VARVE_ASSIGN(const auto stream, device.create_stream("probe"));
-  VARVE_ASSIGN(const auto event, device.create_event());
-  const Timer timer{runtime, *stream, *event};
+  VARVE_ASSIGN(const Timer timer, Timer::create(runtime, device));
   VARVE_ASSIGN(const double seconds,
                timer.best_seconds({ops::Copy{from->region(), to->region()}, kLabel}, 2));
   return kBytes / seconds;

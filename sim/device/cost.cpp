@@ -6,11 +6,15 @@ namespace varve::sim {
 namespace {
 
 // What kernels reach of a profile's rates.
-constexpr double kMemoryEfficiency = 0.8;
-constexpr double kArithmeticEfficiency = 0.3;
-// A multiply-add, in int8 ones.
-constexpr double kHalfCost = 2;
-constexpr double kFloatCost = 16;
+struct Efficiency {
+  double memory = 1;
+  double arithmetic = 1;
+  // What a multiply-add costs, in those of a quantised matrix.
+  double half_cost = 1;
+  double float_cost = 1;
+};
+constexpr Efficiency kOnGpu = {0.85, 0.21, 1.1, 12};
+constexpr Efficiency kOnCpu = {0.8, 0.3, 3, 3};
 // The prefill rows that share one reading of the keys and values.
 constexpr double kAttentionTile = 64;
 constexpr double kSamplingPasses = 4;
@@ -23,7 +27,11 @@ double size_of(const ops::Matrix& matrix) { return double{1} * matrix.rows * mat
 class Meter {
  public:
   Meter(const Context& context, const Unit& unit, Cost& cost)
-      : context_(context), profile_(context.board.spec.profile), unit_(unit), cost_(cost) {}
+      : context_(context),
+        profile_(context.board.spec.profile),
+        unit_(unit),
+        cost_(cost),
+        efficiency_(unit.is_cpu() ? kOnCpu : kOnGpu) {}
 
   void operator()(const ops::Copy& copy) {
     is_kernel_ = false;
@@ -31,16 +39,19 @@ class Meter {
   }
   void operator()(const ops::PageIn& page_in) { use(page_in.region, 0); }
   void operator()(const ops::MultiplyProbe& probe) {
-    arithmetic_efficiency_ = 1;
+    efficiency_ = {};
     multiply_adds_ = static_cast<double>(probe.multiply_adds);
   }
   void operator()(const ops::ReadProbe& probe) {
-    memory_efficiency_ = 1;
+    efficiency_ = {};
     use(probe.input);
   }
 
   void operator()(const ops::Embed& embed) { use(embed.output, 2); }
-  void operator()(const ops::Sample& sample) { use(sample.logits, kSamplingPasses); }
+  void operator()(const ops::Sample& sample) {
+    kernels_ = 8;
+    use(sample.logits, kSamplingPasses);
+  }
   void operator()(const ops::RopeAndStore& rope) {
     use(rope.queries, 2), use(rope.keys, 2), use(rope.values, 2);
   }
@@ -50,29 +61,35 @@ class Meter {
   }
 
   void operator()(const ops::MatMul& product) {
+    kernels_ = 3;
     use_all(product);
     for (const ops::Product& one : product.products) multiply(product.rows, one.weights);
   }
   void operator()(const ops::GatedMatMul& product) {
+    kernels_ = 3;
     use_all(product);
     multiply(product.rows, product.gate), multiply(product.rows, product.up);
   }
   void operator()(const ops::HyperRead& read) {
+    kernels_ = 6;
     use_all(read);
-    for (const auto* matrix : {&read.down, &read.up, &read.inject})
+    for (const auto* matrix : {&read.down, &read.up, &read.inject}) {
       multiply(read.update.rows, *matrix);
+    }
   }
 
   void operator()(const ops::DeltaNet& net) {
+    kernels_ = 3;
     const auto rows = static_cast<double>(net.rows.count);
     const double state = double{1} * net.value_heads * net.head_size * net.head_size;
     use(net.mixed, 2), use(net.gates), use(net.output);
     use_bytes(net.state.pool,
               2 * sizeof(float) * state * (net.pass == ops::Pass::decode ? rows : 1));
-    multiply_adds_ += 3 * rows * state * kFloatCost;
+    multiply_adds_ += 3 * rows * state * efficiency_.float_cost;
   }
 
   void operator()(const ops::Attention& attention) {
+    kernels_ = 3;
     double tokens = 0;
     for (const ops::Row& row : std::span(attention.rows.data, attention.rows.count)) {
       tokens += attention.selection.count(std::max(row.position, 0));
@@ -81,6 +98,7 @@ class Meter {
     scan(attention.kv, attention.pass, 2 * tokens, attention.heads);
   }
   void operator()(const ops::SelectBlocks& select) {
+    kernels_ = 3;
     double tokens = 0;
     for (const ops::Row& row : std::span(select.rows.data, select.rows.count)) {
       tokens += std::max(row.position, 0);
@@ -89,6 +107,7 @@ class Meter {
   }
 
   void operator()(const ops::Experts& experts) {
+    kernels_ = 5;
     for (const ops::ExpertGroup& group : std::span(experts.groups.data, experts.groups.count)) {
       const int32_t index = group.expert - experts.first_expert;
       if (group.count > 0 && group.worker == experts.worker && index >= 0 &&
@@ -113,10 +132,9 @@ class Meter {
   double time_on_cpu(Demand& demand) const {
     const CpuProfile& cpu = profile_.cpu;
     const double threads = std::min(unit_.threads, cpu.cores);
-    const double rate = std::min(cpu.ram_gb_s, cpu.core_gb_s * threads) * memory_efficiency_;
-    const double time =
-        cpu.kernel_us * 1e3 + std::max((host_read_ + host_written_) / rate,
-                                       arithmetic_ns(cpu.int8_tops * threads / cpu.cores));
+    const double rate = std::min(cpu.ram_gb_s, cpu.core_gb_s * threads) * efficiency_.memory;
+    const double time = cpu.kernel_us * 1e3 + std::max((host_read_ + host_written_) / rate,
+                                                       arithmetic_ns(cpu) * cpu.cores / threads);
     demand.busy[cpu_cores] = time;
     return time;
   }
@@ -127,14 +145,15 @@ class Meter {
     demand.busy[link_in] = host_read_ / link_rate;
     demand.busy[link_out] = host_written_ / link_rate;
     demand.busy[gpu_cores] =
-        std::max(vram_ / (gpu.vram_gb_s * memory_efficiency_), arithmetic_ns(gpu.int8_tops));
-    const double time = gpu.kernel_us * 1e3 + std::ranges::max(demand.busy);
+        std::max(vram_ / (gpu.vram_gb_s * efficiency_.memory), arithmetic_ns(gpu));
+    const double time = kernels_ * gpu.kernel_us * 1e3 + std::ranges::max(demand.busy);
     if (is_kernel_) cost_.longest_kernel_ns = std::max(cost_.longest_kernel_ns, time);
     return time;
   }
 
-  double arithmetic_ns(double int8_tops) const {
-    return 2 * multiply_adds_ / (int8_tops * 1e3 * arithmetic_efficiency_);
+  double arithmetic_ns(const auto& rates) const {
+    return std::max(2 * multiply_adds_ / (rates.int8_tops * 1e3 * efficiency_.arithmetic),
+                    unpacked_ / rates.unpack_g_s);
   }
 
   // Moves `bytes` to or from the memory in which `region` lies.
@@ -168,7 +187,9 @@ class Meter {
   }
 
   void multiply(int32_t rows, const ops::Matrix& matrix) {
-    multiply_adds_ += rows * size_of(matrix) * (is_quantized(matrix.type) ? 1 : kHalfCost);
+    if (is_quantized(matrix.type)) unpacked_ += size_of(matrix);
+    multiply_adds_ +=
+        rows * size_of(matrix) * (is_quantized(matrix.type) ? 1 : efficiency_.half_cost);
   }
 
   // Takes `vectors` cached keys or values, summed over the rows, against each of `heads` heads.
@@ -176,7 +197,7 @@ class Meter {
     const auto each = static_cast<double>(kv.kv_heads * ops::kv_head_bytes(kv.type, kv.head_size));
     use_bytes(In<std::byte>(kv.pool),
               vectors * each / (pass == ops::Pass::decode ? 1 : kAttentionTile));
-    multiply_adds_ += vectors * heads * kv.head_size * kHalfCost;
+    multiply_adds_ += vectors * heads * kv.head_size * efficiency_.half_cost;
   }
 
   void use_expert(const ops::Experts& experts, const ops::ExpertGroup& group) {
@@ -208,12 +229,13 @@ class Meter {
   const Profile& profile_;
   const Unit& unit_;
   Cost& cost_;
+  Efficiency efficiency_;
   double vram_ = 0;
   double host_read_ = 0;
   double host_written_ = 0;
   double multiply_adds_ = 0;
-  double memory_efficiency_ = kMemoryEfficiency;
-  double arithmetic_efficiency_ = kArithmeticEfficiency;
+  double unpacked_ = 0;  // quantised weights
+  int32_t kernels_ = 1;  // of which a GPU makes the operation
   bool pageable_ = false;
   bool is_kernel_ = true;
 };

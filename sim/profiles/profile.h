@@ -13,10 +13,11 @@ namespace varve::sim {
 struct CpuProfile {
   std::string name;
   int32_t cores = 0;
-  double ram_gb_s = 0;   // with all cores reading
-  double core_gb_s = 0;  // with one
-  double int8_tops = 0;  // of all cores
-  double kernel_us = 0;  // the least that an operation takes
+  double ram_gb_s = 0;    // with all cores reading
+  double core_gb_s = 0;   // with one
+  double int8_tops = 0;   // of all cores
+  double unpack_g_s = 0;  // billions of quantised weights a second, times one row
+  double kernel_us = 0;   // the least that an operation takes
 };
 
 struct GpuProfile {
@@ -26,10 +27,11 @@ struct GpuProfile {
   uint64_t other_vram_mib = 0;  // held by the desktop and by other programs
   uint64_t context_mib = 0;     // taken by the driver for each process
   double vram_gb_s = 0;
-  double link_gb_s = 0;  // each way
-  double int8_tops = 0;  // dense
-  double launch_us = 0;  // of an operation or a graph
-  double kernel_us = 0;  // the least that an operation takes
+  double link_gb_s = 0;   // each way
+  double int8_tops = 0;   // dense
+  double unpack_g_s = 0;  // billions of quantised weights a second, times one row
+  double launch_us = 0;   // of an operation or a graph
+  double kernel_us = 0;   // the least that an operation takes
 };
 
 enum class System { linux_os, windows };
@@ -49,12 +51,12 @@ struct Profile {
   uint64_t usable_ram_bytes() const { return (ram_mib - other_ram_mib) * kMiB; }
 };
 
-// Of the profiles in this folder, which the binary holds.
-std::vector<std::string> profile_names();
+// One of the profiles in this folder, which the binary holds.
 Result<Profile> find_profile(std::string_view name);
-// One of those, or a file whose name ends in ".json".
+// One of those, or the file of this name if it has a dot or a slash.
 Result<Profile> load_profile(FileSystem& files, const std::string& name_or_path);
 
 Result<Profile> parse_profile(std::string_view text);
+std::string to_json(const Profile& profile);
 
 }  // namespace varve::sim

@@ -1,5 +1,5 @@
+#include "sim/json_fields.h"
 #include "sim/profiles/profile.h"
-#include "sim/scenario/json_fields.h"
 #include "sim/scenario/scenario.h"
 #include "sim/scenario/stored.h"
 
@@ -102,17 +102,6 @@ void fields(F& f, ScenarioFile& file) {
 }
 
 namespace {
-
-Result<Json> parse_json(std::string_view text) {
-  try {
-    return Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& exception) {
-    const std::string_view message = exception.what();
-    const std::string_view cause = message.substr(message.find("] ") + 2);
-    return make_error(ErrorCode::invalid_input, "not JSON in UTF-8: {}",
-                      cause.substr(0, cause.find("; last read")));
-  }
-}
 
 Result<std::vector<Setting>> read_settings(const Json& options) {
   if (!options.is_object()) return Error{ErrorCode::invalid_input, "options must be an object"};

@@ -69,6 +69,11 @@ std::optional<int32_t> quota_cores(const std::string& root) {
   return least;
 }
 
+int32_t usable_cores() {
+  const auto cores = static_cast<int32_t>(physical_cores(allowed_processors(), "").size());
+  return std::min(cores, quota_cores("").value_or(cores));
+}
+
 void pin_to(const Core& core) {
   cpu_set_t mask;
   CPU_ZERO(&mask);

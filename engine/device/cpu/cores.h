@@ -16,6 +16,8 @@ std::vector<int32_t> allowed_processors();
 std::vector<Core> physical_cores(const std::vector<int32_t>& processors, const std::string& root);
 // How many threads can run without being throttled by a cgroup (version 1 or 2); at least 1.
 std::optional<int32_t> quota_cores(const std::string& root);
+// The physical cores that this process may use in full.
+int32_t usable_cores();
 
 // Keeps the calling thread on this core, if the system allows that.
 void pin_to(const Core& core);

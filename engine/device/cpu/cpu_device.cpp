@@ -108,7 +108,7 @@ Result<std::unique_ptr<Device>> open_cpu_device(int32_t threads, cpu::Isa isa) {
   }
   std::vector<cpu::Core> cores = cpu::physical_cores(cpu::allowed_processors(), "");
   const auto core_count = static_cast<int32_t>(cores.size());
-  if (threads == 0) threads = std::min(core_count, cpu::quota_cores("").value_or(core_count));
+  if (threads == 0) threads = cpu::usable_cores();
   // With cores to spare, the system knows better which ones other programs are using.
   if (threads != core_count) cores.clear();
   try {

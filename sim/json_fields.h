@@ -16,6 +16,17 @@ namespace varve::sim {
 
 using Json = nlohmann::ordered_json;
 
+inline Result<Json> parse_json(std::string_view text) {
+  try {
+    return Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const Json::exception& exception) {
+    const std::string_view message = exception.what();
+    const std::string_view cause = message.substr(message.find("] ") + 2);
+    return make_error(ErrorCode::invalid_input, "not JSON in UTF-8: {}",
+                      cause.substr(0, cause.find("; last read")));
+  }
+}
+
 struct Range {
   double low = 0;
   double high = 1e9;

@@ -1,0 +1,172 @@
+#include "bench/doctor/doctor_command.h"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "bench/doctor/check_device.h"
+#include "bench/doctor/measure_profile.h"
+#include "engine/device/cpu/cores.h"
+#include "engine/device/real/real_devices.h"
+#include "engine/options/option_flags.h"
+#include "engine/runtime/real/real_runtime.h"
+#include "sim/live/stand_in.h"
+
+namespace varve {
+namespace {
+
+using bench::FoundDevice;
+using bench::Survey;
+using Json = nlohmann::ordered_json;
+
+struct Settings {
+  EngineOptions engine;
+  std::string profile_path;
+  bool check_device = false;
+  bool json = false;
+};
+
+// The machine that is examined, which a simulated one can stand in for.
+struct Patient {
+  Runtime& runtime;
+  DeviceProvider& devices;
+  std::string system;
+  int32_t cores = 0;
+  bool computes = true;
+};
+
+std::string system_name() {
+  utsname names = {};
+  ::uname(&names);
+  return fmt::format("{} {} {}", names.sysname, names.release, names.machine);
+}
+
+class Doctor {
+ public:
+  Doctor(const Settings& settings, Runtime& real, Patient patient)
+      : settings_(settings), real_(real), patient_(std::move(patient)) {}
+
+  int run() {
+    const Status status = examine();
+    if (!status.ok()) return report_failure(status.error());
+    return healthy_ ? kExitOk : kExitCheckFailed;
+  }
+
+ private:
+  Status examine() {
+    VARVE_ASSIGN(const Survey survey, bench::survey_devices(patient_.devices));
+    describe(survey);
+    if (settings_.check_device) {
+      VARVE_ASSIGN(const auto chosen, choose(survey));
+      for (const FoundDevice& device : chosen) VARVE_TRY(check(device));
+    }
+    if (settings_.profile_path.empty()) return {};
+    fmt::print(stderr, "measuring the devices\n");
+    VARVE_ASSIGN(
+        const sim::Profile profile,
+        bench::measure_profile(patient_.runtime, patient_.devices, survey, patient_.cores));
+    VARVE_TRY(write_file_atomically(real_.files(), settings_.profile_path, to_json(profile)));
+    say({{"profile", settings_.profile_path}}, "profile", settings_.profile_path);
+    return {};
+  }
+
+  void describe(const Survey& survey) {
+    say({{"version", VARVE_VERSION}, {"system", patient_.system}}, "varve",
+        fmt::format("{} on {}", VARVE_VERSION, patient_.system));
+    describe("cpu", survey.cpu);
+    for (const FoundDevice& gpu : survey.gpus)
+      describe(fmt::format("gpu{}", gpu.request.index), gpu);
+    for (const Error& error : survey.broken_gpus) {
+      say({{"broken_gpu", error.message}}, "BROKEN", error.message);
+      healthy_ = false;
+    }
+    if (!survey.gpus.empty()) return;
+    for (const Error& error : survey.missing_gpus)
+      say({{"no_gpu", error.message}}, "no GPU", error.message);
+  }
+
+  void describe(const std::string& id, const FoundDevice& device) const {
+    const uint64_t total = device.memory.total_bytes / kMiB;
+    const uint64_t available = device.memory.available_bytes / kMiB;
+    say({{"device", id}, {"name", device.name}, {"total_mib", total}, {"available_mib", available}},
+        id, fmt::format("{}: {} of {} MiB available", device.name, available, total));
+  }
+
+  // What --device means: every GPU of its kind, and for `auto` the CPU if there is none.
+  Result<std::vector<FoundDevice>> choose(const Survey& survey) const {
+    const std::string& device = settings_.engine.device;
+    if (device == "cuda" || device == "hip") {
+      VARVE_TRY(patient_.devices.open({device == "cuda" ? DeviceKind::cuda : DeviceKind::hip}));
+    }
+    return device == "cpu" || survey.gpus.empty() ? std::vector{survey.cpu} : survey.gpus;
+  }
+
+  Status check(const FoundDevice& device) {
+    const std::string folder = patient_.runtime.environment("TMPDIR").value_or("/tmp");
+    VARVE_TRY(patient_.runtime.files().make_directories(folder));
+    int passed = 0;
+    int failed = 0;
+    const auto listener = [&](std::string_view name, const Status& outcome) {
+      ++(outcome.ok() ? passed : failed);
+      const Json error = outcome.ok() ? Json() : Json(outcome.error().message);
+      say({{"check", name}, {"on", device.name}, {"ok", outcome.ok()}, {"error", error}},
+          outcome.ok() ? "ok" : "FAILED",
+          outcome.ok() ? std::string(name) : outcome.error().within(name).message);
+    };
+    VARVE_TRY(bench::check_device(
+        {patient_.runtime, patient_.devices, device.request, folder, patient_.computes}, listener));
+    say({{"checked", device.name}, {"passed", passed}, {"failed", failed}}, "checked",
+        fmt::format("{}: {} passed, {} failed", device.name, passed, failed));
+    healthy_ = healthy_ && failed == 0;
+    return {};
+  }
+
+  // At once, so that what came before a hang or a crash can be reported.
+  void say(const Json& object, std::string_view heading, std::string_view text) const {
+    if (settings_.json) {
+      fmt::print("{}\n", object.dump(-1, ' ', false, Json::error_handler_t::replace));
+    } else {
+      fmt::print("{:<9}{}\n", heading, text);
+    }
+    std::fflush(stdout);
+  }
+
+  const Settings& settings_;
+  Runtime& real_;
+  Patient patient_;
+  bool healthy_ = true;
+};
+
+}  // namespace
+
+int doctor_command(const Arguments& arguments) {
+  Settings settings;
+  CommandLine line("doctor", "Says what this machine has, and whether it works.");
+  line.flag("--check-device", settings.check_device,
+            "Run the conformance checks and the kernel checks on each GPU, or else on the CPU.");
+  line.value("--write-profile", settings.profile_path,
+             "Measure this machine and write a .json file for --device sim:FILE.");
+  line.flag("--json", settings.json, "Print one JSON object a line.");
+  std::vector<Option> options = option_table(settings.engine);
+  std::erase_if(options, [](const Option& option) { return option.name != "device"; });
+  add_flags(line, options);
+  if (const std::optional<int> exit_status = line.parse(arguments)) return *exit_status;
+
+  const std::unique_ptr<Runtime> real = make_thread_runtime();
+  const std::optional<std::string> simulated = sim::profile_named_by(settings.engine.device);
+  if (!simulated) {
+    return Doctor(settings, *real,
+                  {*real, *make_real_devices(), system_name(), cpu::usable_cores()})
+        .run();
+  }
+  const Result<sim::Profile> profile = sim::load_profile(real->files(), *simulated);
+  if (!profile.ok()) return report_failure(profile.error());
+  return sim::StandIn(*real, *profile).run([&](Runtime& runtime, DeviceProvider& devices) {
+    const std::string system = fmt::format("the simulated machine '{}'", profile->name);
+    return Doctor(settings, *real, {runtime, devices, system, profile->cpu.cores, false}).run();
+  });
+}
+
+}  // namespace varve

@@ -1,0 +1,109 @@
+"""`--device sim:PROFILE` and `varve doctor`, as a user meets them."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from serving import HELLO, client, engine_pid, get
+
+PROFILES = Path(__file__).parents[2] / "sim" / "profiles"
+
+
+@pytest.fixture(scope="module")
+def hollow(varve, tmp_path_factory):
+    """Flash-Next at full size, without weights."""
+    path = tmp_path_factory.mktemp("hollow") / "flash.gguf"
+    return varve.path_from("synth", "--arch", "qwen4exp", "--size", "full", "--hollow", "-o", path)
+
+
+def edited(tmp_path, change):
+    profile = json.loads((PROFILES / "rtx-5070.json").read_text())
+    change(profile)
+    path = tmp_path / "profile.json"
+    path.write_text(json.dumps(profile))
+    return f"sim:{path}"
+
+
+def test_a_real_client_is_served_by_a_simulated_machine(varve, hollow, tmp_path):
+    device = edited(tmp_path, lambda profile: profile.update(disk_gb_s=1000))
+    with varve.serve(hollow, "--device", device) as server:
+
+        def stream():
+            chunks = client(server).chat.completions.create(
+                model="any", messages=HELLO, seed=1, max_tokens=40, stream=True
+            )
+            return (chunk.choices[0].delta.to_dict() for chunk in chunks if chunk.choices)
+
+        def text(deltas):
+            return "".join(
+                d.get("reasoning_content", "") + (d.get("content") or "") for d in deltas
+            )
+
+        pid = engine_pid(server)
+        assert get(server, "/health")["engine"]["device"] == "RTX 5070 (simulated)"
+        undisturbed = text(stream())
+        assert undisturbed
+
+        deltas = stream()
+        first = text(next(deltas) for _ in range(3))
+        os.kill(pid, signal.SIGKILL)
+        assert first + text(deltas) == undisturbed
+        assert "the simulator found" not in server.log()
+
+
+def test_bench_predicts_from_the_profile(varve, hollow, tmp_path):
+    def halve_ram_rate(profile):
+        profile["cpu"]["ram_gb_s"] /= 2
+
+    def decode_rate(device):
+        options = ("--case", "decode", "--runs", 1, "--answer-tokens", 32)
+        return varve.json("bench", hollow, "--device", device, *options)[0]["tok_s"]
+
+    usual = decode_rate("sim:rtx-5070")
+    assert decode_rate("sim:rtx-5070") == usual
+    assert usual / 2 < decode_rate(edited(tmp_path, halve_ram_rate)) < usual * 0.9
+
+
+@pytest.mark.parametrize("path", sorted(PROFILES.glob("*.json")), ids=lambda path: path.stem)
+def test_doctor_measures_back_what_a_profile_says(varve, path, tmp_path):
+    given = json.loads(path.read_text())
+    output = tmp_path / "measured.json"
+    varve.run("doctor", "--device", f"sim:{given['name']}", "--write-profile", output)
+    measured = json.loads(output.read_text())
+    for key in ("cores", "ram_gb_s", "core_gb_s", "int8_tops"):
+        assert measured["cpu"][key] == pytest.approx(given["cpu"][key], rel=0.02), key
+    for found, gpu in zip(measured.get("gpus", []), given["gpus"], strict=True):
+        for key in ("vram_mib", "vram_gb_s", "link_gb_s", "int8_tops", "launch_us"):
+            assert found[key] == pytest.approx(gpu[key], rel=0.1), key
+    varve.run("doctor", "--device", f"sim:{output}")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda p: p["gpus"][0].update(vram_gb_s=0), "gpus[0].vram_gb_s must be a number from"),
+        (lambda p: p["cpu"].pop("cores"), "cpu.cores is missing"),
+        (lambda p: p.update(ram_mb=1), "ram_mb is not known"),
+        (lambda p: p.update(other_ram_mib=p["ram_mib"]), "less than ram_mib"),
+        (lambda p: p.update(version=2), "version"),
+    ],
+)
+def test_a_bad_profile_is_named(varve, tmp_path, change, message):
+    assert message in varve.run("doctor", "--device", edited(tmp_path, change), status=2).stderr
+
+
+def test_serving_an_unknown_profile_lists_the_known_ones(varve, hollow):
+    result = varve.run("serve", hollow, "--port", 0, "--device", "sim:rtx-9", status=2)
+    assert "there is no profile 'rtx-9'; there are cpu-only" in result.stderr
+
+
+def test_doctor_checks_the_real_cpu(varve):
+    lines = varve.json("doctor", "--device", "cpu", "--check-device")
+    assert lines[1]["device"] == "cpu"
+    assert 0 < lines[1]["available_mib"] <= lines[1]["total_mib"]
+    checks = [line for line in lines if "check" in line]
+    assert {check["check"].split("/")[0] for check in checks} == {"device", "kernel"}
+    assert lines[-1] == {"checked": lines[1]["name"], "passed": len(checks), "failed": 0}
