@@ -143,8 +143,7 @@ Result<uint64_t> read_alignment(const Metadata& metadata) {
 Status place_tensors(Header& header, uint64_t header_bytes, uint64_t file_bytes) {
   VARVE_ASSIGN(const uint64_t alignment, read_alignment(header.metadata));
   const uint64_t data_start = align_up(header_bytes, alignment);
-  std::ranges::sort(header.tensors, {},
-                           [](const auto& named) { return named.second.offset; });
+  std::ranges::sort(header.tensors, {}, [](const auto& named) { return named.second.offset; });
 
   for (size_t index = 0; index < header.tensors.size(); ++index) {
     auto& [name, tensor] = header.tensors[index];

@@ -16,9 +16,10 @@ using layout::TensorLayout;
 // Queries and keys each get this, so that attention picks out tokens instead of averaging them.
 constexpr double kAttentionGain = 1.5;
 constexpr double kLogitDeviation = 2;
-// The deviation of the logarithm of a router row's length. Long rows win more often: with this
-// value 22% of Flash-Next's experts, as many as fit a 12 GB card, get about 75% of the picks.
-constexpr double kRouterSkew = 0.37;
+// The deviation of the logarithm of a router row's length. Long rows win more often, and so do
+// those that point along what a context's states have in common. With this value 22% of
+// Flash-Next's experts, as many as fit a 12 GB card, get about 75% of an answer's picks.
+constexpr double kRouterSkew = 0.2;
 
 bool is_one_of(const TensorLayout& tensor, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(
