@@ -7,6 +7,7 @@
 #include "server/api/routes.h"
 #include "server/cache_memory.h"
 #include "server/http/http_server.h"
+#include "server/hub/state_directory.h"
 #include "server/recorder/header.h"
 
 namespace varve {
@@ -106,6 +107,10 @@ Result<std::unique_ptr<Listener>> take_port(Runtime& runtime, const ServerOption
 
 Status run_server(Runtime& runtime, Options options, Listener& listener) {
   options.server.port = listener.port();
+  if (const Result<std::string> state = state_directory(runtime, options.server.state_dir);
+      state.ok()) {
+    options.server.state_dir = *state;
+  }
   VARVE_ASSIGN(const api::RequestDefaults defaults, api::read_defaults(options.server));
   VARVE_ASSIGN(const OpenedModel model, open_model(runtime, options));
   recorder::Recorder recorder(runtime, model.description, options.server);

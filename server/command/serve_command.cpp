@@ -53,7 +53,6 @@ Status serve(Runtime& runtime, Request& request) {
                resolve_model_for_command(runtime, options.engine.model, options.server.state_dir));
   options.engine.model = model.path;
   const Result<std::string> state = state_directory(runtime, options.server.state_dir);
-  if (state.ok()) options.server.state_dir = *state;
   if (options.engine.expert_profile.empty() && state.ok()) {
     options.engine.expert_profile =
         fmt::format("{}/experts/{}.ranking", *state, model.path.substr(model.path.rfind('/') + 1));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <tuple>
 
@@ -12,6 +13,13 @@ namespace varve::recorder {
 
 template <class T>
 struct Schema;
+
+template <class Enum>
+constexpr bool count_from_zero(std::initializer_list<Enum> values) {
+  int expected = 0;
+  return std::ranges::all_of(values,
+                             [&](Enum value) { return static_cast<int>(value) == expected++; });
+}
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names
 #define VARVE_RECORD(Type, name, ...)                         \
@@ -29,18 +37,24 @@ struct Schema;
   template <>                                                 \
   struct Schema<Type> {                                       \
     static constexpr std::string_view kValues = #__VA_ARGS__; \
+    static_assert(                                            \
+        [] {                                                  \
+          using enum Type;                                    \
+          return count_from_zero({__VA_ARGS__});              \
+        }(),                                                  \
+        "a value is missing or out of order");                \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace event = supervisor::event;
 namespace decision = supervisor::decision;
 
-// In the order of their values.
+// A value added at the end of one of these has to be added here by hand.
 VARVE_RECORD_ENUM(ErrorCode, invalid_input, not_found, unsupported, out_of_memory, disk_full, io,
                   in_use, timed_out, closed, cancelled, overloaded, device_failed, internal);
 VARVE_RECORD_ENUM(LogLevel, info, warning, error);
 VARVE_RECORD_ENUM(wire::Finish, none, stop_token, stop_string, length);
-VARVE_RECORD_ENUM(wire::Stage, starting, loading, idle, prefill, decode, stopping);
+VARVE_RECORD_ENUM(wire::Stage, starting, loading, idle, prefill, decode, cache, stopping);
 VARVE_RECORD_ENUM(supervisor::Outcome, completed, cancelled, rejected, failed);
 VARVE_RECORD_ENUM(supervisor::FailureKind, exit, fatal, stall, crawl, protocol, launch, undead);
 VARVE_RECORD_ENUM(supervisor::Phase, unloaded, backing_off, loading, ready, exiting, terminated,

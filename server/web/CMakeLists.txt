@@ -10,4 +10,4 @@ endforeach()
 file(CONFIGURE OUTPUT page_files.inc CONTENT "@rows@" @ONLY)
 
 varve_library(varve_web varve_http)
-target_include_directories(varve_web PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(varve_web PRIVATE ${PROJECT_BINARY_DIR})

@@ -9,7 +9,7 @@ struct PageFile {
 };
 
 constexpr PageFile kFiles[] = {
-#include "page_files.inc"
+#include "server/web/page_files.inc"
 };
 
 // The page sets model output as text only. This policy is the second line of defence.

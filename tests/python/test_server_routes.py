@@ -1,0 +1,154 @@
+"""Status, metrics, loading and access, on the real binary."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import openai
+import pytest
+
+from serving import HELLO, client, engine_pid, eventually, fetch, get, is_running
+
+SHORT = {"model": "any", "messages": HELLO, "max_tokens": 3}
+UI = "https://ui.example"
+
+
+@pytest.fixture(scope="module")
+def server(varve, tiny_model):
+    with varve.serve(tiny_model(), "--parallel", 2, "--cors-origins", UI) as running:
+        client(running).chat.completions.create(**SHORT)
+        yield running
+
+
+def test_metrics_count_what_was_served(server):
+    before = get(server, "/metrics")["totals"]
+    raw = client(server).chat.completions.with_raw_response.create(**SHORT)
+    usage = raw.parse().usage
+    metrics = get(server, "/metrics")
+    assert metrics["totals"]["completed"] == before["completed"] + 1
+    assert metrics["totals"]["output_tokens"] == before["output_tokens"] + usage.completion_tokens
+    assert metrics["live"]["state"] == "idle"
+    latest = metrics["requests"][0]
+    assert latest["prompt_tokens"] == usage.prompt_tokens
+    assert str(latest["id"]) == raw.headers["X-Request-Id"]
+    server.wait_for_log(rf"\dZ request {latest['id']}: completed")
+
+    text = fetch(server, "/metrics?format=prometheus")[1]
+    assert f"\nvarve_generated_tokens_total {metrics['totals']['output_tokens']}\n" in text
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+def test_promtool_accepts_what_a_scraper_gets(server):
+    accept = "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5"
+    text = fetch(server, "/metrics", headers={"Accept": accept})[1]
+    subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_status_routes_answer_while_the_engine_is_stopped(server):
+    pid = engine_pid(server)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        stream = client(server).chat.completions.create(**SHORT, stream=True)
+        assert get(server, "/v1/status")["activity"] == {"running": 0, "queued": 1}
+        assert get(server, "/metrics")["live"]["queued"] == 1
+        assert [slot["is_processing"] for slot in get(server, "/slots")] == [False, False]
+        assert get(server, "/props")["total_slots"] == 2
+        assert fetch(server, "/unload", b"")[0] == 409
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert list(stream)[-1].choices[0].finish_reason
+
+
+def test_a_model_is_loaded_on_demand_and_unloaded_on_request(varve, tiny_model):
+    with varve.serve(tiny_model(), "--lazy-load") as server:
+        assert fetch(server, "/health")[0] == 200
+        assert get(server, "/health")["engine"]["pid"] is None
+        assert fetch(server, "/load", b"") == (200, '{"loaded":true}')
+        pid = engine_pid(server)
+        assert fetch(server, "/unload", b"") == (200, '{"loaded":false}')
+        assert not is_running(pid)
+        assert client(server).chat.completions.create(**SHORT).choices
+
+
+def test_an_idle_model_is_unloaded(varve, tiny_model):
+    with varve.serve(tiny_model(), "--idle-unload-s", 0.2) as server:
+        server.wait_for_log("the engine has ended")
+        assert client(server).chat.completions.create(**SHORT).choices
+        eventually(lambda: get(server, "/health")["status"] == "unloaded")
+        assert get(server, "/health")["last_failure"] is None
+
+
+def test_a_load_that_fails_says_why(varve, tiny_model):
+    with varve.serve(tiny_model(), "--lazy-load", "--device", "hip") as server:
+        status, body = fetch(server, "/load", b"")
+        assert status == 503
+        assert "HIP" in body.upper()
+
+
+def test_a_key_guards_all_but_the_page_and_the_bare_health(varve, tiny_model):
+    with varve.serve(tiny_model(), "--api-key", "sesame-1") as server:
+        assert client(server, "sesame-1").chat.completions.create(**SHORT).choices
+        with pytest.raises(openai.AuthenticationError):
+            client(server, "sesame-2").chat.completions.create(**SHORT)
+        for path in ["/v1/models", "/metrics", "/props", "/slots", "/debug/recording"]:
+            assert fetch(server, path)[0] == 401
+            status, body = fetch(server, path, headers={"x-api-key": "sesame-1"})
+            assert status == 200
+            assert "sesame" not in body
+        assert fetch(server, "/unload", b"")[0] == 401
+        assert fetch(server, "/")[0] == 200
+        assert "engine" not in get(server, "/health")
+        assert "sesame" not in server.log()
+
+
+def test_web_pages_are_kept_out_unless_listed(server):
+    assert fetch(server, "/unload", b"", {"Origin": "https://other.example"})[0] == 403
+    assert fetch(server, "/health", headers={"Host": "other.example"})[0] == 403
+    allowed = client(server).models.with_raw_response.list(extra_headers={"Origin": UI})
+    assert allowed.headers["Access-Control-Allow-Origin"] == UI
+
+
+def test_an_incident_replays_and_holds_no_text(varve, tiny_model, tmp_path):
+    marked = {**SHORT, "messages": [{"role": "user", "content": "quagga"}], "stop": "quagga"}
+    options = ["--watchdog-s", 2, "--state-dir", tmp_path]
+    with varve.serve(tiny_model(), *options) as server:
+        os.kill(engine_pid(server), signal.SIGSTOP)
+        client(server).chat.completions.create(**marked)
+        incident = server.wait_for_log(r"varve replay (\S+)\n")[1]
+        (flight,) = eventually(lambda: list(tmp_path.glob("recordings/*.jsonl")))
+        eventually(lambda: '"completed"' in flight.read_text())
+        served = tmp_path / "served.jsonl"
+        served.write_text(fetch(server, "/debug/recording")[1])
+        server.process.kill()
+
+    for path in [incident, flight, served]:
+        (result,) = varve.json("replay", path)
+        assert result["matched"] == result["decisions"] > 0
+        assert [failure["kind"] for failure in result["incidents"]] == ["stall"]
+    assert "quagga" not in flight.read_text()
+    assert json.loads(served.read_text().splitlines()[0])["header"]["device"]
+
+    patient = varve.run("replay", incident, "--set", "watchdog-s=60", status=1).stdout
+    assert re.search(r'recorded: \[{"terminate".*\n.*replayed: \[\]', patient)
+    assert "not a recording" in varve.run("replay", tiny_model(), status=2).stderr
+
+
+def test_a_run_that_ends_in_order_is_recorded_to_its_end(varve, tiny_model, tmp_path):
+    with varve.serve(tiny_model(), "--state-dir", tmp_path) as server:
+        client(server).chat.completions.create(**SHORT)
+        server.process.terminate()
+        server.process.wait()
+    (flight,) = tmp_path.glob("recordings/*.jsonl")
+    assert "finish" in json.loads(flight.read_text().splitlines()[-1])["decisions"][0]
+    assert varve.json("replay", flight)[0]["damage"] is None
+
+
+def test_a_recording_of_the_first_format_still_replays(varve):
+    (result,) = varve.json("replay", Path(__file__).parent / "data/stall-format-1.jsonl")
+    assert result["damage"] is None
+    assert result["matched"] == result["decisions"] > 0
+    assert [failure["kind"] for failure in result["incidents"]] == ["stall"]

@@ -1,0 +1,79 @@
+"""The page in a real browser. It needs Chromium and the playwright package."""
+
+import json
+import os
+import shutil
+import signal
+
+import pytest
+
+playwright = pytest.importorskip("playwright.sync_api")
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+
+MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="module")
+def server(varve, tiny_model):
+    with varve.serve(tiny_model(), "--max-context", 128, "--api-key", "sesame") as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, server):
+    page = browser.new_page()
+    page.set_default_timeout(120_000)
+    errors, urls = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(server.url)
+    page.fill("#key", "sesame")
+    yield page
+    page.close()
+    assert errors == []
+    assert all(url.startswith(server.url) for url in urls)
+
+
+def say(page, text):
+    page.fill("#prompt", text)
+    page.press("#prompt", "Enter")
+
+
+def test_a_chat_can_be_stopped_and_the_monitor_shows_it(page, server):
+    say(page, "Hello")
+    page.wait_for_selector(".note:has-text('a second')")
+
+    pid = int(server.wait_for_log(r"\(pid (\d+)\)")[1])
+    os.kill(pid, signal.SIGSTOP)
+    page.click("#clear")
+    say(page, "Again")
+    server.wait_for_log("request 2: accepted")
+    page.click("#stop")
+    server.wait_for_log("request 2: cancelled")
+    os.kill(pid, signal.SIGKILL)
+
+    page.click("a[href='#monitor']")
+    page.wait_for_selector("#requests td:text-is('cancel')")
+    page.wait_for_selector("#incidents td:has-text('SIGKILL')")
+    with page.expect_download() as download:
+        page.click("#recording")
+    assert "varve_recording" in download.value.path().read_text()
+
+
+def test_model_output_stays_text(page):
+    content = f"# {MARKUP}\n**{MARKUP}** `{MARKUP}`\n```html\n{MARKUP}\n```\n{MARKUP}"
+    chunk = {"choices": [{"delta": {"reasoning_content": MARKUP, "content": content}}]}
+    events = [chunk, {"error": {"message": MARKUP}}]
+    stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    page.route("**/v1/chat/completions", lambda route: route.fulfill(body=stream))
+    say(page, MARKUP)
+    assert page.text_content("#messages pre") == MARKUP + "\n"
+    assert page.text_content("#messages").count(MARKUP) == 8
+    assert page.locator("#messages img, #messages script").count() == 0
+    assert page.evaluate("window.ran") is None
