@@ -83,6 +83,13 @@ void fields(auto& f, GpuProfile& gpu) {
   f.required("kernel_us", gpu.kernel_us, kRate);
 }
 
+std::vector<std::string> profile_names() {
+  std::vector<std::string> names;
+  names.reserve(std::size(kTexts));
+  for (const auto& [name, text] : kTexts) names.emplace_back(name);
+  return names;
+}
+
 Result<Profile> find_profile(std::string_view name) {
   std::string names;
   for (const auto& [known, text] : kTexts) {

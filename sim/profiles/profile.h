@@ -51,7 +51,8 @@ struct Profile {
   uint64_t usable_ram_bytes() const { return (ram_mib - other_ram_mib) * kMiB; }
 };
 
-// One of the profiles in this folder, which the binary holds.
+// Of the profiles in this folder, which the binary holds.
+std::vector<std::string> profile_names();
 Result<Profile> find_profile(std::string_view name);
 // One of those, or the file of this name if it has a dot or a slash.
 Result<Profile> load_profile(FileSystem& files, const std::string& name_or_path);
