@@ -19,27 +19,29 @@ Result<std::unique_ptr<ConversationCache>> ConversationCache::open(Runtime& runt
       plan.footprint.page, plan.footprint.slot_state, model.device().info().is_cpu ? 1U : 0U};
   VARVE_ASSIGN(const cache::Hash identity,
                cache::model_identity(runtime.files(), model.file(), layout));
-  auto opened = std::make_unique<ConversationCache>(model.executor(), setup.memory, identity);
+  auto opened =
+      std::make_unique<ConversationCache>(runtime, model.executor(), setup.memory, identity);
   if (opened->ram_blocks() == 0) return opened;
   VARVE_ASSIGN(opened->store_buffer_, model.device().wrap(setup.memory));
-  if (const Status disk = opened->open_disk(runtime, setup); !disk.ok()) {
+  if (const Status disk = opened->open_disk(setup); !disk.ok()) {
     runtime.log(LogLevel::warning, "conversations are not kept on disk: " + disk.error().message);
   }
   return opened;
 }
 
-ConversationCache::ConversationCache(Executor& executor, std::span<std::byte> memory,
-                                     cache::Hash identity)
-    : executor_(executor),
+ConversationCache::ConversationCache(Runtime& runtime, Executor& executor,
+                                     std::span<std::byte> memory, cache::Hash identity)
+    : runtime_(runtime),
+      executor_(executor),
       identity_(identity),
       store_(memory, identity, executor.plan().footprint.page) {}
 
-Status ConversationCache::open_disk(Runtime& runtime, const Setup& setup) {
+Status ConversationCache::open_disk(const Setup& setup) {
   if (setup.folder.empty() || setup.disk_bytes == 0) return {};
   VARVE_ASSIGN(cache::BlockFiles files,
-               cache::BlockFiles::open(runtime.files(), setup.folder, identity_,
+               cache::BlockFiles::open(runtime_.files(), setup.folder, identity_,
                                        executor_.plan().footprint.page, setup.disk_bytes));
-  VARVE_ASSIGN(disk_, cache::DiskTask::start(runtime, std::move(files), setup.wake));
+  VARVE_ASSIGN(disk_, cache::DiskTask::start(runtime_, std::move(files), setup.wake));
   return {};
 }
 
@@ -70,7 +72,14 @@ Status ConversationCache::carry_out(const schedule::Restore& restore) {
     const auto [on_device, in_store] = ends_of(restore.slot, copy);
     copies.push_back({in_store, on_device});
   }
-  return executor_.copy(copies);
+  const Instant started = runtime_.now();
+  VARVE_TRY(executor_.copy(copies));
+  runtime_.log(LogLevel::info,
+               fmt::format("conversation cache: restored {} from {}, copied in {:.0f} ms",
+                           mib_text(copies.size() * executor_.plan().footprint.page),
+                           std::exchange(read_from_disk_, false) ? "disk" : "RAM",
+                           to_seconds(runtime_.now() - started) * 1000));
+  return {};
 }
 
 Status ConversationCache::carry_out(const schedule::Discard& discard) {
@@ -94,7 +103,10 @@ Status ConversationCache::carry_out(const schedule::RemoveFromDisk& remove) {
 std::optional<schedule::DiskDone> ConversationCache::take_report(Wait wait) {
   const std::optional<cache::DiskTask::Job> job = disk_ ? disk_->take_report(wait) : std::nullopt;
   if (!job) return std::nullopt;
-  if (job->action == Action::read && job->ok) store_.publish(job->stored);
+  if (job->action == Action::read && job->ok) {
+    store_.publish(job->stored);
+    read_from_disk_ = true;
+  }
   return schedule::DiskDone{job->stored.key, job->ok};
 }
 

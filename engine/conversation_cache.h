@@ -24,7 +24,8 @@ class ConversationCache {
   // A disk that cannot be used is logged and done without.
   static Result<std::unique_ptr<ConversationCache>> open(Runtime& runtime, LoadedModel& model,
                                                          const Setup& setup);
-  ConversationCache(Executor& executor, std::span<std::byte> memory, cache::Hash identity);
+  ConversationCache(Runtime& runtime, Executor& executor, std::span<std::byte> memory,
+                    cache::Hash identity);
 
   cache::Hash identity() const { return identity_; }
   int32_t ram_blocks() const { return store_.blocks(); }
@@ -41,17 +42,19 @@ class ConversationCache {
   std::optional<schedule::DiskDone> take_report(Wait wait);
 
  private:
-  Status open_disk(Runtime& runtime, const Setup& setup);
+  Status open_disk(const Setup& setup);
   Status add_disk_job(cache::DiskTask::Action action, const cache::StoredBlock& stored);
   // On the device, and in the store.
   std::pair<Out<std::byte>, Out<std::byte>> ends_of(int32_t slot,
                                                     const schedule::BlockCopy& copy) const;
 
+  Runtime& runtime_;
   Executor& executor_;
   cache::Hash identity_;
   cache::BlockStore store_;
   std::unique_ptr<Buffer> store_buffer_;
   std::unique_ptr<cache::DiskTask> disk_;
+  bool read_from_disk_ = false;  // since the last restore
 };
 
 }  // namespace varve

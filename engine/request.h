@@ -18,6 +18,7 @@ struct Request {
   Generation generation;
   cache::PrefixHashes hashes;
   draft::Draft draft;  // for its next step
+  bool started = false;
   // Since the server was last told.
   int32_t drafts_tried = 0;
   int32_t drafts_accepted = 0;

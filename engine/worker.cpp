@@ -100,12 +100,7 @@ Status Worker::tell(const schedule::Event& event) {
 
 Status Worker::carry_out(const schedule::Decision& decision) {
   const Overloaded handlers{
-      [&](const schedule::Start& start) {
-        executor_.begin_sequence(start.slot, requests_.at(start.id).generation.tokens());
-        messages_.emplace_back(wire::Started{start.id, start.reused_tokens});
-        // Now: if the next decision kills the engine, the server must know what was running.
-        return send_messages();
-      },
+      [&](const schedule::Start& start) { return begin(start); },
       [&](const schedule::MapPages& map) {
         executor_.page_table().map(map.slot, map.first_index, map.pages);
         return Status();
@@ -114,6 +109,18 @@ Status Worker::carry_out(const schedule::Decision& decision) {
       [&](const schedule::DecodeStep& step) { return finish_step(stepper_.run(step)); },
       [&](const auto& for_the_cache) { return cache_.carry_out(for_the_cache); }};
   return std::visit(handlers, decision);
+}
+
+Status Worker::begin(const schedule::Start& start) {
+  Request& request = requests_.at(start.id);
+  if (std::exchange(request.started, true)) {
+    watch_.runtime.log(LogLevel::info,
+                       fmt::format("request {}: goes on after waiting for KV pages", start.id));
+  }
+  executor_.begin_sequence(start.slot, request.generation.tokens());
+  messages_.emplace_back(wire::Started{start.id, start.reused_tokens});
+  // Now: if the next decision kills the engine, the server must know what was running.
+  return send_messages();
 }
 
 Status Worker::finish_step(const Result<schedule::StepDone>& done) {

@@ -35,6 +35,7 @@ class Worker {
  private:
   Status tell(const schedule::Event& event);
   Status carry_out(const schedule::Decision& decision);
+  Status begin(const schedule::Start& start);
   Status finish_step(const Result<schedule::StepDone>& done);
   schedule::Prefix describe_prefix(Request& request) const;
   Status send_messages();

@@ -43,7 +43,7 @@ void DiskTask::run() {
     const Status status = perform(*job);
     if (job->action == Action::remove) continue;
     if (!status.ok() && runtime_.now() >= next_warning) {
-      runtime_.log(LogLevel::warning, "conversation cache: " + status.error().message);
+      runtime_.log(LogLevel::warning, "conversation cache on disk: " + status.error().message);
       next_warning = runtime_.now() + kBetweenWarnings;
     }
     job->ok = status.ok();

@@ -13,10 +13,29 @@ struct Probe {
   bool (*request)(const EngineRequest&) = nullptr;  // or if this holds of a request
 };
 
+struct Drafts {
+  int32_t accepted = 0;
+  int32_t rejected = 0;
+};
+
+Drafts drafts(const EngineRequest& request) {
+  Drafts sum;
+  for (const wire::Token& token : request.tokens) {
+    sum.accepted += token.drafts_accepted;
+    sum.rejected += token.drafts_tried - token.drafts_accepted;
+  }
+  return sum;
+}
+
 constexpr std::array kProbes = {
     Probe{"resumed-mid-answer", "", "", [](const EngineRequest& r) { return r.resumed_at > 0; }},
     Probe{"safe-mode", "", "", [](const EngineRequest& r) { return r.safe_mode; }},
     Probe{"prefix-reused", "", "", [](const EngineRequest& r) { return r.reused_tokens > 0; }},
+    Probe{"restored-from-ram", " from RAM, copied"},
+    Probe{"restored-from-disk", " from disk, copied"},
+    Probe{"waited-for-pages", "after waiting for KV pages"},
+    Probe{"draft-accepted", "", "", [](const EngineRequest& r) { return drafts(r).accepted > 0; }},
+    Probe{"draft-rejected", "", "", [](const EngineRequest& r) { return drafts(r).rejected > 0; }},
     Probe{"token-after-cancel", "", "",
           [](const EngineRequest& r) { return r.tokens_after_cancel > 0; }},
     Probe{"stop-string", "", "",
@@ -34,7 +53,7 @@ constexpr std::array kProbes = {
     Probe{"planned-again", "planning again"},
     Probe{"decoded-without-a-graph", "decoding without a graph"},
     Probe{"expert-cache-shrunk", "free VRAM has fallen"},
-    Probe{"cache-write-failed", "conversation cache: "},
+    Probe{"cache-disk-failed", "conversation cache on disk: "},
     Probe{"drain-ran-out", "failed: the server is shutting down"},
     Probe{"health-degraded", "", "degraded"},
     Probe{"health-stalled", "", "stalled"},

@@ -1,0 +1,1 @@
+varve_test(cache_test varve_cache varve_sim_runtime)

@@ -1,0 +1,1 @@
+varve_test(execute_test varve_execute varve_sim_runtime varve_synth)

@@ -1,0 +1,80 @@
+#include "engine/execute/memory_plan.h"
+
+#include "engine/memory/ledger.h"
+#include "engine/synth/synth.h"
+#include "tests/support/on_disk.h"
+
+namespace varve {
+namespace {
+
+// A header without weights.
+void with_model(const std::function<void(gguf::ModelFile&)>& body) {
+  on_disk([&](FileSystem& files) {
+    synth::Recipe recipe = synth::tiny(synth::Architecture::qwen3, 1024);
+    recipe.weights = false;
+    gguf::ModelFile file =
+        must(gguf::open_model(files, must(synth::write_model(files, "/m", recipe))));
+    body(file);
+  });
+}
+
+Result<MemoryPlan> plan(const gguf::ModelFile& file, uint64_t budget_bytes) {
+  return plan_memory({.max_context = 8192}, {"a GPU"}, file, budget_bytes, {kGiB, kGiB});
+}
+
+TEST(MemoryPlan, GivesWayInOrderAndThenRefusesWithFigures) {
+  with_model([](gguf::ModelFile& file) {
+    const auto ranks = [](const MemoryPlan& made) {
+      const Capacity& capacity = made.layout.capacity;
+      return std::tuple(capacity.slots, capacity.prefill_rows, made.graphs, made.pages);
+    };
+    MemoryPlan last = must(plan(file, 100 * kGiB));
+    EXPECT_EQ(ranks(last), std::tuple(4, 2048, 16, 4 * 128));
+    while (true) {
+      const uint64_t budget = last.device_bytes() - 1;
+      const Result<MemoryPlan> next = plan(file, budget);
+      if (!next.ok()) {
+        EXPECT_TRUE(fails_with(next, ErrorCode::out_of_memory, "--max-context 8128 would fit"));
+        break;
+      }
+      ASSERT_LE(next->device_bytes(), budget);
+      ASSERT_LT(ranks(*next), ranks(last));
+      last = *next;
+    }
+    EXPECT_EQ(ranks(last), std::tuple(1, 32, 0, 128));
+  });
+}
+
+TEST(MemoryPlan, AFileThatContradictsItsArchitectureIsRefusedByName) {
+  using Damage = void (*)(gguf::ModelFile&);
+  const std::vector<std::pair<Damage, const char*>> cases = {
+      {[](auto& file) { file.tensors.erase("blk.1.ffn_up.weight"); },
+       "blk.1.ffn_up.weight is missing"},
+      {[](auto& file) { file.tensors["blk.0.attn_q.bias"] = {}; },
+       "no use for tensor blk.0.attn_q.bias"},
+      {[](auto& file) { ++file.tensors["blk.0.attn_k.weight"].shape[1]; },
+       "blk.0.attn_k.weight is 1024 x"},
+      {[](auto& file) { file.metadata.set("qwen3.block_count", -1); }, "qwen3.block_count is -1"},
+      {[](auto& file) { file.metadata.set("qwen3.attention.key_length", 80); }, "heads of size 80"},
+      {[](auto& file) { file.metadata.set("general.architecture", std::string("mamba")); },
+       "is 'mamba'"}};
+  for (const auto& [damage, cause] : cases) {
+    with_model([damage = damage, cause = cause](gguf::ModelFile& file) {
+      damage(file);
+      EXPECT_THAT(plan(file, 100 * kGiB).error().message, testing::HasSubstr(cause));
+    });
+  }
+}
+
+TEST(Ledger, RefusesWhatDoesNotFitAndTakesBackWhatIsDropped) {
+  Ledger ledger("VRAM", 10 * kMiB);
+  {
+    const Ledger::Reservation weights = must(ledger.reserve(8 * kMiB, "weights"));
+    EXPECT_TRUE(fails_with(ledger.reserve(3 * kMiB, "kv"), ErrorCode::out_of_memory,
+                           "3 MiB of kv (VRAM: weights 8 MiB, of 10 MiB)"));
+  }
+  EXPECT_EQ(ledger.free_bytes(), 10 * kMiB);
+}
+
+}  // namespace
+}  // namespace varve

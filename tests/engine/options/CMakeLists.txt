@@ -1,0 +1,1 @@
+varve_test(options_test varve_options)

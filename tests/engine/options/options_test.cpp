@@ -1,0 +1,49 @@
+#include <set>
+
+#include "engine/options/option_flags.h"
+#include "tests/support/results.h"
+
+namespace varve {
+namespace {
+
+TEST(Options, NamesAreUniqueAndEveryDefaultCanBeTypedBackIn) {
+  Options options;
+  std::set<std::string_view> names;
+  for (const Option& row : option_table(options)) {
+    EXPECT_TRUE(names.insert(row.name).second) << row.name;
+    const std::string shown = row.value_text();
+    if (shown.empty()) continue;
+    EXPECT_TRUE(row.set(shown).ok()) << row.name;
+    EXPECT_EQ(row.value_text(), shown);
+  }
+}
+
+TEST(Options, BadSettingsNameTheirCause) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"max-contxt=5", "did you mean max-context?"},
+      {"port=70000", "port: 70000 is not between 0 and 65535"},
+      {"port=80x", "'80x' is not a whole number"},
+      {"watchdog_s=nan", "'nan' is not a number"},
+      {"device=tpu", "'tpu' is not"},
+      {"graphs=maybe", "neither on nor off"},
+      {"port", "not KEY=VALUE"}};
+  for (const auto& [setting, cause] : cases) {
+    Options options;
+    EXPECT_TRUE(fails_with(set_option(options, setting), ErrorCode::invalid_input, cause));
+  }
+}
+
+TEST(Options, FlagsComeFromTheTable) {
+  Options options;
+  options.engine.graphs = false;
+  CommandLine line("test", "");
+  add_flags(line, option_table(options));
+  EXPECT_EQ(line.parse({"--port=81", "--graphs", "--conversation-cache-mib", "0"}), std::nullopt);
+  EXPECT_EQ(options.server.port, 81);
+  EXPECT_TRUE(options.engine.graphs);
+  EXPECT_EQ(options.engine.conversation_cache_mib, 0);
+  EXPECT_EQ(line.parse({"--prot", "81"}), kExitBadInput);
+}
+
+}  // namespace
+}  // namespace varve

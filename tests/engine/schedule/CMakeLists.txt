@@ -1,0 +1,1 @@
+varve_test(schedule_test varve_cache varve_draft varve_schedule)

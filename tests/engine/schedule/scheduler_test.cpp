@@ -1,0 +1,250 @@
+#include <gtest/gtest.h>
+
+#include "engine/draft/suffix_lookup.h"
+#include "engine/runtime/random.h"
+#include "tests/engine/schedule/rig.h"
+
+namespace varve::schedule {
+namespace {
+
+Limits roomy(int32_t state_parts = 0) {
+  return {.slots = 2,
+          .pages = 64,
+          .page_tokens = 16,
+          .chunk_tokens = 64,
+          .layers = 4,
+          .decode_rows = 8,
+          .state_parts = state_parts,
+          .ram_blocks = 200,
+          .disk_blocks = 200,
+          .disk_patience = 1s};
+}
+
+Rig::Tokens words(int32_t count, int32_t first, Rig::Tokens before = {}) {
+  for (int32_t i = 0; i < count; ++i) before.push_back(first + i);
+  return before;
+}
+
+int32_t size_of(const Rig::Tokens& tokens) { return static_cast<int32_t>(tokens.size()); }
+
+// The history after one more turn, and how much of its prompt was reused.
+std::pair<Rig::Tokens, int32_t> turn(Rig& rig, const Rig::Tokens& prompt) {
+  const RequestId id = rig.submit(prompt, 10, {20, size_of(prompt) - 3});
+  rig.run();
+  EXPECT_EQ(rig.requests.at(id).answer_left, 0);
+  return {rig.requests.at(id).tokens, rig.requests.at(id).reused};
+}
+
+// With and without recurrent state.
+class Reuse : public testing::TestWithParam<int32_t> {};
+INSTANTIATE_TEST_SUITE_P(StateParts, Reuse, testing::Values(0, 3));
+
+TEST_P(Reuse, AFollowUpReadsOnlyItsNewTokens) {
+  using Interlude = void (*)(Rig&);
+  const std::vector<Interlude> interludes = {[](Rig&) {},
+                                             [](Rig& rig) {
+                                               for (int32_t other = 1; other <= 5; ++other)
+                                                 turn(rig, words(70, other * 1000));
+                                             },
+                                             [](Rig& rig) { rig.restart(/*lose_ram=*/false); },
+                                             [](Rig& rig) {
+                                               rig.tell(Stopping{});
+                                               rig.run();
+                                               rig.restart(/*lose_ram=*/true);
+                                             }};
+  for (const Interlude interlude : interludes) {
+    Rig rig(roomy(GetParam()));
+    const Rig::Tokens history = turn(rig, words(100, 0)).first;
+    interlude(rig);
+    // The answer's last token was drawn, and never read.
+    EXPECT_EQ(turn(rig, words(30, 500, history)).second, size_of(history) - 1);
+  }
+}
+
+TEST_P(Reuse, ARewrittenAnswerGoesOnFromTheLastBoundary) {
+  Rig rig(roomy(GetParam()));
+  turn(rig, words(100, 0));
+  EXPECT_EQ(turn(rig, words(30, 500, words(97, 0))).second, 97);
+}
+
+TEST_P(Reuse, SessionsShareTheSystemPromptAndNothingElse) {
+  Rig rig(roomy(GetParam()));
+  turn(rig, words(80, 100, words(20, 0)));
+  EXPECT_EQ(turn(rig, words(80, 300, words(20, 0))).second, 20);
+  EXPECT_EQ(turn(rig, words(100, 1)).second, 0);
+}
+
+TEST_P(Reuse, AStoppedDiskIsGivenUpOn) {
+  Rig rig(roomy(GetParam()));
+  const Rig::Tokens history = turn(rig, words(100, 0)).first;
+  rig.tell(Stopping{});
+  rig.run();
+  rig.restart(/*lose_ram=*/true);
+  rig.disk_works = false;
+  const RequestId id = rig.submit(words(5, 500, history), 1);
+  EXPECT_FALSE(rig.step());
+  EXPECT_EQ(rig.scheduler.next_wake(), rig.now + 1s);
+  rig.now += 1s;
+  rig.run();
+  EXPECT_EQ(rig.requests.at(id).answer_left, 0);
+  EXPECT_EQ(rig.requests.at(id).reused, 0);
+}
+
+TEST_P(Reuse, NothingOfARequestWithNonFiniteLogitsIsReused) {
+  Rig rig(roomy(GetParam()));
+  rig.requests.at(rig.submit(words(200, 0), 5, {20, 197})).poisoned = true;
+  rig.run();
+  rig.restart(/*lose_ram=*/false);
+  EXPECT_EQ(turn(rig, words(200, 0)).second, 0);
+}
+
+TEST(Cache, StateThatTheNextTurnOutdatesNeverReachesTheDisk) {
+  Rig rig(roomy(40));
+  Rig::Tokens history = words(30, 0);
+  for (int32_t i = 0; i < 8; ++i) history = turn(rig, words(5, 500, history)).first;
+  EXPECT_LT(rig.disk_writes, 40);
+  rig.now += CacheIndex::kStateWriteDelay;
+  rig.run();
+  EXPECT_GE(rig.disk_writes, 80);
+}
+
+TEST(Scheduler, SafeModeRunsAloneInSmallChunksWithoutGraphsDraftsOrReuse) {
+  Rig rig(roomy());
+  turn(rig, words(100, 0));
+  rig.steps.clear();
+  const RequestId safe = rig.submit(words(100, 0), 6, {}, /*safe_mode=*/true);
+  const RequestId other = rig.submit(words(5, 700), 2);
+  while (rig.requests.at(safe).answer_left > 0) rig.step();
+  EXPECT_EQ(rig.requests.at(safe).reused, 0);
+  EXPECT_EQ(rig.requests.at(other).starts, 0);
+  for (const Decision& step : rig.steps) {
+    if (const auto* decode = std::get_if<DecodeStep>(&step)) {
+      EXPECT_FALSE(decode->use_graph);
+      EXPECT_EQ(decode->members.at(0).drafts, 0);
+    } else {
+      EXPECT_LE(std::get<PrefillStep>(step).tokens, 32);
+    }
+  }
+}
+
+TEST(Scheduler, AStreamWaitsForOneSliceOfALongPromptAtMost) {
+  Rig rig(roomy());
+  rig.layer_time = 90ms;
+  const RequestId stream = rig.submit(words(5, 0), 900);
+  while (rig.requests.at(stream).answer_left == 900) rig.step();
+  const RequestId prompt = rig.submit(words(64, 100), 1);
+  Instant last_decode = rig.now;
+  while (rig.requests.at(prompt).answer_left > 0) {
+    rig.step();
+    ASSERT_LE(rig.now - last_decode, Pacer::kSlice + rig.layer_time);
+    if (std::holds_alternative<DecodeStep>(rig.steps.back())) last_decode = rig.now;
+  }
+  EXPECT_GT(rig.requests.at(stream).answer_left, 0);
+}
+
+TEST(Scheduler, AShortPromptPassesALongOneAfterAChunk) {
+  Rig rig(roomy());
+  const RequestId long_prompt = rig.submit(words(640, 0), 1);
+  const RequestId title = rig.submit(words(10, 1000), 1);
+  while (rig.requests.at(title).answer_left > 0) rig.step();
+  EXPECT_EQ(rig.requests.at(long_prompt).answer_left, 1);
+  EXPECT_LE(rig.now - Instant(), 8 * rig.layer_time);
+}
+
+TEST(Scheduler, WhenPagesRunOutTheYoungestWaitsAndAllFinish) {
+  Limits limits = roomy();
+  limits.pages = 10;
+  Rig rig(limits);
+  const RequestId older = rig.submit(words(20, 0), 120);
+  const RequestId younger = rig.submit(words(20, 100), 120);
+  rig.run();
+  EXPECT_EQ(rig.requests.at(older).starts, 1);
+  EXPECT_GT(rig.requests.at(younger).starts, 1);
+  EXPECT_EQ(rig.requests.at(younger).answer_left, 0);
+}
+
+void submit_at_random(Rig& rig, Random& random) {
+  constexpr int32_t kLongestPrompt = 120;
+  Rig::Tokens prompt = words(20, 0);
+  if (!rig.requests.empty() && random.chance(0.7)) {
+    prompt = rig.requests.at(random.below(rig.requests.size())).tokens;
+    if (random.chance(0.3)) prompt.resize(random.between(1, size_of(prompt)));
+  }
+  prompt = words(static_cast<int32_t>(random.between(3, 30)), static_cast<int32_t>(random.below(3)),
+                 prompt);
+  prompt.resize(std::min(size_of(prompt), kLongestPrompt));
+  const RequestId id = rig.submit(prompt, static_cast<int32_t>(random.between(1, 40)),
+                                  {size_of(prompt) - 2}, random.chance(0.05));
+  rig.requests.at(id).poisoned = random.chance(0.03);
+}
+
+TEST(Scheduler, UnderPressureEveryStepReadsItsOwnPrefixAndEveryRequestEnds) {
+  int32_t reused = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const auto draw = [&](int32_t low, int32_t high) {
+      return static_cast<int32_t>(random.between(low, high));
+    };
+    Rig rig({.slots = draw(1, 4),
+             .pages = draw(10, 24),
+             .page_tokens = 16,
+             .chunk_tokens = draw(1, 50),
+             .layers = 3,
+             .decode_rows = draw(4, 9),
+             .state_parts = draw(0, 2),
+             .ram_blocks = draw(0, 40),
+             .disk_blocks = draw(0, 60),
+             .disk_patience = 1s});
+    rig.layer_time = 1ms * draw(1, 150);
+    for (int32_t action = 0; action < 200; ++action) {
+      if (random.chance(0.1)) submit_at_random(rig, random);
+      if (random.chance(0.02) && !rig.requests.empty())
+        rig.cancel(random.below(rig.requests.size()));
+      if (random.chance(0.01)) rig.restart(random.chance(0.5));
+      if (random.chance(0.02)) rig.now += 20s;
+      while (random.chance(0.6)) rig.finish_disk_job(random.chance(0.95));
+      rig.step();
+    }
+    rig.run();
+    ASSERT_FALSE(rig.scheduler.has_requests());
+    for (const auto& [id, request] : rig.requests) {
+      ASSERT_EQ(request.answer_left, 0);
+      reused += request.reused > 0 ? 1 : 0;
+    }
+  }
+  EXPECT_GT(reused, 500);
+}
+
+int32_t drafts_after_training(int32_t accepted, double row_cost) {
+  const DraftOffer offer{7, 8};
+  DraftPolicy policy;
+  for (int32_t step = 0; step < 100; ++step) {
+    const int32_t rows = 1 + step % 4;
+    policy.observe_step(1, rows, from_seconds(1 + row_cost * (rows - 1)));
+    policy.observe_drafts(offer, rows - 1, std::min(accepted, rows - 1));
+  }
+  return policy.choose({&offer, 1}, 7).front();
+}
+
+TEST(DraftPolicy, FollowsMeasuredGain) {
+  EXPECT_EQ(drafts_after_training(/*accepted=*/3, 0.05), 7);
+  EXPECT_EQ(drafts_after_training(0, 0.05), 0);
+  EXPECT_GT(drafts_after_training(1, 0.05), 0);
+  EXPECT_EQ(drafts_after_training(1, 0.9), 0);
+}
+
+TEST(SuffixLookup, DraftsWhatFollowedTheLongestAndLatestMatch) {
+  using Tokens = Rig::Tokens;
+  const auto drafted = [](const Tokens& tokens, int32_t least_match) {
+    return draft::look_up_suffix(tokens, least_match, 3).tokens;
+  };
+  EXPECT_EQ(drafted({1, 2, 3, 4, 5, 6, 9, 2, 3, 7, 1, 2, 3}, 2), (Tokens{4, 5, 6}));
+  EXPECT_EQ(drafted({2, 3, 4, 0, 2, 3, 7, 8, 9, 2, 3}, 2), (Tokens{7, 8, 9}));
+  EXPECT_EQ(drafted({5, 1, 2, 1, 2}, 2), (Tokens{1, 2, 1}));
+  EXPECT_EQ(drafted({2, 3, 4, 0, 2, 3}, 3), Tokens());
+  EXPECT_EQ(drafted({1, 1, 1, 1}, 0), Tokens());
+}
+
+}  // namespace
+}  // namespace varve::schedule

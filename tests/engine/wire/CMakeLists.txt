@@ -1,0 +1,1 @@
+varve_test(wire_test varve_wire)
