@@ -31,8 +31,8 @@ void Context::touch(const Access& access, Actor actor, const VectorClock& clock,
   // Nothing writes a file but its unmapping, so its reads need not be told apart.
   const uint64_t begin = allocation.file ? 0 : access.extent.begin;
   const uint64_t end = allocation.file ? allocation.size() : access.extent.end;
-  const Touch touch = {actor, clock.of(actor), access.writes, access.what};
-  const std::optional<Touch> other = allocation.history.add(begin, end, touch, clock);
+  const Touch touch = {clock.of(actor), actor, access.writes, access.what};
+  const std::optional<Touch> other = allocation.history.add(begin, end, touch, clock, access.hint);
   if (!other) return;
   const std::string place = label.stage.empty() ? "" : fmt::format(" ({})", to_string(label));
   report(fmt::format("unordered access to '{}' in bytes {} to {}: {} on {}{} {}, and {} on {} {}",

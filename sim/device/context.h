@@ -28,6 +28,7 @@ struct Access {
   Extent extent;
   bool writes = false;
   std::string_view what;
+  mutable size_t hint = 0;  // for AccessHistory::add
 };
 
 // All that one process has on the devices.

@@ -16,33 +16,62 @@ void VectorClock::join(const VectorClock& other) {
   }
 }
 
-AccessHistory::Cells::iterator AccessHistory::split_at(uint64_t offset) {
-  const auto after = cells_.upper_bound(offset);
-  const auto holder = std::prev(after);
-  return holder->first == offset ? holder : cells_.emplace_hint(after, offset, holder->second);
+const Touch* AccessHistory::Cell::conflict_with(const Touch& touch,
+                                                const VectorClock& clock) const {
+  if (!write.precedes(clock)) return &write;
+  if (!touch.writes) return nullptr;
+  if (!read.precedes(clock)) return &read;
+  for (const Touch& other : other_reads) {
+    if (!other.precedes(clock)) return &other;
+  }
+  return nullptr;
+}
+
+void AccessHistory::Cell::note(const Touch& touch, const VectorClock& clock) {
+  if (touch.writes) {
+    write = touch;
+    read = {};
+    other_reads.clear();
+    return;
+  }
+  // Whatever follows this read follows those that precede it too, so they can be forgotten.
+  std::erase_if(other_reads, [&](const Touch& other) { return other.precedes(clock); });
+  if (!read.precedes(clock)) other_reads.push_back(read);
+  read = touch;
+}
+
+size_t AccessHistory::split_at(uint64_t offset) {
+  const auto after = std::ranges::upper_bound(starts_, offset) - starts_.begin();
+  if (starts_[after - 1] == offset) return after - 1;
+  starts_.insert(starts_.begin() + after, offset);
+  cells_.insert(cells_.begin() + after, cells_[after - 1]);
+  return after;
+}
+
+void AccessHistory::merge_equals(size_t first, size_t last) {
+  size_t kept = first + 1;
+  for (size_t index = kept; index < last; ++index) {
+    if (cells_[index] == cells_[kept - 1]) continue;
+    starts_[kept] = starts_[index];
+    std::swap(cells_[kept++], cells_[index]);
+  }
+  starts_.erase(starts_.begin() + kept, starts_.begin() + last);
+  cells_.erase(cells_.begin() + kept, cells_.begin() + last);
 }
 
 std::optional<Touch> AccessHistory::add(uint64_t begin, uint64_t end, const Touch& touch,
-                                        const VectorClock& clock) {
-  const auto first = split_at(begin);
-  auto last = std::next(first);
-  if (last == cells_.end() || last->first != end) last = split_at(end);
-
+                                        const VectorClock& clock, size_t& hint) {
+  // A few cells are cheaper to walk each time than to merge and split again.
+  constexpr size_t kMostCellsLeftApart = 8;
+  if (hint >= starts_.size() || starts_[hint] != begin) hint = split_at(begin);
   std::optional<Touch> conflict;
-  for (auto at = first; at != last;) {
-    Cell& cell = at->second;
-    if (!cell.write.precedes(clock)) conflict = cell.write;
-    // Whatever follows this touch follows those reads too.
-    std::erase_if(cell.reads, [&](const Touch& read) { return read.precedes(clock); });
-    if (touch.writes) {
-      if (!cell.reads.empty()) conflict = cell.reads.front();
-      cell.reads.clear();
-      cell.write = touch;
-    } else {
-      cell.reads.push_back(touch);
-    }
-    at = at != first && std::prev(at)->second == cell ? cells_.erase(at) : std::next(at);
+  size_t index = hint;
+  for (; starts_[index] < end; ++index) {
+    if (index + 1 == starts_.size() || starts_[index + 1] > end) split_at(end);
+    if (const Touch* other = cells_[index].conflict_with(touch, clock)) conflict = *other;
+    cells_[index].note(touch, clock);
   }
+  if (index - hint > kMostCellsLeftApart) merge_equals(hint, index);
   return conflict;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -25,34 +24,40 @@ class VectorClock {
 };
 
 struct Touch {
-  Actor actor = kHost;
   uint64_t tick = 0;  // 0 comes before everything
+  Actor actor = kHost;
   bool writes = false;
   std::string_view what;  // an operation's name, or the host's call
 
   bool precedes(const VectorClock& clock) const { return tick <= clock.of(actor); }
-  bool operator==(const Touch& other) const { return actor == other.actor && tick == other.tick; }
+  bool operator==(const Touch& other) const { return tick == other.tick && actor == other.actor; }
 };
 
 // The last write to each byte of one buffer, and the reads since.
 class AccessHistory {
  public:
-  // Notes `touch`, made at `clock`, and returns an earlier one with which it conflicts.
+  // Notes `touch`, made at `clock`, and returns an earlier one with which it conflicts. A caller
+  // that keeps `hint` for its next access to the same range saves the search.
   std::optional<Touch> add(uint64_t begin, uint64_t end, const Touch& touch,
-                           const VectorClock& clock);
+                           const VectorClock& clock, size_t& hint);
 
  private:
   struct Cell {
     Touch write;
-    std::vector<Touch> reads;  // none of which precedes another
+    Touch read;                      // the latest
+    std::vector<Touch> other_reads;  // which do not precede it
 
+    const Touch* conflict_with(const Touch& touch, const VectorClock& clock) const;
+    void note(const Touch& touch, const VectorClock& clock);
     bool operator==(const Cell&) const = default;
   };
-  using Cells = std::map<uint64_t, Cell>;
 
-  Cells::iterator split_at(uint64_t offset);
+  size_t split_at(uint64_t offset);
+  void merge_equals(size_t first, size_t last);
 
-  Cells cells_ = {{0, {}}};  // by first byte; each reaches to the next
+  // Cell i reaches from starts_[i] to the next start.
+  std::vector<uint64_t> starts_ = {0};
+  std::vector<Cell> cells_ = {Cell()};
 };
 
 }  // namespace varve::sim

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "sim/device/ordering.h"
 #include "tests/sim/device/on_rig.h"
 
 namespace varve::sim {
@@ -147,6 +148,38 @@ TEST(SimulatedDevice, AllowsSharedReadsAndNeighbouringWrites) {
     rig.read(source);
   });
   EXPECT_EQ(simulated.violations(), "");
+}
+
+// Against a plain list of all accesses so far, up to the first conflict.
+TEST(AccessHistory, FindsExactlyTheConflictsThatThereAre) {
+  struct Past {
+    uint64_t begin, end;
+    Touch touch;
+  };
+  for (uint64_t seed = 1; seed <= 300; ++seed) {
+    Random random(seed);
+    AccessHistory history;
+    std::vector<Past> past;
+    std::vector<VectorClock> clocks(4);
+    size_t hint = 0;
+    for (bool raced = false; !raced && past.size() < 200;) {
+      const auto actor = static_cast<Actor>(random.below(clocks.size()));
+      VectorClock& clock = clocks[actor];
+      for (const VectorClock& other : clocks) {
+        if (random.chance(0.6)) clock.join(other);
+      }
+      clock.advance(actor);
+      const uint64_t begin = random.below(100);
+      const uint64_t end = begin + 1 + random.below(random.chance(0.2) ? 80 : 4);
+      const Touch touch = {clock.of(actor), actor, random.chance(0.2)};
+      raced = std::ranges::any_of(past, [&](const Past& other) {
+        return other.begin < end && begin < other.end && (touch.writes || other.touch.writes) &&
+               !other.touch.precedes(clock);
+      });
+      ASSERT_EQ(history.add(begin, end, touch, clock, hint).has_value(), raced) << "seed " << seed;
+      past.push_back({begin, end, touch});
+    }
+  }
 }
 
 TEST(SimulatedDevice, PoisonsFreshMemory) {
