@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/gpu/halves.cuh"
 #include "kernels/gpu/products.h"
 #include "kernels/gpu/reduce.cuh"
 #include "kernels/quant/dot.h"
@@ -34,6 +35,35 @@ VARVE_DEVICE quant::RoundedGroup load_rounded(const RoundedRows& rows, int32_t r
   const uint4 high = rows.words[2 * at + rows.groups + group];
   const RoundedRows::Scale scale = rows.scales[at + group];
   return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}, scale.scale, scale.sum};
+}
+
+// Converts one row, as thread `thread` of `threads`. `largest_of` finds the maximum among them.
+template <class Largest>
+VARVE_DEVICE void halve_row(const float* input, int32_t columns, int64_t row,
+                            const HalfRows& output, int32_t thread, int32_t threads,
+                            Largest largest_of) {
+  const int32_t octets = columns / 8;
+  const auto* own = reinterpret_cast<const Octet<TensorType::f32>*>(input) + row * octets;
+  uint32_t largest = 0;
+  for (int32_t i = thread; i < octets; i += threads) {
+    const Octet<TensorType::f32> values = own[i];
+#pragma unroll
+    for (int j = 0; j < 8; ++j) largest = max(largest, math::magnitude_bits(values[j]));
+  }
+  // Biased; it brings the largest magnitude to [2^14, 2^15).
+  const uint32_t exponent = min(127U + 127 + 14 - (largest_of(largest) >> 23), 250U);
+  const float factor = math::from_bits(exponent << 23);
+  if (thread == 0) output.scales[row] = math::from_bits((254 - exponent) << 23);
+
+  for (int32_t i = thread; i < output.row_units; i += threads) {
+    Octet<TensorType::f32> values{};
+    if (i < octets) values = own[i];
+    const auto pack = [&](int a, int b) {
+      return pack_f16(values[a] * factor, values[b] * factor);
+    };
+    output.units[row * output.row_units + i] =
+        make_uint4(pack(0, 2), pack(1, 3), pack(4, 6), pack(5, 7));
+  }
 }
 
 }  // namespace varve::gpu

@@ -4,9 +4,10 @@ namespace varve::gpu {
 
 void enqueue(Launcher& launcher, const ops::Attention& op) {
 #ifdef VARVE_NVIDIA_FORMS
-  const bool tiled = op.pass == ops::Pass::prefill && op.kv.type != ops::KvType::f32 &&
-                     op.selection.blocks.empty();
-  if (tiled) return enqueue_tiled_attention(launcher, op);
+  if (op.pass == ops::Pass::prefill && op.kv.type != ops::KvType::f32) {
+    if (op.selection.blocks.empty()) return enqueue_tiled_attention(launcher, op);
+    return enqueue_selected_attention(launcher, op);
+  }
 #endif
   enqueue_row_attention(launcher, op);
 }

@@ -5,13 +5,15 @@
 #include "kernels/gpu/launcher.h"
 #include "kernels/ops/attention.h"
 
-// The two forms of Attention.
+// The forms of Attention.
 namespace varve::gpu {
 
 // Each row on its own, for any cache and selection. In decode its context is split over blocks.
 void enqueue_row_attention(Launcher& launcher, const ops::Attention& op);
 // Tiles of consecutive rows that share their reading of an F16 or int8 cache, with no selection.
 void enqueue_tiled_attention(Launcher& launcher, const ops::Attention& op);
+// Each row on its own, with the heads that share a KV head on tensor cores; F16 or int8.
+void enqueue_selected_attention(Launcher& launcher, const ops::Attention& op);
 
 // Calls f with the head size as a type.
 template <class Function>

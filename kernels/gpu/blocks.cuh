@@ -103,7 +103,7 @@ struct Cover {
   VARVE_DEVICE Cover(const std::byte* first, int32_t bytes)
       : skip(reinterpret_cast<uintptr_t>(first) % sizeof(uint4)),
         units(reinterpret_cast<const uint4*>(first - skip)),
-        count(bytes > 0 ? (skip + bytes + 15) / 16 : 0) {}
+        count(bytes > 0 ? (skip + bytes + 15) >> 4 : 0) {}
 
   int32_t skip;  // bytes of the first unit that precede the range
   const uint4* units;

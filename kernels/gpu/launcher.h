@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "kernels/gpu/platform.h"
-#include "kernels/portable.h"
+#include "kernels/region.h"
 
 namespace varve::gpu {
 
@@ -24,6 +24,14 @@ struct Grid {
 
 VARVE_PORTABLE constexpr uint32_t divide_up(uint64_t value, uint64_t divisor) {
   return static_cast<uint32_t>((value + divisor - 1) / divisor);
+}
+
+// Takes a part off the front of some scratch memory, and leaves the rest aligned.
+inline Out<std::byte> carve(Out<std::byte>& rest, uint64_t bytes) {
+  const Out<std::byte> part = rest.first(bytes);
+  const uint64_t padded = (bytes + 255) / 256 * 256;
+  rest = rest.slice(padded, rest.count - padded);
+  return part;
 }
 
 // Puts the kernels of one operation on a stream. It keeps the first failure and skips what

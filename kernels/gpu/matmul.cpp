@@ -80,7 +80,9 @@ void enqueue(Launcher& launcher, const ops::MatMul& op) {
   Products batch;
   for (const ops::Product& product : std::span(op.products, op.product_count)) {
     check_alignment(launcher, product.weights);
-    if (batch.count > 0 && batch.type != product.weights.type) {
+    // A matrix that tiles cannot take must not keep the others from them.
+    const bool apart = op.pass == ops::Pass::prefill && product.weights.rows % 2 != 0;
+    if (batch.count > 0 && (apart || batch.type != product.weights.type)) {
       multiplier.multiply(batch);
       batch.count = 0;
     }

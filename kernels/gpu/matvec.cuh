@@ -9,19 +9,11 @@ namespace varve::gpu {
 inline constexpr int kMatvecThreads = 128;
 inline constexpr int kMatvecSquads = kMatvecThreads / kSquad;
 inline constexpr int kMatvecTokens = 8;
-
-// Starts the first weights on their way to L2 while the kernel before this one ends.
-VARVE_DEVICE void prefetch_rows(const std::byte* const (&weights)[2], uint32_t row_bytes,
-                                Team team) {
-  constexpr uint32_t kLineBytes = 128;
-  const uint32_t at = (team.squad * kSquad + threadIdx.x % kSquad) * kLineBytes;
-  if (at >= row_bytes) return;
-  prefetch(weights[0] + at);
-  prefetch(weights[1] + at);
-}
+// At one time on a multiprocessor, for one token. Copying through registers takes more of them.
+inline constexpr int kMatvecBlocks = kCopiesInBackground ? 8 : 6;
 
 template <class Dots, int kTokens>
-__global__ void __launch_bounds__(kMatvecThreads)
+__global__ void VARVE_BOUNDS(kMatvecThreads, kTokens == 1 ? kMatvecBlocks : kMatvecBlocks / 2)
     matvec_kernel(Products products, typename Dots::Input input, int32_t team_shift) {
   __shared__ typename Dots::Staging staging[kMatvecSquads];
   __shared__ float2 of_squad[kMatvecSquads][kTokens];
@@ -32,7 +24,6 @@ __global__ void __launch_bounds__(kMatvecThreads)
   const int32_t pair = ((blockIdx.y - matrix.first_block) * kMatvecSquads + squad) >> team_shift;
   const std::byte* const weights[2] = {row_of_pair(matrix, products.row_bytes, pair, 0),
                                        row_of_pair(matrix, products.row_bytes, pair, 1)};
-  prefetch_rows(weights, products.row_bytes, team);
   await_previous();
 
   const int32_t first_token = blockIdx.x * kTokens;

@@ -92,6 +92,13 @@ namespace varve::gpu {
 inline constexpr int kWarp = 32;
 
 #ifdef VARVE_HIP
+#if defined(__gfx1100__) || defined(__gfx1101__) || defined(__gfx1102__) || defined(__GFX11__) || \
+    defined(__GFX12__)
+#define VARVE_RDNA3_OR_LATER
+#endif
+
+// HIP's second argument counts waves, not blocks, and would force spills.
+#define VARVE_BOUNDS(threads, blocks_at_once) __launch_bounds__(threads)
 
 template <class T>
 VARVE_DEVICE T shuffle_xor(T value, int distance) {
@@ -106,8 +113,7 @@ VARVE_DEVICE void sync_warp() {
 
 // sum + the dot product of four pairs of signed bytes.
 VARVE_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t sum) {
-#if defined(__gfx1100__) || defined(__gfx1101__) || defined(__gfx1102__) || defined(__GFX11__) || \
-    defined(__GFX12__)
+#ifdef VARVE_RDNA3_OR_LATER
   return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
 #else
   return __builtin_amdgcn_sdot4(a, b, sum, false);
@@ -131,9 +137,20 @@ VARVE_DEVICE float dot2(uint32_t a, uint32_t b, float sum) {
 VARVE_DEVICE float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
 
 // The constant clock of RDNA and CDNA cards runs at 100 MHz.
-VARVE_DEVICE uint64_t clock_ns() { return 10 * static_cast<uint64_t>(wall_clock64()); }
+VARVE_DEVICE uint64_t clock_ns() {
+  uint64_t ticks = 0;
+#if defined(VARVE_RDNA3_OR_LATER)
+  asm volatile("s_sendmsg_rtn_b64 %0, sendmsg(MSG_RTN_GET_REALTIME)\n s_waitcnt lgkmcnt(0)"
+               : "=s"(ticks));
+#elif defined(__HIP_DEVICE_COMPILE__)
+  ticks = __builtin_amdgcn_s_memrealtime();
+#endif
+  return 10 * ticks;
+}
 
 #else
+
+#define VARVE_BOUNDS(threads, blocks_at_once) __launch_bounds__(threads, blocks_at_once)
 
 template <class T>
 VARVE_DEVICE T shuffle_xor(T value, int distance) {
@@ -197,17 +214,13 @@ VARVE_DEVICE void finish_copies() {}
 #endif
 
 // From sm_90 on, a kernel is started while the one before it still runs. So every kernel calls
-// follow_previous() before it touches memory, in every thread; only prefetch() may come earlier.
+// follow_previous() before it touches memory, in every thread.
 #if defined(VARVE_NVIDIA_FORMS) && __CUDA_ARCH__ >= 900
 VARVE_DEVICE void let_next_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 VARVE_DEVICE void await_previous() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-VARVE_DEVICE void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
 #else
 VARVE_DEVICE void let_next_start() {}
 VARVE_DEVICE void await_previous() {}
-VARVE_DEVICE void prefetch(const void* /*address*/) {}
 #endif
 
 VARVE_DEVICE void follow_previous() {

@@ -78,20 +78,26 @@ struct QuantizedDots {
   }
 
  private:
+  static constexpr int kLoads = 2 * ((kUnits + kSquad - 1) / kSquad);
+
   static VARVE_DEVICE void stage(const Cover (&covers)[2], int32_t lane, Staging& staging) {
-    constexpr int kLoads = (kUnits + kSquad - 1) / kSquad;
-    // All loads are issued before the first is waited for.
-    uint4 loaded[2 * kLoads];
+    const auto for_own_units = [&](auto f) {
 #pragma unroll
-    for (int i = 0; i < 2 * kLoads; ++i) {
-      const int32_t unit = i / 2 * kSquad + lane;
-      if (unit < covers[i % 2].count) loaded[i] = load_once(covers[i % 2].units + unit);
-    }
+      for (int i = 0; i < kLoads; ++i) {
+        const int32_t unit = i / 2 * kSquad + lane;
+        const Cover& cover = covers[i % 2];
+        if (unit < cover.count) f(i, &staging.units[i % 2][unit], cover.units + unit);
+      }
+    };
     sync_warp();
-#pragma unroll
-    for (int i = 0; i < 2 * kLoads; ++i) {
-      const int32_t unit = i / 2 * kSquad + lane;
-      if (unit < covers[i % 2].count) staging.units[i % 2][unit] = loaded[i];
+    if constexpr (kCopiesInBackground) {
+      for_own_units([](int, uint4* to, const uint4* from) { start_copy(to, from); });
+      finish_copies();
+    } else {
+      // All loads are issued before the first is waited for.
+      uint4 loaded[kLoads];
+      for_own_units([&](int i, uint4*, const uint4* from) { loaded[i] = load_once(from); });
+      for_own_units([&](int i, uint4* to, const uint4*) { *to = loaded[i]; });
     }
     sync_warp();
   }

@@ -4,8 +4,19 @@
 
 namespace varve::gpu {
 
-// 64-bit atomics are declared for this type, which uint64_t is not.
+// HIP's shuffles are declared for this type, which uint64_t is not.
 using Mass = unsigned long long;
+
+// In shared memory, 64-bit atomics are retry loops, which crawl when many threads meet.
+struct MassCounter {
+  uint32_t low;
+  uint32_t high;
+
+  VARVE_DEVICE void add(uint32_t mass) {
+    if (atomicAdd(&low, mass) + mass < mass) atomicAdd(&high, 1U);
+  }
+  VARVE_DEVICE Mass total() const { return Mass{high} << 32 | low; }
+};
 
 // The largest w such that the masses of the values >= w sum to `target` or more, or 0 if all of
 // them do not. `for_each(f)` calls f(value, mass) for this thread's values. By a whole block of at
@@ -13,21 +24,21 @@ using Mass = unsigned long long;
 template <class ForEach>
 VARVE_DEVICE uint32_t select_threshold(Mass target, ForEach for_each) {
   constexpr uint32_t kBins = 256;
-  __shared__ Mass bins[kBins];
+  __shared__ MassCounter bins[kBins];
   __shared__ Mass remaining;
   __shared__ uint32_t found;
   uint32_t threshold = 0;
 #pragma unroll 1
   for (int shift = 24; shift >= 0; shift -= 8) {
-    if (threadIdx.x < kBins) bins[threadIdx.x] = 0;
+    if (threadIdx.x < kBins) bins[threadIdx.x] = {};
     __syncthreads();
-    for_each([&](uint32_t value, Mass mass) {
+    for_each([&](uint32_t value, uint32_t mass) {
       const uint32_t bin = (value ^ threshold) >> shift;
-      if (bin < kBins) atomicAdd(&bins[bin], mass);
+      if (bin < kBins) bins[bin].add(mass);
     });
     __syncthreads();
     const uint32_t bin = kBins - 1 - threadIdx.x;
-    const Mass own = threadIdx.x < kBins ? bins[bin] : 0;
+    const Mass own = threadIdx.x < kBins ? bins[bin].total() : 0;
     const Prefix<Mass> above = scan_block(own);
     if (above.total < target) return 0;
     if (above.before < target && above.before + own >= target) {

@@ -2,7 +2,7 @@
 
 #include "kernels/gpu/blocks.cuh"
 #include "kernels/gpu/halves.cuh"
-#include "kernels/gpu/products.h"
+#include "kernels/gpu/products.cuh"
 #include "kernels/gpu/tensor_cores.cuh"
 
 // 128 tokens times 128 rows of weights, by one block: the inner loop of prefill.
@@ -13,7 +13,7 @@ namespace varve::gpu {
 
 inline constexpr int kTile = 128;
 inline constexpr int kTileThreads = 256;
-// The second argument of __launch_bounds__: two blocks a multiprocessor hide each other's waits.
+// Two blocks a multiprocessor hide each other's waits.
 inline constexpr int kTileBlocks = 2;
 inline constexpr int kStepColumns = HalfRows::kPadding;
 inline constexpr int kStepUnits = kStepColumns / 8;
@@ -135,21 +135,32 @@ struct TileMemory {
   }
 };
 
-// `row` is row threadIdx.x / 2 of the tile's weights. `input_row(i)` is the row of `input` that is
-// the tile's token i, and must exist. The sums lack the factor input.scales[row].
+// One tile of a product.
+struct TileWork {
+  PairedMatrix matrix;
+  int32_t first_pair = 0;
+  uint32_t row_bytes = 0;
+  int32_t columns = 0;
+  int32_t tokens = 0;  // at most kTile
+  bool accumulate = false;
+};
+
+// `input_row(i)` is the row of `input` that is the tile's token i.
 template <class F, class InputRow>
-VARVE_DEVICE void multiply_tile(const std::byte* row, uint32_t row_bytes, int32_t columns,
-                                const HalfRows& input, InputRow input_row, TileSums& sums) {
+VARVE_DEVICE void multiply_tile(const TileWork& work, const HalfRows& input, InputRow input_row,
+                                TileSums& sums) {
   using Pieces = RowPieces<F>;
   extern __shared__ uint4 dynamic_memory[];
   auto& memory = *reinterpret_cast<TileMemory<F>*>(dynamic_memory);
   const uint32_t own_row = threadIdx.x / 2;
   const uint32_t own_group = threadIdx.x % 2;
+  const std::byte* row =
+      row_of_pair(work.matrix, work.row_bytes, work.first_pair + own_row / 2, own_row % 2);
   const int32_t steps = input.row_units / kStepUnits;
 
   const auto cover_of = [&](int32_t step) {
     const int32_t at = step / Pieces::kSteps * Pieces::kBytes;
-    return Cover(row + at, min(static_cast<int32_t>(row_bytes) - at, Pieces::kBytes));
+    return Cover(row + at, min(static_cast<int32_t>(work.row_bytes) - at, Pieces::kBytes));
   };
   const auto copy_piece = [&](int32_t step) {
     const Cover cover = cover_of(step);
@@ -162,7 +173,8 @@ VARVE_DEVICE void multiply_tile(const std::byte* row, uint32_t row_bytes, int32_
   uint32_t token_units[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    token_units[i] = input_row(32 * i + threadIdx.x / 8) * input.row_units + threadIdx.x % 8;
+    const int32_t token = min(32 * i + static_cast<int32_t>(threadIdx.x / 8), work.tokens - 1);
+    token_units[i] = input_row(token) * input.row_units + threadIdx.x % 8;
   }
   const auto slab_of = [&](int32_t step) -> Slab& {
     return memory.tokens[kCopiesInBackground ? step % 2 : 0];
@@ -188,7 +200,7 @@ VARVE_DEVICE void multiply_tile(const std::byte* row, uint32_t row_bytes, int32_
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int32_t unit = 4 * own_group + i;
-      const bool inside = (step * kStepUnits + unit) * 8 < columns;
+      const bool inside = (step * kStepUnits + unit) * 8 < work.columns;
       memory.weights.at(own_row, unit) = inside ? unpacked[i] : make_uint4(0, 0, 0, 0);
     }
     if (!kCopiesInBackground) copy_tokens(step);
@@ -197,7 +209,37 @@ VARVE_DEVICE void multiply_tile(const std::byte* row, uint32_t row_bytes, int32_
       if (kCopiesInBackground) copy_tokens(step + 1);
     }
     __syncthreads();
-    multiply_slabs(slab_of(step), memory.weights, sums);
+    if (TileSums::warp_token() < work.tokens) multiply_slabs(slab_of(step), memory.weights, sums);
+  }
+}
+
+// Not inlined: every format's kernel has 32 of these.
+__device__ __noinline__ inline float gated_product(float gate, float up) {
+  return math::silu(gate) * up;
+}
+
+// Unless gated, the matrix has an even number of rows. `output_row(i)` takes token i's results.
+template <class InputRow, class OutputRow>
+VARVE_DEVICE void store_tile(const TileWork& work, const HalfRows& input, InputRow input_row,
+                             OutputRow output_row, TileSums& sums) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    const int32_t token = TileSums::token(i);
+    if (token >= work.tokens) break;
+    const float scale = input.scales[input_row(token)];
+    float* output = work.matrix.output + int64_t{output_row(token)} * work.matrix.rows;
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const int32_t pair = work.first_pair + TileSums::pair(j);
+      if (pair >= work.matrix.pairs()) break;
+      const float2 sum = make_float2(sums.at(i, j, 0) * scale, sums.at(i, j, 1) * scale);
+      if (work.matrix.up != nullptr) {
+        output[pair] = gated_product(sum.x, sum.y);
+        continue;
+      }
+      float2& both = reinterpret_cast<float2*>(output)[pair];
+      both = work.accumulate ? make_float2(both.x + sum.x, both.y + sum.y) : sum;
+    }
   }
 }
 

@@ -88,17 +88,25 @@ class GpuDevice final : public Device {
 
 std::string architecture_of(const cudaDeviceProp& properties) {
 #ifdef VARVE_HIP
-  return properties.gcnArchName;
+  const std::string name = properties.gcnArchName;  // "gfx90a:sramecc+:xnack-"
+  return name.substr(0, name.find(':'));
 #else
   return fmt::format("sm_{}{}", properties.major, properties.minor);
 #endif
 }
 
 Result<Card> inspect_card(const cudaDeviceProp& properties) {
+  const std::string architecture = architecture_of(properties);
+  const std::string loading = fmt::format("loading kernels built for {} on {} ({})",
+                                          VARVE_GPU_ARCHITECTURES, properties.name, architecture);
+#ifdef VARVE_HIP
+  // Some versions of the runtime abort when they find no code for the card.
+  if (std::string_view(VARVE_GPU_ARCHITECTURES).find(architecture) == std::string_view::npos) {
+    return describe(cudaErrorNoKernelImageForDevice, loading);
+  }
+#endif
   cudaFuncAttributes code{};
-  VARVE_TRY(check(read_kernel_attributes(code),
-                  fmt::format("loading kernels built for {} on {} ({})", VARVE_GPU_ARCHITECTURES,
-                              properties.name, architecture_of(properties))));
+  VARVE_TRY(check(read_kernel_attributes(code), loading));
   Card card{.multiprocessors = properties.multiProcessorCount};
 #ifdef VARVE_NVIDIA_FORMS
   // It is the code that counts, not the card: older code does not wait for the kernel before it.

@@ -10,6 +10,8 @@ std::vector<Check> all_checks() {
   std::vector<Check> checks;
   add_dense_checks(checks);
   add_attention_checks(checks);
+  add_hybrid_checks(checks);
+  add_expert_checks(checks);
   add_sampling_checks(checks);
   return checks;
 }
@@ -24,6 +26,15 @@ HostMatrix HostMatrix::random(Random& random, TensorType type, int32_t rows, int
   HostMatrix matrix{type, rows, columns, std::vector<std::byte>(rows * row_bytes(type, columns))};
   quant::fill_random(type, random.next(), 1 / std::sqrt(static_cast<float>(columns)), matrix.bytes);
   return matrix;
+}
+
+std::vector<float> download_all(Workbench& bench, std::initializer_list<Out<float>> regions) {
+  std::vector<float> all;
+  for (const Out<float> region : regions) {
+    const std::vector<float> values = bench.download(region);
+    all.insert(all.end(), values.begin(), values.end());
+  }
+  return all;
 }
 
 Result<std::vector<float>> run_on(Device& device, const Trial& trial, const Work& work) {

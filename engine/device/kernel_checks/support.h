@@ -11,6 +11,8 @@ namespace varve::kernel_checks {
 
 void add_dense_checks(std::vector<Check>& checks);
 void add_attention_checks(std::vector<Check>& checks);
+void add_hybrid_checks(std::vector<Check>& checks);
+void add_expert_checks(std::vector<Check>& checks);
 void add_sampling_checks(std::vector<Check>& checks);
 
 inline Random pick_random(const Trial& trial) { return Random(trial.pick(0, 1 << 30)); }
@@ -32,6 +34,8 @@ struct HostMatrix {
 
 // Gives the same work to a device that it is handed, and returns the results.
 using Work = std::function<std::vector<float>(Workbench&)>;
+
+std::vector<float> download_all(Workbench& bench, std::initializer_list<Out<float>> regions);
 
 Result<std::vector<float>> run_on(Device& device, const Trial& trial, const Work& work);
 

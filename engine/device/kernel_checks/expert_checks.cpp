@@ -1,0 +1,165 @@
+// A layer of routed experts: Route, Experts for both workers in two ranges, and CombineExperts.
+#include <algorithm>
+#include <cmath>
+
+#include "engine/device/kernel_checks/support.h"
+
+namespace varve::kernel_checks {
+namespace {
+
+struct LayerCase {
+  ops::Pass pass = ops::Pass::decode;
+  int32_t rows = 0;
+  int32_t experts = 0;
+  int32_t used = 0;
+  int32_t fetch_per_mille = 0;
+  HostMatrix gate, up, down;  // of all experts, one under the other
+  std::vector<float> logits, input, shared, shared_gate;
+
+  int32_t width() const { return gate.columns; }
+
+  ops::MatrixStack stack(Workbench& bench, const HostMatrix& all) const {
+    const uint64_t bytes = all.bytes.size() / experts;
+    return {all.type, all.rows / experts, all.columns, bytes, bytes, bench.upload(all.bytes)};
+  }
+
+  // Every third expert, with its gate and up changed over, so that the stacks cannot stand in.
+  In<ops::CachedExpert> cache(Workbench& bench) const {
+    std::vector<ops::CachedExpert> table(experts);
+    for (int32_t expert = 0; expert < std::min(experts, 30); expert += 3) {
+      std::vector<std::byte> slot;
+      for (const HostMatrix* all : {&up, &gate, &down}) {
+        const auto bytes = static_cast<int64_t>(all->bytes.size() / experts);
+        slot.insert(slot.end(), all->bytes.begin() + expert * bytes,
+                    all->bytes.begin() + (expert + 1) * bytes);
+        slot.resize(ops::cached_matrix_bytes(slot.size()));
+      }
+      table[expert].data = bench.upload(slot).data;
+    }
+    return bench.upload(table);
+  }
+
+  ops::Route route(Workbench& bench) const {
+    const uint64_t groups = std::min(experts, rows * used);
+    const ops::Route op{
+        rows,
+        experts,
+        used,
+        bench.upload(logits),
+        bench.poisoned<ops::Choice>(rows * used),
+        bench.poisoned<ops::ExpertGroup>(groups),
+        bench.poisoned<int32_t>(rows * used),
+        bench.poisoned<uint32_t>(experts),
+        cache(bench),
+        bench.upload(std::vector{fetch_per_mille}),
+        bench.upload(input),
+        {bench.poisoned<float>(input.size()), bench.poisoned<ops::ExpertGroup>(groups),
+         bench.poisoned<int32_t>(rows * used)}};
+    bench.run(op);
+    return op;
+  }
+
+  // The host's share reads the handover.
+  Out<float> compute(Workbench& bench, const ops::Route& routed, ops::Worker worker) const {
+    const bool host = worker == ops::Worker::host;
+    ops::Experts op{
+        pass,
+        worker,
+        rows,
+        used,
+        host ? In<float>(routed.handover.input) : routed.input,
+        host ? routed.handover.groups : routed.groups,
+        host ? routed.handover.members : routed.members,
+        0,
+        experts / 2,
+        stack(bench, gate),
+        stack(bench, up),
+        stack(bench, down),
+        routed.cached,
+        bench.poisoned<float>(input.size() * used),
+        bench.poisoned<std::byte>(ops::experts_scratch_bytes(rows, used, width(), down.columns))};
+    bench.run(op);
+    op.first_expert = op.expert_count;
+    op.expert_count = experts - op.first_expert;
+    for (ops::MatrixStack* part : {&op.gate, &op.up, &op.down}) {
+      part->data = part->data.slice(op.first_expert * part->stride_bytes,
+                                    op.expert_count * part->stride_bytes);
+    }
+    bench.run(op);
+    return op.outputs;
+  }
+
+  std::vector<float> run(Workbench& bench) const {
+    const ops::Route routed = route(bench);
+    const ops::CombineExperts op{rows,
+                                 used,
+                                 width(),
+                                 routed.choices,
+                                 compute(bench, routed, ops::Worker::device),
+                                 compute(bench, routed, ops::Worker::host),
+                                 bench.upload(shared),
+                                 bench.upload(shared_gate),
+                                 bench.upload(shared),
+                                 rows % 2 == 0};
+    bench.run(op);
+    return bench.download(op.output);
+  }
+};
+
+LayerCase pick_layer(const Trial& trial, TensorType type, ops::Pass pass, int32_t most_experts) {
+  Random random = pick_random(trial);
+  LayerCase c{.pass = pass, .experts = trial.pick(2, most_experts)};
+  c.rows = trial.pick(1, pass == ops::Pass::prefill || trial.pick(0, 3) == 3 ? 280 : 9);
+  c.used = trial.pick(1, std::min(c.experts, most_experts > 16 ? ops::kMaxExpertsUsed : 2));
+  c.fetch_per_mille = trial.pick(0, 1000);
+  const int32_t grain = std::max(info_of(type).block_weights, 32);
+  const int32_t most = most_experts > 16 ? 1 : (c.rows > 9 ? 256 : 2560) / grain;
+  const int32_t width = grain * trial.pick(1, most);
+  const int32_t hidden = 32 * trial.pick(1, std::min(most, 5));
+  c.gate = HostMatrix::random(random, type, c.experts * hidden, width);
+  c.up = HostMatrix::random(random, type, c.experts * hidden, width);
+  c.down = HostMatrix::random(random, hidden % grain == 0 ? type : TensorType::q5_1,
+                              c.experts * width, hidden);
+  c.logits = random_floats(random, c.rows * c.experts, 20);
+  for (float& logit : c.logits) logit = std::round(logit) / 8;  // with ties
+  c.input = random_floats(random, c.rows * width, 2);
+  c.shared = random_floats(random, c.rows * width, 0.01F);
+  c.shared_gate = random_floats(random, c.rows);
+  return c;
+}
+
+Status check_experts(const Trial& trial, TensorType type) {
+  const ops::Pass pass = pick_flag(trial) ? ops::Pass::prefill : ops::Pass::decode;
+  const LayerCase c = pick_layer(trial, type, pass, 5);
+  // In prefill only the reference rounds activations to int8, in both stages.
+  const double tolerance = pass == ops::Pass::decode ? 0 : is_quantized(type) ? 5e-2 : 1e-2;
+  return compare(
+      trial, [&](Workbench& bench) { return c.run(bench); }, c.width(), tolerance,
+      fmt::format("{} rows of {} through {}", c.rows, c.width(), c.down.columns));
+}
+
+Status check_route(const Trial& trial) {
+  const LayerCase c = pick_layer(trial, TensorType::q8_0, ops::Pass::decode, ops::kMaxExperts);
+  const Work work = [&](Workbench& bench) {
+    const ops::Route op = c.route(bench);
+    std::vector<float> bytes;
+    for (const Out<std::byte> part : {op.choices.bytes(), op.groups.bytes(), op.members.bytes(),
+                                      op.totals.bytes(), op.handover.groups.bytes()}) {
+      for (const std::byte byte : bench.download(part)) bytes.push_back(std::to_integer<int>(byte));
+    }
+    return bytes;
+  };
+  return compare(trial, work, 4, 0, fmt::format("{} rows, {} of {}", c.rows, c.used, c.experts));
+}
+
+}  // namespace
+
+void add_expert_checks(std::vector<Check>& checks) {
+  checks.push_back({"route", check_route});
+  for (const TensorTypeInfo& info : kTensorTypes) {
+    checks.push_back({fmt::format("experts_{}", info.name),
+                      [=](const Trial& trial) { return check_experts(trial, info.type); }});
+  }
+}
+
+}  // namespace varve::kernel_checks

@@ -1,0 +1,243 @@
+// The operations that carry state, the indexer and the hyper-connections.
+#include <cmath>
+#include <numeric>
+
+#include "engine/device/kernel_checks/support.h"
+#include "kernels/quant/convert.h"
+
+namespace varve::kernel_checks {
+namespace {
+
+constexpr int32_t kSlots = 3;
+constexpr double kTolerance = 1e-4;
+
+// A batch of sequences, and random data that is the same for every device.
+class Batch {
+ public:
+  explicit Batch(const Trial& trial)
+      : pass(pick_flag(trial) ? ops::Pass::prefill : ops::Pass::decode),
+        replay(trial.pick(0, 3) == 3),
+        seed_(pick_random(trial)) {
+    const bool decode = pass == ops::Pass::decode;
+    const bool drafts = decode && pick_flag(trial);
+    for (int32_t slot = decode ? trial.pick(0, kSlots - 1) : 0; slot >= 0; --slot) {
+      const int32_t first = pick_flag(trial) ? trial.pick(1, 700) : 0;
+      const int32_t count = trial.pick(1, decode ? 5 : 290);
+      const int32_t keep = trial.pick(0, count);
+      for (int32_t i = 0; i < count; ++i) {
+        rows.push_back({.position = first + i, .slot = slot});
+        if (drafts) kept_.push_back(i < keep ? 1 : 0);
+      }
+    }
+  }
+
+  Out<float> noise(Workbench& bench, std::string_view name, uint64_t count, float limit = 1) const {
+    Random random = seed_.derive(name);
+    return bench.upload(random_floats(random, count, limit));
+  }
+  Out<float> per_row(Workbench& bench, std::string_view name, uint64_t width) const {
+    return noise(bench, name, rows.size() * width);
+  }
+  ops::Recurrence state(Workbench& bench, uint64_t slot_floats) const {
+    return {noise(bench, "state", kSlots * slot_floats), slot_floats, bench.upload(kept_), replay};
+  }
+  std::string shape() const {
+    return fmt::format("{} rows to position {}{}{}", rows.size(), rows.back().position,
+                       kept_.empty() ? "" : ", some kept", replay ? ", replayed" : "");
+  }
+
+  ops::Pass pass;
+  bool replay;
+  std::vector<ops::Row> rows;
+
+ private:
+  Random seed_;
+  std::vector<int32_t> kept_;
+};
+
+Status check_delta_net(const Trial& trial) {
+  const Batch batch(trial);
+  ops::DeltaNet shape{.pass = batch.pass, .key_heads = trial.pick(1, 2)};
+  shape.value_heads = shape.key_heads * trial.pick(1, 3);
+  shape.head_size = 32 << trial.pick(0, 2);
+  shape.taps = trial.pick(2, 8);
+  shape.epsilon = 1e-6F;
+  shape.gate_function = pick_flag(trial) ? ops::GateFunction::sigmoid : ops::GateFunction::silu;
+  shape.history_offset = shape.value_heads * shape.head_size * shape.head_size;
+  const Work work = [&](Workbench& bench) {
+    ops::DeltaNet op = shape;
+    op.rows = bench.upload(batch.rows);
+    op.mixed = batch.per_row(bench, "mixed", op.channels());
+    op.gates = batch.per_row(bench, "gates", op.value_heads * op.head_size);
+    op.alpha = batch.per_row(bench, "alpha", op.value_heads);
+    op.beta = batch.per_row(bench, "beta", op.value_heads);
+    op.convolution = batch.noise(bench, "convolution", op.channels() * op.taps);
+    op.decay_rate = bench.upload(std::vector{-0.1F, -0.5F, -0.01F, -1.0F, -0.2F, -0.05F});
+    op.alpha_bias = batch.noise(bench, "bias", op.value_heads);
+    op.gain = batch.noise(bench, "gain", op.head_size);
+    op.output = batch.per_row(bench, "output", op.value_heads * op.head_size);
+    op.state = batch.state(bench, op.history_offset + (op.taps - 1) * op.channels());
+    op.scratch =
+        bench.poisoned<std::byte>(ops::delta_net_scratch_bytes(op.rows.count, op.channels()));
+    bench.run(op);
+    return download_all(bench, {op.output, op.state.pool});
+  };
+  // Where q and k are nearly orthogonal, the first output is a small difference, then normalised.
+  return compare(trial, work, shape.head_size, 10 * kTolerance, batch.shape());
+}
+
+Status check_ngram_mix(const Trial& trial) {
+  const Batch batch(trial);
+  const int32_t width = 32 * trial.pick(1, 12);
+  const ops::NgramMix shape{.streams = trial.pick(1, 4),
+                            .width = width,
+                            .taps = trial.pick(2, 4),
+                            .dilation = trial.pick(1, 3),
+                            .epsilon = 1e-6F,
+                            .history_offset = static_cast<uint64_t>(width)};
+  const int32_t channels = shape.streams * shape.width;
+  const Work work = [&](Workbench& bench) {
+    ops::NgramMix op = shape;
+    op.rows = bench.upload(batch.rows);
+    op.keys = batch.per_row(bench, "keys", channels);
+    op.values = batch.per_row(bench, "values", op.width);
+    op.key_gain = batch.noise(bench, "key gain", channels);
+    op.query_gain = batch.noise(bench, "query gain", channels);
+    op.convolution_gain = batch.noise(bench, "gain", channels);
+    op.convolution = batch.noise(bench, "convolution", channels * op.taps);
+    op.residual = batch.per_row(bench, "residual", channels);
+    op.normed = batch.per_row(bench, "normed", channels);
+    op.state = batch.state(bench, op.history_offset + (op.taps - 1) * op.dilation * channels);
+    bench.run(op);
+    return download_all(bench, {op.residual, op.normed, op.state.pool});
+  };
+  return compare(trial, work, shape.width, kTolerance, batch.shape());
+}
+
+// An F32 or F16 cache of block keys for 1,024 positions a slot, with its pages in reverse.
+ops::BlockKeys block_keys(Workbench& bench, ops::BlockKeys blocks, Out<std::byte> pool) {
+  std::vector<int32_t> pages(kSlots * 16);
+  std::iota(pages.rbegin(), pages.rend(), 0);
+  blocks.kv.pool = pool;
+  blocks.kv.page_table = bench.upload(pages);
+  blocks.kv.page_bytes = pool.count / pages.size();
+  return blocks;
+}
+
+ops::BlockKeys pick_block_keys(const Trial& trial, ops::KvType type) {
+  return {{.type = type,
+           .pages_per_slot = 16,
+           .page_tokens = 64,
+           .kv_heads = 1,
+           .head_size = 32 << trial.pick(0, 2)},
+          2 << trial.pick(0, 3)};
+}
+
+Status check_index_blocks(const Trial& trial) {
+  const Batch batch(trial);
+  const ops::BlockKeys blocks = pick_block_keys(trial, ops::KvType::f32);
+  const int32_t size = blocks.kv.head_size;
+  const int32_t heads = trial.pick(1, 8);
+  const Work work = [&](Workbench& bench) {
+    const Out<float> pool = batch.noise(bench, "pool", kSlots * 1024 / blocks.block_tokens * size);
+    const ops::IndexBlocks op{
+        .rows = bench.upload(batch.rows),
+        .queries = batch.per_row(bench, "queries", heads * size),
+        .keys = batch.per_row(bench, "keys", size),
+        .query_gain = batch.noise(bench, "query gain", size),
+        .key_gain = batch.noise(bench, "key gain", size),
+        .epsilon = 1e-6F,
+        .heads = heads,
+        .rope = {ops::RopePairing::halves, batch.noise(bench, "frequencies", size / 4)},
+        .blocks = block_keys(bench, blocks, pool.bytes()),
+        .state = batch.state(bench, (blocks.block_tokens - 1) * size)};
+    bench.run(op);
+    return download_all(bench, {op.queries, pool, op.state.pool});
+  };
+  return compare(trial, work, size, kTolerance, batch.shape());
+}
+
+// Small whole numbers make every score exact, and many of them tie.
+Status check_select_blocks(const Trial& trial) {
+  const Batch batch(trial);
+  Random random = pick_random(trial);
+  const bool halves = pick_flag(trial);
+  const ops::BlockKeys blocks =
+      pick_block_keys(trial, halves ? ops::KvType::f16 : ops::KvType::f32);
+  const int32_t heads = trial.pick(1, 8);
+  const int32_t budget = trial.pick(1, 60);
+  const int32_t most_blocks = 1024 / blocks.block_tokens;
+  std::vector<float> queries(batch.rows.size() * heads * blocks.kv.head_size);
+  std::vector<float> keys(kSlots * most_blocks * blocks.kv.head_size);
+  for (float& value : queries) value = static_cast<float>(random.between(-2, 2));
+  for (float& value : keys) value = static_cast<float>(random.between(-2, 2));
+  std::vector<std::byte> pool(keys.size() * (halves ? 2 : 4));
+  quant::quantize(halves ? TensorType::f16 : TensorType::f32, keys, pool);
+  const Work work = [&](Workbench& bench) {
+    const ops::SelectBlocks op{batch.pass,
+                               bench.upload(batch.rows),
+                               bench.upload(queries),
+                               heads,
+                               block_keys(bench, blocks, bench.upload(pool)),
+                               budget,
+                               bench.poisoned<int32_t>(batch.rows.size() * budget),
+                               bench.poisoned<std::byte>(ops::select_blocks_scratch_bytes(
+                                   batch.rows.size(), most_blocks))};
+    bench.run(op);
+    const std::vector<int32_t> selected = bench.download(op.selected);
+    return std::vector<float>(selected.begin(), selected.end());
+  };
+  return compare(trial, work, budget, 0, batch.shape());
+}
+
+Status check_hyper_read(const Trial& trial) {
+  const Batch batch(trial);
+  Random random = pick_random(trial);
+  const auto rows = static_cast<int32_t>(batch.rows.size());
+  const int32_t streams = trial.pick(1, ops::kMaxStreams);
+  const int32_t width = 32 * trial.pick(1, 6);
+  const int32_t columns = streams * width;
+  const int32_t rank = 32 * trial.pick(1, 10);
+  constexpr TensorType kTypes[] = {TensorType::bf16, TensorType::f32, TensorType::q8_0};
+  const TensorType type = kTypes[trial.pick(0, 2)];
+  const HostMatrix down = HostMatrix::random(random, type, rank, columns);
+  const HostMatrix up = HostMatrix::random(random, type, columns, rank);
+  const HostMatrix inject =
+      HostMatrix::random(random, type, pick_flag(trial) ? streams : 0, columns);
+  const int32_t update_parts = trial.pick(0, 2);
+  const Work work = [&](Workbench& bench) {
+    const ops::HyperRead op{
+        batch.pass,
+        {rows, streams, width, batch.per_row(bench, "residual", columns),
+         batch.per_row(bench, "branch", update_parts > 0 ? width : 0),
+         batch.per_row(bench, "weights", update_parts > 1 ? streams : 0)},
+        batch.noise(bench, "gain", columns),
+        1e-6F,
+        down.upload(bench),
+        up.upload(bench),
+        inject.upload(bench),
+        bench.poisoned<float>(rows * width),
+        bench.poisoned<float>(rows * inject.rows),
+        bench.poisoned<std::byte>(ops::hyper_read_scratch_bytes(rows, columns, rank))};
+    bench.run(op);
+    bench.run(op.update);
+    std::vector<float> results = download_all(bench, {op.output, op.update.residual, op.weights});
+    results.resize((results.size() + width - 1) / width * width);
+    return results;
+  };
+  const bool rounded = is_quantized(type) || batch.pass == ops::Pass::prefill;
+  return compare(trial, work, width, rounded ? 5e-3 : kTolerance,
+                 fmt::format("{} rows of {} x {}, {}", rows, streams, width, info_of(type).name));
+}
+
+}  // namespace
+
+void add_hybrid_checks(std::vector<Check>& checks) {
+  checks.push_back({"delta_net", check_delta_net});
+  checks.push_back({"ngram_mix", check_ngram_mix});
+  checks.push_back({"index_blocks", check_index_blocks});
+  checks.push_back({"select_blocks", check_select_blocks});
+  checks.push_back({"hyper_read", check_hyper_read});
+}
+
+}  // namespace varve::kernel_checks

@@ -1,0 +1,101 @@
+// Flash attention on tensor cores for rows that each attend to their own selection. A block is one
+// warp, whose 16 lines are query heads of one row that share a KV head.
+#include "kernels/gpu/attention.h"
+#include "kernels/gpu/flash.cuh"
+
+#ifdef VARVE_NVIDIA_FORMS
+namespace varve::gpu {
+namespace {
+
+constexpr int kTokens = 16;
+
+// Where a lane's part of a tile comes from: up to eight lanes share a token.
+template <int kSize>
+struct Gather {
+  static constexpr int kSharers = kSize == 32 ? 4 : 8;
+  static constexpr int kAtOnce = kWarp / kSharers;
+  CachedVector keys[kTokens / kAtOnce];
+
+  // Past the end it repeats the last token, whose scores are then masked.
+  VARVE_DEVICE Gather(const ops::Attention& op, const CachedHead& cache, int32_t position,
+                      int32_t first, int32_t count) {
+#pragma unroll
+    for (int i = 0; i < kTokens / kAtOnce; ++i) {
+      const int32_t index =
+          min(first + i * kAtOnce + static_cast<int32_t>(threadIdx.x) / kSharers, count - 1);
+      keys[i] = cache.key(op.selection.token(blockIdx.x, position, index));
+    }
+  }
+
+  template <ops::KvType kType>
+  VARVE_DEVICE void start_loading(const CachedHead& cache, bool values,
+                                  KvTile<kSize, kTokens>& tile) const {
+#pragma unroll
+    for (int i = 0; i < kTokens / kAtOnce; ++i) {
+#pragma unroll
+      for (int j = 0; j < kSize / 8; j += kSharers) {
+        const uint32_t unit = j + threadIdx.x % kSharers;
+        start_loading_unit<kType>(tile.units[i * kAtOnce + threadIdx.x / kSharers][unit],
+                                  values ? cache.value_of(keys[i]) : keys[i], unit);
+      }
+    }
+  }
+};
+
+// The grid is (row, KV head, 16 of its query heads).
+template <ops::KvType kType, int kSize>
+__global__ void __launch_bounds__(kWarp) selected_attention_kernel(ops::Attention op) {
+  __shared__ KvTile<kSize, kTokens> keys;
+  __shared__ KvTile<kSize, kTokens> values;
+  follow_previous();
+  const ops::Row row = op.rows.data[blockIdx.x];
+  const int32_t count = op.selection.count(row.position);
+  const int32_t sharing = op.heads / op.kv.kv_heads;
+  const int32_t own_sharer = blockIdx.z * 16 + threadIdx.x / 4;
+  const CachedHead cache(op.kv, row.slot, blockIdx.y);
+  const auto head_of = [&](int side) {
+    return int64_t{blockIdx.x} * op.heads + blockIdx.y * sharing +
+           min(own_sharer + 8 * side, sharing - 1);
+  };
+
+  Gather<kSize> gather(op, cache, row.position, 0, count);
+  gather.template start_loading<kType>(cache, false, keys);
+  WarpLines<kSize, kTokens> warp;
+  warp.load_query(0, op.queries.data + head_of(0) * kSize, op.scale);
+  warp.load_query(1, op.queries.data + head_of(1) * kSize, op.scale);
+  for (int32_t first = 0; first < count; first += kTokens) {
+    finish_copies();
+    sync_warp();
+    gather.template start_loading<kType>(cache, true, values);
+    gather = Gather<kSize>(op, cache, row.position, first + kTokens, count);
+    typename WarpLines<kSize, kTokens>::Scores scores = {};
+    warp.score(keys, scores);
+    finish_copies();
+    sync_warp();
+    if (first + kTokens < count) gather.template start_loading<kType>(cache, false, keys);
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      warp.mask(side, count - 1 - first, scores);
+      warp.weigh(side, scores);
+    }
+    warp.add(values, scores);
+  }
+  warp.store(0, op, head_of(0), own_sharer < sharing);
+  warp.store(1, op, head_of(1), own_sharer + 8 < sharing);
+}
+
+}  // namespace
+
+void enqueue_selected_attention(Launcher& launcher, const ops::Attention& op) {
+  const dim3 blocks(op.rows.count, op.kv.kv_heads, divide_up(op.heads / op.kv.kv_heads, 16));
+  visit_head_size(launcher, op.kv.head_size, [&](auto size) {
+    constexpr int kSize = decltype(size)::value;
+    launcher.run(op.kv.type == ops::KvType::f16
+                     ? selected_attention_kernel<ops::KvType::f16, kSize>
+                     : selected_attention_kernel<ops::KvType::int8, kSize>,
+                 {blocks, kWarp}, op);
+  });
+}
+
+}  // namespace varve::gpu
+#endif

@@ -1,0 +1,208 @@
+// HyperUpdate and HyperRead.
+#include <algorithm>
+
+#include "kernels/gpu/heads.cuh"
+#include "kernels/gpu/row_dots.cuh"
+#include "kernels/ops/hyper.h"
+
+namespace varve::gpu {
+
+void enqueue(Launcher& launcher, const ops::MatMul& op);
+
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kMostFusedRank = 512;
+constexpr int kFusedTokens = 4;
+
+// What lies between the kernels of a read.
+struct Between {
+  Out<float> normed;    // [rows][streams][width]
+  Out<float> low_rank;  // [rows][rank]
+  Out<float> mixture;   // the logits of the streams' shares, shaped as `normed`
+};
+
+VARVE_DEVICE float4 updated(const ops::HyperUpdate& op, int64_t stream, int32_t quad) {
+  const int32_t quads = op.width / 4;
+  float4& residual = op.residual.as<float4>().data[stream * quads + quad];
+  if (op.branch.empty()) return residual;
+  float4 value = op.branch.as<float4>().data[blockIdx.x * int64_t{quads} + quad];
+  if (!op.weights.empty()) {
+    const float weight = op.weights.data[stream];
+    const float4 old = residual;
+    value = make_float4(old.x + weight * value.x, old.y + weight * value.y,
+                        old.z + weight * value.z, old.w + weight * value.w);
+  }
+  residual = value;
+  return value;
+}
+
+// The grid is (row, stream). With a gain, it also normalises.
+__global__ void __launch_bounds__(1024)
+    update_kernel(ops::HyperUpdate op, const float4* gain, float epsilon, float4* normed) {
+  follow_previous();
+  const int64_t stream = int64_t{blockIdx.x} * op.streams + blockIdx.y;
+  const int32_t quads = op.width / 4;
+  const auto with_gain = [&](float4 v, int32_t quad) {
+    const float4 g = gain[blockIdx.y * quads + quad];
+    return make_float4(v.x * g.x, v.y * g.y, v.z * g.z, v.w * g.w);
+  };
+  float squares = 0;
+  float4 first = make_float4(0, 0, 0, 0);  // most often a thread has no other
+  for (int32_t quad = threadIdx.x; quad < quads; quad += blockDim.x) {
+    const float4 v = updated(op, stream, quad);
+    squares += v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w;
+    if (quad == threadIdx.x && gain != nullptr) first = with_gain(v, quad);
+  }
+  if (gain == nullptr) return;
+  const float factor = rms_factor(reduce_block(squares, Sum{}), op.width, epsilon);
+  for (int32_t quad = threadIdx.x; quad < quads; quad += blockDim.x) {
+    const float4 v = quad == threadIdx.x
+                         ? first
+                         : with_gain(op.residual.as<float4>().data[stream * quads + quad], quad);
+    normed[stream * quads + quad] =
+        make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
+  }
+}
+
+VARVE_DEVICE float activated(const ops::HyperRead& op, float low_rank) {
+  return math::silu(low_rank / static_cast<float>(op.update.streams));
+}
+
+// Turns the products with `inject` into weights.
+VARVE_DEVICE void finish_weight(const ops::HyperRead& op, int64_t index) {
+  if (index >= op.weights.count) return;
+  float& weight = op.weights.data[index];
+  weight = 2 * math::sigmoid(weight / static_cast<float>(op.update.streams));
+}
+
+__global__ void activate_kernel(ops::HyperRead op, Between between) {
+  follow_previous();
+  const int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (i < between.low_rank.count)
+    between.low_rank.data[i] = activated(op, between.low_rank.data[i]);
+  finish_weight(op, i);
+}
+
+__global__ void mix_kernel(ops::HyperRead op, Between between) {
+  follow_previous();
+  const int32_t width = op.update.width;
+  const int32_t column = blockIdx.y * kThreads + threadIdx.x;
+  if (column >= width) return;
+  float sum = 0;
+#pragma unroll 4
+  for (int32_t stream = 0; stream < op.update.streams; ++stream) {
+    const int64_t at = (int64_t{blockIdx.x} * op.update.streams + stream) * width + column;
+    sum += between.normed.data[at] * math::sigmoid(between.mixture.data[at]);
+  }
+  op.output.data[int64_t{blockIdx.x} * width + column] =
+      sum / static_cast<float>(op.update.streams);
+}
+
+// In decode, the activation, the product with float `up` weights and the mixing in one launch. The
+// grid is (tokens, columns). A warp takes a column, and each of its squads two streams at a time.
+template <class F>
+__global__ void __launch_bounds__(kThreads) up_and_mix_kernel(ops::HyperRead op, Between between) {
+  __shared__ Octet<TensorType::f32> input[kFusedTokens * kMostFusedRank / 8];
+  const int32_t rank = op.up.columns;
+  const int32_t streams = op.update.streams;
+  const int32_t width = op.update.width;
+  const uint32_t row_bytes = rank * F::kBytes;
+  const int32_t lane = threadIdx.x % kWarp;
+  const int32_t column = blockIdx.y * (kThreads / kWarp) + threadIdx.x / kWarp;
+  const auto row_of = [&](int32_t stream) {
+    return op.up.data.data + uint64_t{row_bytes} * (min(stream, streams - 1) * width + column);
+  };
+  follow_previous();
+
+  const int32_t first = blockIdx.x * kFusedTokens;
+  const TokenRows<kFusedTokens> tokens{{0, 1, 2, 3}, min(op.update.rows - first, kFusedTokens)};
+  auto* values = reinterpret_cast<float*>(input);
+  for (int32_t i = threadIdx.x; i < tokens.count * rank; i += kThreads) {
+    values[i] = activated(op, between.low_rank.data[first * rank + i]);
+  }
+  if (blockIdx.y == 0 && threadIdx.x < tokens.count * streams) {
+    finish_weight(op, first * streams + threadIdx.x);
+  }
+  __syncthreads();
+
+  // Within a squad, lane 2t + m finishes token t for its stream m.
+  const int32_t own_token = lane % kSquad / 2;
+  float sum = 0;
+  for (int32_t done = 0; done < streams; done += 4) {
+    const int32_t stream = done + lane / kSquad * 2;
+    const bool finishes = own_token < tokens.count && stream + lane % 2 < streams;
+    const int64_t at = (int64_t{first + own_token} * streams + stream + lane % 2) * width + column;
+    const float normed = finishes ? between.normed.data[at] : 0;
+    const std::byte* const weights[2] = {row_of(stream), row_of(stream + 1)};
+    float sums[kFusedTokens][2] = {};
+    typename FloatDots<F>::Staging none;
+    FloatDots<F>::add(weights, row_bytes, Team{}, {values, rank}, tokens, none, sums);
+    float logit = 0;
+#pragma unroll
+    for (int i = 0; i < 2 * kFusedTokens; ++i) {
+      if (!tokens.has(i / 2)) break;
+      const float product = reduce_warp<kSquad>(sums[i / 2][i % 2], Sum{});
+      if (lane % kSquad == i) logit = product;
+    }
+    sum += normed * math::sigmoid(logit);
+  }
+  sum += shuffle_xor(sum, 1);
+  sum += shuffle_xor(sum, kSquad);
+  if (lane < 2 * tokens.count && lane % 2 == 0) {
+    op.output.data[int64_t{first + own_token} * width + column] = sum / static_cast<float>(streams);
+  }
+}
+
+void enqueue_update(Launcher& launcher, const ops::HyperUpdate& op, In<float> gain, float epsilon,
+                    Out<float> normed) {
+  if (op.width % 8 != 0) return launcher.refuse("its width is not a multiple of 8");
+  const uint32_t threads = std::min(divide_up(op.width / 4, kWarp) * kWarp, 1024U);
+  launcher.run(update_kernel, {dim3(op.rows, op.streams), threads}, op, gain.as<float4>().data,
+               epsilon, normed.as<float4>().data);
+}
+
+// False if there is no such kernel for this read.
+bool enqueue_up_and_mix(Launcher& launcher, const ops::HyperRead& op, const Between& between) {
+  if (op.pass != ops::Pass::decode || op.up.columns % 8 != 0 || op.up.columns > kMostFusedRank) {
+    return false;
+  }
+  return quant::visit_format(op.up.type, [&]<class F>(F) {
+    if constexpr (!F::kQuantized) {
+      const dim3 blocks(divide_up(op.update.rows, kFusedTokens),
+                        op.update.width / (kThreads / kWarp));
+      launcher.run(up_and_mix_kernel<F>, {blocks, kThreads}, op, between);
+    }
+    return !F::kQuantized;
+  });
+}
+
+}  // namespace
+
+void enqueue(Launcher& launcher, const ops::HyperUpdate& op) {
+  if (!op.branch.empty()) enqueue_update(launcher, op, {}, 0, {});
+}
+
+void enqueue(Launcher& launcher, const ops::HyperRead& op) {
+  const int32_t rows = op.update.rows;
+  Out<std::byte> rest = op.scratch;
+  const auto floats = [&](uint64_t width) { return carve(rest, rows * width * 4).as<float>(); };
+  const Between between{floats(op.down.columns), floats(op.down.rows), floats(op.down.columns)};
+  enqueue_update(launcher, op.update, op.gain, op.epsilon, between.normed);
+
+  ops::MatMul down{.pass = op.pass, .rows = rows, .input = between.normed, .scratch = rest};
+  down.products[down.product_count++] = {op.down, between.low_rank};
+  if (!op.weights.empty()) down.products[down.product_count++] = {op.inject, op.weights};
+  enqueue(launcher, down);
+  if (enqueue_up_and_mix(launcher, op, between)) return;
+
+  const uint64_t most = std::max(between.low_rank.count, op.weights.count);
+  launcher.run(activate_kernel, {divide_up(most, kThreads), kThreads}, op, between);
+  ops::MatMul up{.pass = op.pass, .rows = rows, .input = between.low_rank, .scratch = rest};
+  up.products[up.product_count++] = {op.up, between.mixture};
+  enqueue(launcher, up);
+  launcher.run(mix_kernel, {dim3(rows, divide_up(op.update.width, kThreads)), kThreads}, op,
+               between);
+}
+
+}  // namespace varve::gpu
