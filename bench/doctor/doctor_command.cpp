@@ -10,6 +10,9 @@
 #include "bench/doctor/measure_profile.h"
 #include "engine/device/cpu/cores.h"
 #include "engine/device/real/real_devices.h"
+#include "engine/execute/memory_plan.h"
+#include "engine/experts/pack_advice.h"
+#include "engine/model/hyperparameters.h"
 #include "engine/options/option_flags.h"
 #include "engine/runtime/real/real_runtime.h"
 #include "sim/live/stand_in.h"
@@ -20,6 +23,11 @@ namespace {
 using bench::FoundDevice;
 using bench::Survey;
 using Json = nlohmann::ordered_json;
+
+// Those of the engine's options that change what goes where.
+constexpr std::string_view kPlanOptions[] = {
+    "device",         "max-context",      "prefill",      "parallel", "kv",           "kv-tokens",
+    "vram-limit-mib", "vram-reserve-mib", "expert-cache", "spec",     "suffix-draft", "graphs"};
 
 struct Settings {
   EngineOptions engine;
@@ -58,8 +66,13 @@ class Doctor {
   Status examine() {
     VARVE_ASSIGN(const Survey survey, bench::survey_devices(patient_.devices));
     describe(survey);
+    VARVE_ASSIGN(const auto chosen, choose(survey));
+    if (!settings_.engine.model.empty()) {
+      VARVE_TRY(plan(chosen.front()));
+    } else if (!settings_.check_device) {
+      recommend(chosen.front());
+    }
     if (settings_.check_device) {
-      VARVE_ASSIGN(const auto chosen, choose(survey));
       for (const FoundDevice& device : chosen) VARVE_TRY(check(device));
     }
     if (settings_.profile_path.empty()) return {};
@@ -103,6 +116,48 @@ class Doctor {
     return device == "cpu" || survey.gpus.empty() ? std::vector{survey.cpu} : survey.gpus;
   }
 
+  void recommend(const FoundDevice& device) const {
+    std::optional<uint64_t> vram_bytes;
+    if (device.request.kind != DeviceKind::cpu) {
+      vram_bytes = device_budget(settings_.engine, {device.name}, {}, device.memory);
+    }
+    const auto [pack, reason] = experts::recommend_pack(vram_bytes, patient_.runtime.read_memory());
+    say({{"pack", pack.empty() ? Json() : Json(pack)}, {"reason", reason}}, "pack",
+        pack.empty() ? "no pack of Flash-Next fits: " + reason
+                     : fmt::format("flash-next:{}: {}", pack, reason));
+  }
+
+  // What `varve serve` would do with these options.
+  Status plan(const FoundDevice& device) {
+    EngineOptions options = settings_.engine;
+    VARVE_ASSIGN(const auto file, gguf::open_model(patient_.runtime.files(), options.model));
+    if (options.max_context == 0) {
+      Hyperparameters keys(file.metadata);
+      options.max_context = std::min(keys.count("context_length", INT32_MAX), 32768);
+      VARVE_TRY(keys.status());
+    }
+    const DeviceInfo info{device.name, device.request.kind == DeviceKind::cpu};
+    const Result<MemoryPlan> plan =
+        plan_memory(options, info, file, device_budget(options, info, file, device.memory),
+                    patient_.runtime.read_memory());
+    if (plan.is(ErrorCode::out_of_memory)) {
+      say({{"fits", false}, {"error", plan.error().message}}, "NO FIT", plan.error().message);
+      healthy_ = false;
+      return {};
+    }
+    if (!plan.ok()) return plan.error().within(options.model);
+    const std::string text = fmt::format("a context of {} tokens on {}: {}", options.max_context,
+                                         device.name, to_string(*plan));
+    say({{"fits", true},
+         {"plan", text},
+         {"device_mib", plan->device_bytes() / kMiB},
+         {"cached_experts", plan->experts.slots}},
+        "plan", text);
+    const std::string warning = warning_of(plan->experts, plan->footprint.shape.experts);
+    if (!warning.empty()) say({{"warning", warning}}, "warning", warning);
+    return {};
+  }
+
   Status check(const FoundDevice& device) {
     const std::string folder = patient_.runtime.environment("TMPDIR").value_or("/tmp");
     VARVE_TRY(patient_.runtime.files().make_directories(folder));
@@ -143,14 +198,17 @@ class Doctor {
 
 int doctor_command(const Arguments& arguments) {
   Settings settings;
-  CommandLine line("doctor", "Says what this machine has, and whether it works.");
+  CommandLine line("doctor", "Says what this machine has, whether it works, and what will fit.");
+  line.value("MODEL", settings.engine.model, "A GGUF file, for which to print the memory plan.");
   line.flag("--check-device", settings.check_device,
             "Run the conformance checks and the kernel checks on each GPU, or else on the CPU.");
   line.value("--write-profile", settings.profile_path,
              "Measure this machine and write a .json file for --device sim:FILE.");
   line.flag("--json", settings.json, "Print one JSON object a line.");
   std::vector<Option> options = option_table(settings.engine);
-  std::erase_if(options, [](const Option& option) { return option.name != "device"; });
+  std::erase_if(options, [](const Option& option) {
+    return std::ranges::count(kPlanOptions, option.name) == 0;
+  });
   add_flags(line, options);
   if (const std::optional<int> exit_status = line.parse(arguments)) return *exit_status;
 

@@ -36,11 +36,7 @@ Result<std::unique_ptr<Executor>> Executor::create(const Watch& watch, Device& d
 
 Result<Assembly::Memory> Executor::allocate_memory(const gguf::ModelFile& file) {
   Assembly::Memory memory{.weights = {.in_place = plan_.layout.weights_in_place}};
-  for (const std::unique_ptr<File>& part : file.files) {
-    VARVE_ASSIGN(auto mapped, device_.map(*part));
-    memory.weights.files.push_back(mapped->region());
-    mapped_files_.push_back(std::move(mapped));
-  }
+  VARVE_ASSIGN(memory.weights.files, mapped_files_.map(device_, file));
   const auto take = [&](MemoryKind kind, uint64_t bytes,
                         std::string_view purpose) -> Result<Out<std::byte>> {
     Ledger& ledger = kind == MemoryKind::pinned ? pinned_ledger_ : device_ledger_;
@@ -68,8 +64,11 @@ Status Executor::place_experts(Device& host) {
 Status Executor::load() {
   watch_.progress.enter(wire::Stage::loading);
   VARVE_TRY(load_weights(*assembly_, device_, lanes_.main()));
-  const auto run = [this](const Program& program) {
-    return lanes_.run(program, "experts to load");
+  const auto run = [this](Program program) -> Status {
+    VARVE_TRY(mapped_files_.detour(program));
+    VARVE_TRY(lanes_.run(program, "experts to load"));
+    mapped_files_.end_detour();
+    return {};
   };
   if (tiers_) return tiers_->load(run);
   if (plan_.experts.home == experts::Home::disk) return {};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/execute/lanes.h"
+#include "engine/execute/mapped_files.h"
 #include "engine/execute/memory_plan.h"
 #include "engine/execute/ngram_reader.h"
 #include "engine/execute/page_table.h"
@@ -73,7 +74,7 @@ class Executor {
   MemoryPlan plan_;
   Ledger device_ledger_;
   Ledger pinned_ledger_;
-  std::vector<std::unique_ptr<Buffer>> mapped_files_;
+  MappedFiles mapped_files_;
   std::vector<Allocation> allocations_;
   Out<std::byte> pages_;
   Out<std::byte> states_;

@@ -10,7 +10,7 @@ namespace {
 constexpr int32_t kLeastSegments = 16;
 constexpr uint64_t kMostSegmentBytes = 256 * kMiB;
 // A copy from pageable memory holds up the thread that submits it, so few fit into a step.
-constexpr int32_t kMovesFromPinned = 96;
+constexpr int32_t kMovesFromPinned = 256;
 constexpr int32_t kMovesFromPageable = 16;
 
 std::vector<uint64_t> layer_bytes(const ExpertLayers& experts) {

@@ -107,3 +107,15 @@ def test_doctor_checks_the_real_cpu(varve):
     checks = [line for line in lines if "check" in line]
     assert {check["check"].split("/")[0] for check in checks} == {"device", "kernel"}
     assert lines[-1] == {"checked": lines[1]["name"], "passed": len(checks), "failed": 0}
+
+
+def test_doctor_recommends_a_pack_and_plans_for_a_model(varve, hollow, tmp_path):
+    assert varve.json("doctor", "--device", "sim:rtx-5070")[-1]["pack"] == "IQ3_S"
+    plan = varve.json("doctor", hollow, "--device", "sim:h200", "--vram-limit-mib", 12288)[-1]
+    assert 12280 < plan["device_mib"] <= 12288
+    assert f"{plan['cached_experts']} of 24576 experts in VRAM" in plan["plan"]
+    short_of_ram = edited(tmp_path, lambda profile: profile.update(ram_mib=24576))
+    assert "read from disk" in varve.json("doctor", hollow, "--device", short_of_ram)[-1]["warning"]
+    assert (
+        "the model needs" in varve.run("doctor", hollow, "--device", "sim:small", status=1).stdout
+    )

@@ -1,0 +1,44 @@
+#include "engine/execute/mapped_files.h"
+
+namespace varve {
+
+Result<std::vector<In<std::byte>>> MappedFiles::map(Device& device, const gguf::ModelFile& file) {
+  device_ = &device;
+  std::vector<In<std::byte>> regions;
+  for (const std::unique_ptr<File>& part : file.files) {
+    VARVE_ASSIGN(auto mapped, device.map(*part));
+    regions.push_back(mapped->region());
+    parts_.push_back({part.get(), std::move(mapped)});
+  }
+  return regions;
+}
+
+Status MappedFiles::detour(Program& program) {
+  for (std::vector<Operation>* lane : {&program.operations, &program.host_operations}) {
+    for (Operation& operation : *lane) {
+      if (auto* copy = std::get_if<ops::Copy>(&operation.work)) VARVE_TRY(detour(*copy));
+    }
+  }
+  return {};
+}
+
+Status MappedFiles::detour(ops::Copy& copy) {
+  for (Part& part : parts_) {
+    const In<std::byte> whole = part.lasting->region();
+    const uint64_t offset =
+        reinterpret_cast<uintptr_t>(copy.from.data) - reinterpret_cast<uintptr_t>(whole.data);
+    if (offset >= whole.count) continue;
+    if (!part.passing) {
+      VARVE_ASSIGN(part.passing, device_->map(*part.file));
+    }
+    copy.from = part.passing->region().slice(offset, copy.from.count);
+    break;
+  }
+  return {};
+}
+
+void MappedFiles::end_detour() {
+  for (Part& part : parts_) part.passing.reset();
+}
+
+}  // namespace varve

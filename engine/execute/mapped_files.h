@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/device/device.h"
+#include "engine/gguf/model_file.h"
+#include "engine/model/program.h"
+
+namespace varve {
+
+// A model's files in the address space.
+class MappedFiles {
+ public:
+  // Returns each file's bytes. The device and the file outlive this.
+  Result<std::vector<In<std::byte>>> map(Device& device, const gguf::ModelFile& file);
+
+  // Has the program's copies read through mappings that last only until end_detour(). Pages that
+  // were copied once then count as the page cache's, and not as this process's too.
+  Status detour(Program& program);
+  void end_detour();
+
+ private:
+  struct Part {
+    File* file;
+    std::unique_ptr<Buffer> lasting;
+    std::unique_ptr<Buffer> passing;
+  };
+
+  Status detour(ops::Copy& copy);
+
+  Device* device_ = nullptr;
+  std::vector<Part> parts_;
+};
+
+}  // namespace varve
