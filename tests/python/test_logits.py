@@ -61,8 +61,17 @@ FLASH_NEXT = EXPERTS | {
     "indexer_compress_ratio": 4,
 }
 FEED_FORWARD = {"intermediate_size": 160}
+# Some frequencies keep their pace, some are slowed, and some lie between.
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 10000.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
 CONFIGS = {
-    "llama": ("LlamaConfig", DENSE | FEED_FORWARD),
+    "llama": ("LlamaConfig", DENSE | FEED_FORWARD | {"rope_parameters": LLAMA3_ROPE}),
     "qwen3": ("Qwen3Config", DENSE | FEED_FORWARD),
     "qwen35": ("Qwen3_5TextConfig", HYBRID | FEED_FORWARD | {"tie_word_embeddings": True}),
     "qwen35moe": ("Qwen3_5MoeTextConfig", EXPERTS),
