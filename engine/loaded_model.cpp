@@ -36,10 +36,16 @@ Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& de
   return open(DeviceKind::cpu);
 }
 
+bool needs_host(const DeviceInfo& device, const gguf::ModelFile& file) {
+  return !device.is_cpu && Hyperparameters(file.metadata).has("expert_count");
+}
+
 Result<std::unique_ptr<Device>> open_host(DeviceProvider& devices, const EngineOptions& options,
                                           const DeviceInfo& device, const gguf::ModelFile& file) {
-  if (device.is_cpu || !Hyperparameters(file.metadata).has("expert_count")) return nullptr;
-  return devices.open({.threads = static_cast<int32_t>(options.pool_workers)});
+  if (!needs_host(device, file)) return nullptr;
+  // The thread that drives the GPU needs a core: a worker that it displaced would hold up a layer.
+  return devices.open(
+      {.threads = options.pool_workers > 0 ? static_cast<int32_t>(options.pool_workers) : -1});
 }
 
 Status LoadedModel::load(const Watch& watch, DeviceProvider& devices,

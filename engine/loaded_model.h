@@ -39,7 +39,9 @@ class LoadedModel {
 // `auto` takes the CPU only on a machine that has no GPU, never because a GPU does not work.
 Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& devices,
                                             const EngineOptions& options);
-// The CPU beside a GPU, for a model with routed experts; otherwise null.
+// A model with routed experts has the CPU work beside a GPU.
+bool needs_host(const DeviceInfo& device, const gguf::ModelFile& file);
+// Null if it needs none.
 Result<std::unique_ptr<Device>> open_host(DeviceProvider& devices, const EngineOptions& options,
                                           const DeviceInfo& device, const gguf::ModelFile& file);
 

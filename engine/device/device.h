@@ -113,7 +113,7 @@ enum class DeviceKind { cpu, cuda, hip };
 struct DeviceRequest {
   DeviceKind kind = DeviceKind::cpu;
   int32_t index = 0;    // which GPU
-  int32_t threads = 0;  // of the CPU pool; 0 is one per physical core
+  int32_t threads = 0;  // of the CPU pool; 0 is one per physical core, -1 leaves one of them free
 };
 
 // The machine's devices.

@@ -11,7 +11,7 @@ std::vector<Option> option_table(EngineOptions& options) {
        "Where the model runs. auto takes a GPU if the machine has one. sim: stands a simulated "
        "machine in for this one, with no arithmetic and random answers."},
       {"pool-workers", Integer{&options.pool_workers, 1, 256, kAuto},
-       "CPU threads that compute. auto is one per physical core."},
+       "CPU threads that compute. auto is one per physical core, less one beside a GPU."},
       {"max-context", Integer{&options.max_context, 16, 1 << 21, kAuto},
        "The most tokens in a prompt and its answer. auto is the model's trained length, up to "
        "32768."},

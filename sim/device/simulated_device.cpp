@@ -276,7 +276,8 @@ Result<std::unique_ptr<Device>> open_device(const std::shared_ptr<Context>& cont
   context->process.enter("open_device");
   const Profile& profile = context->board.spec.profile;
   if (request.kind == DeviceKind::cpu) {
-    const int32_t threads = request.threads > 0 ? request.threads : profile.cpu.cores;
+    const int32_t threads =
+        request.threads > 0 ? request.threads : std::max(1, profile.cpu.cores + request.threads);
     Unit& unit = context->units.emplace_back(Unit{.name = "cpu", .threads = threads});
     return std::make_unique<SimulatedDevice>(
         context, unit, fmt::format("CPU (simulated {}, {} threads)", profile.cpu.name, threads));

@@ -99,7 +99,7 @@ class CpuDevice final : public Device {
 }  // namespace
 
 Result<std::unique_ptr<Device>> open_cpu_device(int32_t threads, cpu::Isa isa) {
-  if (threads < 0 || threads > kMaxThreads) {
+  if (threads < -1 || threads > kMaxThreads) {
     return make_error(ErrorCode::invalid_input, "the CPU pool can have 1 to {} threads, not {}",
                       kMaxThreads, threads);
   }
@@ -108,7 +108,7 @@ Result<std::unique_ptr<Device>> open_cpu_device(int32_t threads, cpu::Isa isa) {
   }
   std::vector<cpu::Core> cores = cpu::physical_cores(cpu::allowed_processors(), "");
   const auto core_count = static_cast<int32_t>(cores.size());
-  if (threads == 0) threads = cpu::usable_cores();
+  if (threads <= 0) threads = std::max(1, cpu::usable_cores() + threads);
   // With cores to spare, the system knows better which ones other programs are using.
   if (threads != core_count) cores.clear();
   try {
