@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace varve::sim {
+namespace {
+
+// Cells are cheaper to walk than to merge and split again, so a start goes only when long unused.
+constexpr uint32_t kStaleCrossings = 1000;
+
+}  // namespace
 
 void VectorClock::advance(Actor actor) {
   if (actor >= ticks_.size()) ticks_.resize(actor + 1);
@@ -48,10 +54,11 @@ size_t AccessHistory::split_at(uint64_t offset) {
   return after;
 }
 
-void AccessHistory::merge_equals(size_t first, size_t last) {
+void AccessHistory::drop_stale_starts(size_t first, size_t last) {
   size_t kept = first + 1;
   for (size_t index = kept; index < last; ++index) {
-    if (cells_[index] == cells_[kept - 1]) continue;
+    const Cell& cell = cells_[index];
+    if (cell.crossings >= kStaleCrossings && cell.is_like(cells_[kept - 1])) continue;
     starts_[kept] = starts_[index];
     std::swap(cells_[kept++], cells_[index]);
   }
@@ -61,17 +68,19 @@ void AccessHistory::merge_equals(size_t first, size_t last) {
 
 std::optional<Touch> AccessHistory::add(uint64_t begin, uint64_t end, const Touch& touch,
                                         const VectorClock& clock, size_t& hint) {
-  // A few cells are cheaper to walk each time than to merge and split again.
-  constexpr size_t kMostCellsLeftApart = 8;
   if (hint >= starts_.size() || starts_[hint] != begin) hint = split_at(begin);
   std::optional<Touch> conflict;
+  bool some_are_stale = false;
   size_t index = hint;
   for (; starts_[index] < end; ++index) {
     if (index + 1 == starts_.size() || starts_[index + 1] > end) split_at(end);
-    if (const Touch* other = cells_[index].conflict_with(touch, clock)) conflict = *other;
-    cells_[index].note(touch, clock);
+    Cell& cell = cells_[index];
+    if (const Touch* other = cell.conflict_with(touch, clock)) conflict = *other;
+    cell.note(touch, clock);
+    if (++cell.crossings % kStaleCrossings == 0) some_are_stale = true;
   }
-  if (index - hint > kMostCellsLeftApart) merge_equals(hint, index);
+  cells_[hint].crossings = cells_[index].crossings = 0;
+  if (some_are_stale) drop_stale_starts(hint, index);
   return conflict;
 }
 

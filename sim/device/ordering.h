@@ -46,14 +46,17 @@ class AccessHistory {
     Touch write;
     Touch read;                      // the latest
     std::vector<Touch> other_reads;  // which do not precede it
+    uint32_t crossings = 0;          // of its start, since an access last began or ended there
 
     const Touch* conflict_with(const Touch& touch, const VectorClock& clock) const;
     void note(const Touch& touch, const VectorClock& clock);
-    bool operator==(const Cell&) const = default;
+    bool is_like(const Cell& other) const {
+      return write == other.write && read == other.read && other_reads == other.other_reads;
+    }
   };
 
   size_t split_at(uint64_t offset);
-  void merge_equals(size_t first, size_t last);
+  void drop_stale_starts(size_t first, size_t last);
 
   // Cell i reaches from starts_[i] to the next start.
   std::vector<uint64_t> starts_ = {0};

@@ -178,6 +178,10 @@ TEST(AccessHistory, FindsExactlyTheConflictsThatThereAre) {
       });
       ASSERT_EQ(history.add(begin, end, touch, clock, hint).has_value(), raced) << "seed " << seed;
       past.push_back({begin, end, touch});
+      // Over and over, as in a graph, which lets the history merge its cells.
+      for (int again = random.chance(0.1) ? 1100 : 0; again > 0 && !raced; --again) {
+        ASSERT_FALSE(history.add(begin, end, touch, clock, hint));
+      }
     }
   }
 }
