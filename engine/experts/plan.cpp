@@ -65,8 +65,9 @@ std::string to_string(const ExpertPlan& plan, const ExpertLayers& experts) {
                                                                    : "on disk",
                                        mib_text(experts.bytes()));
   if (!plan.on_gpu) return fmt::format("{} experts {}", experts.count(), home);
-  return fmt::format("{} of {} experts in VRAM ({}), all {}", plan.slots, experts.count(),
-                     mib_text(plan.cache_bytes), home);
+  return fmt::format("{} of {} experts in VRAM ({}){}, all {}", plan.slots, experts.count(),
+                     mib_text(plan.cache_bytes),
+                     plan.borrows ? " and more between long prompts" : "", home);
 }
 
 std::string warning_of(const ExpertPlan& plan, const ExpertLayers& experts) {

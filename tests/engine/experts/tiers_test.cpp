@@ -142,6 +142,20 @@ TEST(Tiers, ARankingIsKeptForTheNextStartAndNoOtherFileIsOverwritten) {
   EXPECT_THAT(rig.log, HasSubstr("/notes is not used: it is some other kind of file"));
 }
 
+TEST(ExpertBlock, SeparatesGateAndUpMatricesThatAFileInterleaves) {
+  const std::string file = "aAbBcCxyz";
+  const In<std::byte> bytes = In<char>{file.data(), file.size()}.bytes();
+  const ExpertLayer layer{{.matrix_bytes = 1, .stride_bytes = 2, .data = bytes.slice(0, 5)},
+                          {.matrix_bytes = 1, .stride_bytes = 2, .data = bytes.slice(1, 5)},
+                          {.matrix_bytes = 1, .stride_bytes = 1, .data = bytes.slice(6, 3)}};
+  std::string memory(3 * layer.cached_bytes(), '.');
+  std::vector<ops::Copy> copies;
+  ExpertBlock(layer, 3, Out<char>{memory.data(), memory.size()}.bytes())
+      .fill(layer, 1, 2, 1, copies);
+  for (const ops::Copy& copy : copies) std::copy_n(copy.from.data, copy.from.count, copy.to.data);
+  EXPECT_EQ(memory.substr(0, 3) + memory.substr(256, 3) + memory.substr(512, 3), ".bc.BC.yz");
+}
+
 class FullSize : public testing::Test {
  protected:
   static Rig pc_with(uint64_t ram_gib) {
