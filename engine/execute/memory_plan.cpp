@@ -77,7 +77,13 @@ uint64_t device_budget(const EngineOptions& options, const DeviceInfo& device,
     return std::max(minus_or_zero(usable, weight_bytes + cache_bytes), usable / 4);
   }
   const uint64_t usable = minus_or_zero(reading.available_bytes, options.vram_reserve_mib * kMiB);
-  return options.vram_limit_mib > 0 ? std::min(usable, options.vram_limit_mib * kMiB) : usable;
+  if (options.vram_limit_mib == 0) return usable;
+  // The driver's context counts against the limit. A reading cannot tell it from other programs'
+  // memory, so what is in use already is taken to be the context, as far as that is plausible.
+  constexpr uint64_t kLargestContext = 640 * kMiB;
+  const uint64_t limit = options.vram_limit_mib * kMiB;
+  const uint64_t in_use = minus_or_zero(reading.total_bytes, reading.available_bytes);
+  return std::min(usable, limit - std::min({in_use, kLargestContext, limit / 8}));
 }
 
 Result<MemoryPlan> plan_memory(const EngineOptions& options, const DeviceInfo& device,
