@@ -103,7 +103,13 @@ struct ColumnPair {
     const float decay = token.gates[blockIdx.y % 2].x;
     const float strength = token.gates[blockIdx.y % 2].y;
     const float2 value = token.value[threadIdx.x / kSharers];
+    // The output follows from S before the update, so its sums need not wait for the others.
     const float2 known = times(key);
+    const float2 recalled = times(query);
+    float overlap = 0;
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) overlap = math::fma(key[i], query[i], overlap);
+    overlap = reduce_warp<kSharers>(overlap, Sum{});
     const float2 delta =
         make_float2(strength * (value.x - decay * known.x), strength * (value.y - decay * known.y));
 #pragma unroll
@@ -111,7 +117,8 @@ struct ColumnPair {
       values[i].x = math::fma(key[i], delta.x, values[i].x * decay);
       values[i].y = math::fma(key[i], delta.y, values[i].y * decay);
     }
-    return times(query);
+    return make_float2(math::fma(overlap, delta.x, decay * recalled.x),
+                       math::fma(overlap, delta.y, decay * recalled.y));
   }
 };
 

@@ -70,6 +70,7 @@ struct Scoring {
 // A thread scores one key against the heads of `rows_at_once` rows of one sequence.
 template <ops::KvType kType, int kQueries>
 __global__ void __launch_bounds__(kScoreThreads) score_kernel(Scoring work, int32_t rows_at_once) {
+  constexpr int kUnrolled = kPrefillQueries / kQueries;
   __shared__ Octet<TensorType::f32> queries[kMaxHeadSize / 8][kQueries];
   follow_previous();
   const int32_t first = blockIdx.y * rows_at_once;
@@ -91,7 +92,7 @@ __global__ void __launch_bounds__(kScoreThreads) score_kernel(Scoring work, int3
        block += gridDim.x * kScoreThreads) {
     const CachedVector key = cache.key(block);
     float products[kQueries] = {};
-#pragma unroll(kPrefillQueries / kQueries)
+#pragma unroll kUnrolled
     for (int32_t octet = 0; octet < octets; ++octet) {
       const auto values = load_octet<kType>(key, octet);
 #pragma unroll
