@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kTile) weigh_kernel(ops::Sample op) {
   follow_previous();
   const RowView row(op, blockIdx.y);
   const int32_t token = blockIdx.x * kTile + threadIdx.x;
-  const TileSummary& other = row.summaries[min(threadIdx.x, row.tiles - 1)];
+  const TileSummary& other = row.summaries[min(uint32_t{threadIdx.x}, row.tiles - 1)];
   const float own_largest = logit_of(reduce_block(other.own_best, Max{}));
   const float largest = logit_of(reduce_block(other.best, Max{}));
   uint32_t own_weight = 0;
