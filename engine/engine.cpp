@@ -47,8 +47,12 @@ class Engine {
   // Says what was observed and exits. Unwinding would free buffers that the device may still use.
   void fail(const Error& error) {
     model_.abort_waits();
-    if (!send(wire::Fatal{error, model_.failed_for_good()}).ok()) {
-      runtime_.log(LogLevel::error, "the engine failed: " + error.message);
+    try {
+      if (!send(wire::Fatal{error, model_.failed_for_good()}).ok()) {
+        runtime_.log(LogLevel::error, "the engine failed: " + error.message);
+      }
+    } catch (const std::bad_alloc&) {
+      runtime_.log(LogLevel::error, "the engine failed, and has no memory left to say more");
     }
     runtime_.exit_now(kExitFailed);
   }

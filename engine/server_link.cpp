@@ -27,11 +27,16 @@ Status ServerLink::start_reading() {
 Result<std::optional<wire::ToEngine>> ServerLink::receive(Wait wait) {
   Result<std::optional<wire::ToEngine>> message = inbox_.pop(wait);
   if (message.is(ErrorCode::timed_out)) return std::optional<wire::ToEngine>();
+  if (message.ok() && !message->has_value()) wake_is_queued_ = false;
   return message;
 }
 
+// One at a time: the engine takes a step for each, and a cancellation would wait behind them all.
 // If the inbox is full, the engine is awake anyway.
-void ServerLink::wake() { (void)inbox_.push(std::nullopt, runtime_.within(0s, "the inbox")); }
+void ServerLink::wake() {
+  if (wake_is_queued_.exchange(true)) return;
+  if (!inbox_.push(std::nullopt, runtime_.within(0s, "the inbox")).ok()) wake_is_queued_ = false;
+}
 
 Status ServerLink::send(std::span<const wire::FromEngine> messages) {
   std::string frames;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,6 +31,7 @@ class ServerLink {
   Runtime& runtime_;
   std::unique_ptr<ByteStream> stream_;
   Channel<std::optional<wire::ToEngine>> inbox_;
+  std::atomic<bool> wake_is_queued_ = false;
   std::unique_ptr<Task> reader_;
 };
 
