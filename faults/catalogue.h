@@ -23,7 +23,6 @@ enum class Kind {
   vram_allocation_fails,
   pinned_allocation_fails,
   ram_allocation_fails,
-  shared_memory_fails,
   map_fails,
   graph_fails,
   vram_taken,

@@ -59,7 +59,7 @@ class FaultyRuntime final : public Runtime {
     return inner_.allocate(bytes);
   }
   Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes) override {
-    VARVE_TRY(may_fail(Kind::shared_memory_fails, "cannot create shared memory"));
+    VARVE_TRY(may_fail(Kind::ram_allocation_fails, "cannot create shared memory"));
     return inner_.create_shared_memory(bytes);
   }
   MemoryReading read_memory() override {

@@ -23,7 +23,8 @@ const EngineLife* ready_engine(const History& history, const HealthReading& read
 bool is_undisturbed(const History& history, const EngineLife& engine,
                     const HealthReading& reading) {
   return engine.ready < reading.asked - kPromptly && engine.died > reading.answered + kPromptly &&
-         !engine.asked_to_exit && reading.answered < history.shut_down &&
+         !(engine.asked_to_exit && reading.status == "unloaded") &&
+         reading.answered < history.shut_down &&
          !history.excused(&Harm::engine, engine.started, reading.answered) &&
          !history.excused(&Harm::server, history.servers[engine.server].started, reading.answered);
 }

@@ -13,6 +13,7 @@ Duration History::end_of(const Firing& firing) const {
   const bool outlives_engines = fault.kind == Kind::vram_taken || fault.kind == Kind::ram_taken ||
                                 (takes.duration && takes.delay);
   if (outlives_engines && fault.duration == Duration::zero()) return faults_stopped;
+  if (fault.kind == Kind::clock_step) return firing.when;
   return firing.when + fault.duration + fault.delay;
 }
 

@@ -129,6 +129,7 @@ struct Holdings {
   int64_t requests = 0;
   int64_t server_sockets = 0;
   int64_t server_tasks = 0;
+  int64_t graphs = 0;
   int64_t new_device_buffers = 0;  // since the engine became ready
 };
 

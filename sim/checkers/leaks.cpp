@@ -5,6 +5,7 @@ namespace {
 
 constexpr int64_t kIdleServerSockets = 2;  // its listener and its link
 constexpr int64_t kIdleServerTasks = 8;
+constexpr int64_t kMostGraphs = 2 * 16;  // for the GPU and for the CPU
 // One step may be under way, with a draft.
 constexpr int32_t kMostTokensAfterCancel = 16;
 
@@ -25,6 +26,7 @@ void check_leaks(const History& history, Findings findings) {
   at_most(held.requests, 0, "requests in the server");
   at_most(held.server_sockets, kIdleServerSockets, "sockets in the server");
   at_most(held.server_tasks, kIdleServerTasks, "tasks in the server");
+  at_most(held.graphs, kMostGraphs, "graphs");
   at_most(held.new_device_buffers, 0, "more device buffers than when the engine became ready");
 }
 

@@ -19,6 +19,7 @@ constexpr int64_t kMostJobs = 1024;
 
 struct SimFlags {
   std::string scenario;
+  std::string html;
   SeedRange seeds;
   Shard shard;
   std::vector<std::string> settings;
@@ -55,8 +56,8 @@ Result<Scenario> load_scenario(const std::string& path) {
   return scenario;
 }
 
-Status save_scenario(const Scenario& scenario, const std::string& path) {
-  return write_file_atomically(make_thread_runtime()->files(), path, to_json(scenario));
+Status save(const std::string& path, std::string_view contents) {
+  return write_file_atomically(make_thread_runtime()->files(), path, contents);
 }
 
 void print_log_line(const LogLine& line) {
@@ -82,6 +83,11 @@ class SimRun {
     if (flags_.probes) fmt::print(for_people(), "{}", tally_.probe_table());
     fmt::print(for_people(), "{}", tally_.summary());
     if (first_failure_) VARVE_TRY(say_how_to_repeat(first_failure_->first, first_failure_->second));
+    if (!flags_.html.empty()) {
+      const Trial shown = first_failure_ ? first_failure_->first : trial_for(flags_.seeds.first);
+      VARVE_ASSIGN(const std::string page, search_.timeline_of(shown));
+      VARVE_TRY(save(flags_.html, page));
+    }
     return first_failure_ ? kExitCheckFailed : kExitOk;
   }
 
@@ -110,7 +116,7 @@ class SimRun {
     for (uint64_t i = 0; i < flags_.seeds.count; ++i) {
       const Trial plain = trial_for(flags_.seeds.first + i);
       VARVE_ASSIGN(const Report report, search_.run_one(plain));
-      note(report, [&] { return plain; }, /*always_print=*/true);
+      note(report, [&] { return Trial(plain); }, /*always_print=*/true);
       VARVE_TRY(run_trials(report.occasions[static_cast<size_t>(kind)], [&](uint64_t job) {
         return with_fault_at(plain, kind, static_cast<int64_t>(job));
       }));
@@ -138,7 +144,8 @@ class SimRun {
     if (!report.passed() && !first_failure_) first_failure_.emplace(trial(), report);
   }
 
-  Status say_how_to_repeat(Trial trial, const Report& report) {
+  // With --shrink, `trial` becomes the smaller one.
+  Status say_how_to_repeat(Trial& trial, const Report& report) {
     std::string arguments = flags_.scenario;
     for (const std::string& setting : flags_.settings) arguments += " --set " + setting;
     if (flags_.shrink) {
@@ -148,7 +155,7 @@ class SimRun {
     }
     if (flags_.shrink || flags_.sweep) {
       arguments = fmt::format("varve-failure-{}-{:016x}.json", report.seed, report.digest);
-      VARVE_TRY(save_scenario(trial.scenario, arguments));
+      VARVE_TRY(save(arguments, to_json(trial.scenario)));
     }
     fmt::print(for_people(), "To see the first failure again: varve sim {}{}--seed {} --log\n",
                arguments, arguments.empty() ? "" : " ", trial.seed);
@@ -183,6 +190,8 @@ int sim_command(const Arguments& arguments) {
   line.custom("--sweep", "FAULT", "Runs each seed once for every occasion of this kind of fault",
               into(flags.sweep, parse_kind));
   line.flag("--shrink", flags.shrink, "Cuts the first failure down, and writes it as a scenario");
+  line.value("--html", flags.html,
+             "Writes a timeline of the first failure, or else the first seed");
   line.value("--jobs", flags.jobs, "How many run at once; the default is one for each core");
   line.flag("--json", flags.json, "Prints a JSON object for each run");
   line.flag("--log", flags.log, "Prints the server's log and the faults, in virtual time");

@@ -36,6 +36,7 @@ struct Board {
   Contention contention;
   PageCache page_cache;
   Popularity popularity;
+  int64_t live_graphs = 0;
 };
 
 }  // namespace varve::sim

@@ -47,6 +47,8 @@ uint64_t Hardware::live_bytes(MemoryKind kind) const {
   return bytes;
 }
 
+int64_t Hardware::live_graphs() const { return board_->live_graphs; }
+
 int64_t Hardware::live_buffers() const {
   int64_t count = 0;
   for (const auto& [pid, context] : contexts_) count += std::ssize(context->space.live());

@@ -52,6 +52,7 @@ class Hardware {
   // Of buffers that exist, those of a dead process until the system has cleaned up.
   uint64_t live_bytes(MemoryKind kind) const;
   int64_t live_buffers() const;
+  int64_t live_graphs() const;
   // How much of a GPU's memory other programs hold from now on.
   void set_other_vram_use(int32_t gpu, uint64_t bytes);
   // A line for each stream that has work: "gpu0/compute: await_flag (decode, layer 3), 12 queued".

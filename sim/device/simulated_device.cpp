@@ -75,8 +75,11 @@ class SimulatedGraph final : public Graph {
       : unit(owner),
         plan(std::make_shared<Plan>(std::move(steps))),
         context_(context),
-        bytes_(bytes) {}
+        bytes_(bytes) {
+    ++context_.board.live_graphs;
+  }
   ~SimulatedGraph() override {
+    --context_.board.live_graphs;
     if (plan.use_count() > 1)
       context_.report("a graph is destroyed while a launch of it is queued");
     give_back_overhead(context_, unit, bytes_);

@@ -42,7 +42,7 @@ class LinkTap final : public ByteStream {
   void decode(wire::Decoder<Message>& decoder, std::span<const std::byte> bytes) {
     decoder.feed(bytes);
     for (auto next = decoder.next(); next.ok() && next->has_value(); next = decoder.next()) {
-      std::visit([this](const auto& message) { note(message); }, **next);
+      std::visit([this](const auto& message) { this->note(message); }, **next);
     }
   }
 

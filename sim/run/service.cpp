@@ -69,13 +69,19 @@ void Service::shut_down() {
   server_->terminate();
 }
 
+std::optional<wire::Progress> Service::progress() const {
+  if (!progress_ || !engine_->alive()) return std::nullopt;
+  return wire::read_progress(progress_->bytes());
+}
+
 uint64_t Service::progress_units() const {
   return progress_ ? wire::read_progress(progress_->bytes()).units : 0;
 }
 
 Holdings Service::holdings() const {
   Holdings held{.server_sockets = machine_.network().open_sockets(*server_),
-                .server_tasks = server_->task_count()};
+                .server_tasks = server_->task_count(),
+                .graphs = hardware_.live_graphs()};
   // The wrappers take buffers of their own.
   const bool untouched =
       engine_ != nullptr && history_.engines.back().ready != kNever &&

@@ -25,6 +25,8 @@ class Service {
   const Process& server() const { return *server_; }
   // True once a server has ended that no fault had touched: the next would fare no better.
   bool cannot_run() const { return cannot_run_; }
+  // Of the engine that lives, if one does.
+  std::optional<wire::Progress> progress() const;
   uint64_t progress_units() const;
   Holdings holdings() const;
 

@@ -23,6 +23,7 @@ MachineSpec draw_machine(uint64_t seed, const Scenario& scenario, const Profile&
           .network = {.buffer_bytes = static_cast<uint64_t>(pick({256, 4096, 65536, 65536})),
                       .split_chance = pick({0, 0.1, 0.6})},
           .ram_bytes = profile.usable_ram_bytes(),
+          .sparse_above_bytes = scenario.model.size == ModelSize::full ? kMiB : UINT64_MAX,
           .environment = {{"HOME", "/home/user"}}};
 }
 
@@ -90,6 +91,7 @@ class Simulation {
   bool run_until(Predicate done, Instant limit = Instant::max()) {
     const auto step = [&] {
       if (++steps_ % kStepsInAHeartbeat == 0 && hooks_.heartbeat) hooks_.heartbeat();
+      if (hooks_.keeps_samples) take_sample();
       return done();
     };
     return scheduler_.run_until(step, limit);
@@ -103,6 +105,25 @@ class Simulation {
     if (!hooks_.on_log) return;
     hooks_.on_log({scheduler_.elapsed(), "fault", LogLevel::warning,
                    fmt::format("{}{}{}", name, where.empty() ? "" : " at ", where)});
+  }
+
+  // At each change of stage, and within a stage less often as the run goes on.
+  void take_sample() {
+    Sample now{scheduler_.elapsed(), service_.progress(), "",
+               hardware_.live_bytes(MemoryKind::device), machine_.ram().used_bytes};
+    if (!run_.samples.empty()) {
+      const Sample& last = run_.samples.back();
+      const auto stage = [](const Sample& sample) {
+        return sample.progress ? std::optional(sample.progress->stage) : std::nullopt;
+      };
+      const bool is_due = now.when - last.when > now.when / 500;
+      const bool has_moved =
+          now.ram_bytes != last.ram_bytes || now.device_bytes != last.device_bytes ||
+          (now.progress && last.progress && now.progress->units != last.progress->units);
+      if (stage(now) == stage(last) && !(is_due && has_moved)) return;
+    }
+    now.streams = hardware_.describe_streams();
+    run_.samples.push_back(std::move(now));
   }
 
   void note_hang() {
@@ -148,6 +169,7 @@ Result<Run> simulate(const Scenario& scenario, uint64_t seed, Models& models, co
   // Simulated clients come in on the usual port, with no key.
   options.server.port = ServerOptions().port;
   options.server.api_keys.clear();
+  if (options.server.state_dir.empty()) options.server.state_dir = "/state";
 
   Run run{.history = {.scenario = scenario, .options = options}, .reference = {*chat}};
   Simulation(run, seed, profile, hooks).run(*model);

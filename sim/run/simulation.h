@@ -13,12 +13,24 @@ struct Hooks {
   std::function<void()> heartbeat;
   // Gets the log as it is written, and a line for each fault that fires.
   std::function<void(const LogLine&)> on_log;
+  // Taking them changes nothing in the run.
+  bool keeps_samples = false;
+};
+
+// The machine from one moment until the next sample.
+struct Sample {
+  Duration when{};
+  std::optional<wire::Progress> progress;  // if an engine lives
+  std::string streams;
+  uint64_t device_bytes = 0;
+  uint64_t ram_bytes = 0;
 };
 
 struct Run {
   History history;
   Reference reference;
   std::vector<Violation> violations;
+  std::vector<Sample> samples;
   uint64_t digest = 0;
   Duration virtual_time{};
   std::array<int64_t, faults::kKinds> occasions{};  // while faults could fire

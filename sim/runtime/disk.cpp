@@ -1,10 +1,19 @@
 #include "sim/runtime/disk.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <filesystem>
 
 namespace varve::sim {
 namespace {
+
+constexpr size_t kPageBytes = 4096;
+
+bool is_zero(std::span<const std::byte> page) {
+  static constexpr std::array<std::byte, kPageBytes> kZeros{};
+  return std::memcmp(page.data(), kZeros.data(), page.size()) == 0;
+}
 
 std::string normal(const std::string& path) {
   std::string result = (std::filesystem::path("/") / path).lexically_normal();
@@ -32,14 +41,29 @@ class FileMapping final : public Mapping {
 }  // namespace
 
 struct Disk::Node {
-  std::shared_ptr<Pages> contents;  // null for a directory
-  int64_t modified_unix_ms = 0;
-  bool locked = false;
+  explicit Node(uint64_t& disk_use) : used_bytes(disk_use) {}
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node() { used_bytes -= size(); }
 
   uint64_t size() const { return contents ? contents->bytes().size() : 0; }
   FileInfo info(const std::string& path) const {
     return {path.substr(path.rfind('/') + 1), !contents, size(), modified_unix_ms};
   }
+  void replace(std::shared_ptr<Pages> pages) {
+    used_bytes += pages->bytes().size() - size();
+    contents = std::move(pages);
+  }
+  void resize(uint64_t new_size) {
+    if (contents.use_count() > 1) contents = std::make_shared<Pages>(contents->bytes());
+    used_bytes += new_size - size();
+    contents->resize(new_size);
+  }
+
+  uint64_t& used_bytes;
+  std::shared_ptr<Pages> contents;  // null for a directory
+  int64_t modified_unix_ms = 0;
+  bool locked = false;
 };
 
 class Disk::OpenFile final : public File {
@@ -49,12 +73,9 @@ class Disk::OpenFile final : public File {
         process_(process),
         path_(std::move(path)),
         node_(std::move(node)),
-        writes_(writes) {
-    ++disk_.open_files_;
-  }
+        writes_(writes) {}
 
   ~OpenFile() override {
-    --disk_.open_files_;
     if (locks_) process_.release([node = node_] { node->locked = false; });
   }
 
@@ -77,9 +98,15 @@ class Disk::OpenFile final : public File {
 
   Status write_at(uint64_t offset, std::span<const std::byte> bytes) override {
     process_.enter("file write");
-    VARVE_TRY(prepare_change(std::max(node_->size(), offset + bytes.size())));
-    std::ranges::copy(bytes, node_->contents->bytes().subspan(offset).begin());
-    process_.scheduler().record(path_, bytes);
+    const uint64_t old_size = node_->size();
+    VARVE_TRY(prepare_change(std::max(old_size, offset + bytes.size())));
+    // Zeros at the end stay a hole: in shape mode, gigabytes of them are written.
+    for (size_t done = 0; done < bytes.size(); done += kPageBytes) {
+      const auto page = bytes.subspan(done, std::min(kPageBytes, bytes.size() - done));
+      if (offset + done >= old_size && is_zero(page)) continue;
+      std::ranges::copy(page, node_->contents->bytes().subspan(offset + done).begin());
+      process_.scheduler().record("written", page);
+    }
     return {};
   }
 
@@ -113,9 +140,7 @@ class Disk::OpenFile final : public File {
     if (new_size > node_->size() + disk_.free_bytes()) {
       return make_error(ErrorCode::disk_full, "{}: the disk is full", path_);
     }
-    std::shared_ptr<Pages>& contents = node_->contents;
-    if (contents.use_count() > 1) contents = std::make_shared<Pages>(contents->bytes());
-    contents->resize(new_size);
+    node_->resize(new_size);
     node_->modified_unix_ms = process_.scheduler().unix_time_ms();
     return {};
   }
@@ -140,9 +165,9 @@ class Disk::Mount final : public FileSystem {
     if (node && !node->contents)
       return make_error(ErrorCode::invalid_input, "{}: is a directory", path);
     if (!node && (mode == OpenMode::read || !is_directory(parent_of(name)))) return missing(path);
-    if (!node) node = disk_.nodes_[name] = std::make_shared<Node>();
+    if (!node) node = disk_.add(name);
     if (!node->contents || mode == OpenMode::replace) {
-      node->contents = std::make_shared<Pages>();
+      node->replace(std::make_shared<Pages>());
       node->modified_unix_ms = process_.scheduler().unix_time_ms();
     }
     return std::make_unique<OpenFile>(disk_, process_, path, node, mode != OpenMode::read);
@@ -211,8 +236,11 @@ class Disk::Mount final : public FileSystem {
 
   std::vector<FileInfo> children(const std::string& directory) const {
     std::vector<FileInfo> found;
-    for (const auto& [name, node] : disk_.nodes_) {
-      if (name != "/" && parent_of(name) == directory) found.push_back(node->info(name));
+    const std::string prefix = directory == "/" ? directory : directory + "/";
+    for (auto next = disk_.nodes_.upper_bound(prefix);
+         next != disk_.nodes_.end() && next->first.starts_with(prefix); ++next) {
+      if (next->first.find('/', prefix.size()) != prefix.npos) continue;
+      found.push_back(next->second->info(next->first));
     }
     return found;
   }
@@ -229,9 +257,7 @@ class Disk::Mount final : public FileSystem {
   Process& process_;
 };
 
-Disk::Disk(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {
-  nodes_["/"] = std::make_shared<Node>();
-}
+Disk::Disk(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) { add("/"); }
 
 std::unique_ptr<FileSystem> Disk::mount(Process& process) {
   return std::make_unique<Mount>(*this, process);
@@ -240,7 +266,7 @@ std::unique_ptr<FileSystem> Disk::mount(Process& process) {
 void Disk::install(const std::string& path, std::shared_ptr<Pages> contents) {
   const std::string name = normal(path);
   VARVE_CHECK(make_directories(parent_of(name)).ok());
-  nodes_[name] = std::make_shared<Node>(Node{.contents = std::move(contents)});
+  add(name)->replace(std::move(contents));
 }
 
 std::shared_ptr<Pages> Disk::contents(const std::string& path) const {
@@ -248,14 +274,12 @@ std::shared_ptr<Pages> Disk::contents(const std::string& path) const {
   return found == nodes_.end() ? nullptr : found->second->contents;
 }
 
-uint64_t Disk::used_bytes() const {
-  uint64_t total = 0;
-  for (const auto& [name, node] : nodes_) total += node->size();
-  return total;
+std::shared_ptr<Disk::Node> Disk::add(const std::string& path) {
+  return nodes_[path] = std::make_shared<Node>(used_bytes_);
 }
 
 uint64_t Disk::free_bytes() const {
-  return capacity_bytes_ - std::min(used_bytes(), capacity_bytes_);
+  return capacity_bytes_ - std::min(used_bytes_, capacity_bytes_);
 }
 
 Status Disk::make_directories(const std::string& path) {
@@ -264,7 +288,7 @@ Status Disk::make_directories(const std::string& path) {
     return make_error(ErrorCode::io, "{}: is not a directory", path);
   }
   VARVE_TRY(make_directories(parent_of(path)));
-  nodes_[path] = std::make_shared<Node>();
+  add(path);
   return {};
 }
 

@@ -26,8 +26,7 @@ class Disk {
   // If set, it is asked for a file that is to be read and is not here. Null if there is none.
   std::function<std::shared_ptr<Pages>(const std::string& path)> find_elsewhere;
 
-  uint64_t used_bytes() const;
-  int64_t open_files() const { return open_files_; }
+  uint64_t used_bytes() const { return used_bytes_; }
 
  private:
   struct Node;
@@ -35,11 +34,12 @@ class Disk {
   class Mount;
 
   Status make_directories(const std::string& path);
+  std::shared_ptr<Node> add(const std::string& path);
   uint64_t free_bytes() const;
 
   uint64_t capacity_bytes_;
+  uint64_t used_bytes_ = 0;
   std::map<std::string, std::shared_ptr<Node>> nodes_;
-  int64_t open_files_ = 0;
 };
 
 }  // namespace varve::sim

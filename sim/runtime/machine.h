@@ -20,6 +20,9 @@ struct MachineSpec {
   NetworkSpec network;
   uint64_t ram_bytes = 64 * kGiB;
   uint64_t disk_bytes = 1024 * kGiB;
+  // Larger shared memory takes none of the host's until it is written to, at a price: what a dead
+  // process's destructors write there is not hidden.
+  uint64_t sparse_above_bytes = UINT64_MAX;
   std::map<std::string, std::string> environment;
 };
 

@@ -76,6 +76,16 @@ class SharedView final : public SharedMemory {
   std::shared_ptr<void*> address_;
 };
 
+// All processes use the same pages, which stay untouched however much is read.
+class SparseView final : public SharedMemory {
+ public:
+  explicit SparseView(std::shared_ptr<Mapping> memory) : memory_(std::move(memory)) {}
+  std::span<std::byte> bytes() const noexcept override { return memory_->bytes(); }
+
+ private:
+  std::shared_ptr<Mapping> memory_;
+};
+
 }  // namespace
 
 Result<std::unique_ptr<Mapping>> allocate(Process& process, uint64_t bytes) {
@@ -83,13 +93,18 @@ Result<std::unique_ptr<Mapping>> allocate(Process& process, uint64_t bytes) {
   return std::make_unique<PrivateMapping>(process, bytes);
 }
 
-Result<std::unique_ptr<SharedMemory>> create_shared_memory(Process& process, uint64_t bytes) {
+Result<std::unique_ptr<SharedMemory>> create_shared_memory(Process& process, uint64_t bytes,
+                                                           bool sparse) {
   if (bytes == 0) return Error{ErrorCode::invalid_input, "shared memory cannot be empty"};
   if (!process.ram().reserve(bytes)) return no_memory(bytes);
+  if (sparse) return std::make_unique<SparseView>(std::make_shared<PrivateMapping>(process, bytes));
   return std::make_unique<SharedView>(process, std::make_shared<Segment>(process.ram(), bytes));
 }
 
 std::unique_ptr<Mapping> map_shared_memory(Process& process, const SharedMemory& memory) {
+  if (const auto* sparse = dynamic_cast<const SparseView*>(&memory)) {
+    return std::make_unique<SparseView>(*sparse);
+  }
   return std::make_unique<SharedView>(process, dynamic_cast<const SharedView&>(memory).segment());
 }
 

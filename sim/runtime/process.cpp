@@ -105,7 +105,7 @@ void Process::run_task(const std::function<void()>& body) {
 
 void Process::die(ExitStatus status) noexcept {
   if (!alive()) return;
-  scheduler_.record(name_, static_cast<uint64_t>(status.signal * 256 + status.code));
+  scheduler_.record(name_, static_cast<uint64_t>(status.signal) * 256 + status.code);
   status_ = status;
   stopped_ = false;
   for (const auto& action : std::exchange(death_actions_, {})) action();

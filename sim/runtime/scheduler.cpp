@@ -143,9 +143,9 @@ Fiber* Scheduler::take_runnable() {
   uint64_t seen = 0;
   for (auto next = runnable_.begin(); next != runnable_.end(); ++next) {
     if ((*next)->process.stopped()) continue;
+    ++seen;
     const bool better =
-        ++seen == 1 ||
-        (scheduling_.order == Scheduling::Order::random && order_.below(seen) == 0) ||
+        seen == 1 || (scheduling_.order == Scheduling::Order::random && order_.below(seen) == 0) ||
         (scheduling_.order == Scheduling::Order::priority &&
          (*next)->priority > (*chosen)->priority);
     if (better) chosen = next;

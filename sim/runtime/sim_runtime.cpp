@@ -86,7 +86,7 @@ class SimRuntime final : public Runtime {
   }
   Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes) override {
     process_.enter("create_shared_memory");
-    return sim::create_shared_memory(process_, bytes);
+    return sim::create_shared_memory(process_, bytes, bytes > machine_.spec().sparse_above_bytes);
   }
   MemoryReading read_memory() override {
     process_.enter("read_memory");

@@ -27,7 +27,7 @@ int64_t spread(Random& random, int64_t most) {
 Duration spread(Random& random, Duration most) { return 1ms * (1 + spread(random, most / 1ms)); }
 
 ModelChoice draw_model(Random random) {
-  if (random.chance(0.7)) {
+  if (random.chance(0.75)) {
     return {.architecture = pick(random, {Architecture::llama, Architecture::qwen3}),
             .pack = pick(random, {"", "", "Q8_0", "Q4_0"})};
   }
@@ -123,8 +123,9 @@ faults::Trigger draw_trigger(Random& random, Kind kind) {
   const int64_t occasions = usual_occasions(kind);
   faults::Trigger trigger;
   if (occasions > 100 && random.chance(0.3)) {
-    trigger.stage = pick(random, {"load", "prefill", "decode", "decode"});
-    if (trigger.stage != "load") trigger.position = static_cast<int32_t>(spread(random, 80));
+    trigger.stage = pick(random, {"load", "prefill", "decode", "decode", "cache"});
+    if (trigger.stage == "prefill" || trigger.stage == "decode")
+      trigger.position = static_cast<int32_t>(spread(random, 80));
     trigger.skip = spread(random, 60);
   } else if (random.chance(0.15)) {
     trigger.at = spread(random, 2s);
@@ -150,6 +151,8 @@ faults::Fault draw_fault(Random random) {
     fault.duration = spread(random, 16s);
   }
   if (takes.delay) fault.delay = spread(random, per_operation ? 32ms : 32s);
+  // The server waits for many seconds before it calls an engine stuck.
+  if (kind == Kind::slow_death && random.chance(0.5)) fault.delay += 25s;
   return fault;
 }
 
@@ -168,6 +171,17 @@ Scenario draw_scenario(uint64_t seed) {
                     .expect = {.faults_fire = false}};
   for (int64_t count = pick<int64_t>(random, {1, 2, 2, 3, 5}); count > 0; --count) {
     scenario.faults.push_back(draw_fault(random.derive("fault", count)));
+  }
+  // So slow that loading takes longer than the device may stand still, though no layer does.
+  if (scenario.model.architecture <= Architecture::qwen3 && random.chance(0.05)) {
+    scenario.slowdown = 10'000;
+    VARVE_CHECK(set_option(scenario, "device-timeout-s=1").ok());
+    VARVE_CHECK(set_option(scenario, "min-progress-rate=0.1").ok());
+  }
+  // Only a model with experts can give VRAM back, and it looks once a second.
+  if (scenario.model.architecture >= Architecture::qwen35moe && random.chance(0.3)) {
+    scenario.faults.push_back({Kind::vram_taken, {.stage = "decode"}, 1s + spread(random, 4s)});
+    scenario.clients.back().turns.back().pause += 1s;
   }
   return scenario;
 }

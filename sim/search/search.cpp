@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "sim/search/timeline.h"
+
 namespace varve::sim {
 
 Status Search::run(uint64_t count, const std::function<Trial(uint64_t)>& trial_at,
@@ -35,6 +37,19 @@ Result<Report> Search::run_one(const Trial& trial) {
   };
   VARVE_TRY(run(1, [&](uint64_t /*index*/) { return trial; }, keep));
   return result;
+}
+
+Result<std::string> Search::timeline_of(const Trial& trial) {
+  const Job job = [&](uint64_t /*index*/, const Heartbeat& heartbeat) {
+    const Hooks hooks{.heartbeat = heartbeat, .keeps_samples = true};
+    return timeline_html(*simulate(trial.scenario, trial.seed, models_, hooks), trial.seed);
+  };
+  Result<std::string> page = std::string();
+  VARVE_TRY(run_in_workers(workers_, 1, job, [&](uint64_t /*index*/, const auto& output) {
+    page = output.ok() ? output : output.error().within("there is no timeline");
+    return true;
+  }));
+  return page;
 }
 
 Report Search::run_here(const Trial& trial, const Heartbeat& heartbeat) {

@@ -24,6 +24,8 @@ class Search {
   Status run(uint64_t count, const std::function<Trial(uint64_t index)>& trial_at,
              const std::function<bool(uint64_t index, const Report&)>& on_report);
   Result<Report> run_one(const Trial& trial);
+  // Runs it again. An error if it crashes.
+  Result<std::string> timeline_of(const Trial& trial);
 
  private:
   Report run_here(const Trial& trial, const Heartbeat& heartbeat);

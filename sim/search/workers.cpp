@@ -95,8 +95,8 @@ class Worker {
     std::array<int, 2> ends{};
     std::fflush(nullptr);
     stderr_ = memfd_create("varve-worker", 0);
-    if (stderr_ < 0 || socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0 ||
-        (pid_ = fork()) < 0) {
+    if (stderr_ >= 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0) pid_ = fork();
+    if (pid_ < 0) {
       return make_error(ErrorCode::io, "cannot start a worker: {}", std::strerror(errno));
     }
     socket_ = ends[0];

@@ -1,0 +1,142 @@
+"""`varve sim` as a user runs it."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import Varve
+
+ROOT = Path(__file__).parents[2]
+STORED = sorted(
+    path.relative_to(ROOT).as_posix()
+    for folder in ("corpora", "faults/field", "faults/scenarios")
+    for path in (ROOT / folder).glob("*.json")
+)
+
+
+def simulate(varve: Varve, *arguments: object, status: int = 0) -> list[dict]:
+    done = varve.run("sim", *arguments, "--json", status=None)
+    failures = [line for line in done.stdout.splitlines() if '"verdict":"fail"' in line]
+    assert done.returncode == status, f"{failures} {done.stderr}"
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def digests(reports: list[dict]) -> dict[int, str]:
+    return {report["seed"]: report["digest"] for report in reports}
+
+
+def test_drawn_seeds_pass_and_shards_repeat_them(varve: Varve) -> None:
+    reports = simulate(varve, "--seeds", "1..200")
+    assert [report["seed"] for report in reports] == list(range(1, 201))
+    assert len(set(digests(reports).values())) == 200
+    assert sum(report["engine_restarts"] for report in reports) > 100
+    for report in reports:
+        requests = report["requests"]
+        assert (report["verdict"], report["violations"]) == ("pass", [])
+        assert requests["accepted"] == sum(
+            requests[ending] for ending in ("completed", "failed", "cancelled")
+        )
+
+    shards = [simulate(varve, "--seeds", "1..40", "--shard", f"{i}/3") for i in (1, 2, 3)]
+    again = [report for shard in shards for report in shard]
+    assert len(again) == 40
+    assert digests(again) == digests(reports[:40])
+
+
+def test_a_printed_scenario_is_the_one_that_ran(varve: Varve, tmp_path: Path) -> None:
+    path = tmp_path / "drawn.json"
+    for seed in range(1, 6):
+        path.write_text(varve.run("sim", "--seed", seed, "--print").stdout)
+        drawn = simulate(varve, "--seed", seed)
+        assert digests(simulate(varve, path, "--seed", seed)) == digests(drawn)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_stored_scenario(varve: Varve, name: str) -> None:
+    at_full_size = '"full"' in (ROOT / name).read_text()
+    simulate(varve, ROOT / name, "--seeds", "1..1" if at_full_size else "1..3")
+
+
+@pytest.mark.parametrize(
+    "kind", ["engine-crash", "vram-allocation-fails", "pinned-allocation-fails"]
+)
+def test_sweep(varve: Varve, tmp_path: Path, kind: str) -> None:
+    path = tmp_path / "short.json"
+    turn = {"tokens": 4, "max_tokens": 2}
+    path.write_text(json.dumps({"version": 1, "clients": [{"turns": [turn]}]}))
+    plain, *struck = simulate(varve, path, "--sweep", kind, "--set", "max-context=64")
+    assert not plain["faults"]
+    assert struck
+    for report in struck:
+        assert [fault["kind"] for fault in report["faults"]] == [kind]
+        assert report["requests"]["completed"] == 1
+
+
+def test_a_failure_is_shrunk_to_its_cause(
+    varve: Varve, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    # A watchdog that is shorter than one layer kills an engine that works.
+    monkeypatch.chdir(tmp_path)
+    scenario = {
+        "version": 1,
+        "slowdown": 3000,
+        "options": {"watchdog-s": 0.01, "engine-wait-s": 0, "parallel": 2},
+        "clients": [{"copies": 2, "turns": [{"tokens": 9, "max_tokens": 4}] * 2}],
+        "faults": [{"kind": "clock-step", "delay_s": 1}],
+        "expect": {"within_s": 5},
+    }
+    Path("big.json").write_text(json.dumps(scenario))
+    done = varve.run("sim", "big.json", "--shrink", status=1)
+    *_, name, _, seed, _ = done.stdout.split()
+    small = json.loads(Path(name).read_text())
+    assert small["options"] == {"watchdog-s": 0.01}
+    assert "faults" not in small
+    [report] = simulate(varve, name, "--seed", seed, status=1)
+    assert report["violations"][0]["checker"] == "deaths"
+
+
+def test_the_binary_carries_its_scenarios(
+    varve: Varve, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.chdir(tmp_path)
+    Path("mine.json").write_text('{"version": 1, "clients_from": "agent-team"}')
+    mine = json.loads(varve.run("sim", "mine.json", "--print").stdout)
+    stored = json.loads(varve.run("sim", "corpora/agent-team.json", "--print").stdout)
+    assert mine["clients"] == stored["clients"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["absent.json"], "absent.json"),
+        (["--seeds", "9..1"], "9..1"),
+        (["--shard", "0/2"], "0/2"),
+        (["--set", "paralel=2"], "did you mean"),
+        (["--sweep", "engine-crush"], "engine-crash"),
+    ],
+)
+def test_bad_usage(varve: Varve, arguments: list[str], words: str) -> None:
+    assert words in varve.run("sim", *arguments, status=2).stderr
+
+
+def test_the_manual_lists_every_fault(varve: Varve) -> None:
+    assert varve.run("sim", "--list-faults").stdout in (ROOT / "docs/faults.md").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_timeline_shows_the_failure_and_keeps_text_as_text(
+    varve: Varve, tmp_path: Path
+) -> None:
+    scenario = json.loads((ROOT / "faults/scenarios/gpu-reset.json").read_text())
+    (tmp_path / "s.json").write_text(json.dumps({**scenario, "description": "</script><img>"}))
+    page = tmp_path / "t.html"
+    varve.run("sim", tmp_path / "s.json", "--html", page)
+    browser = ["chromium", "--headless", "--no-sandbox", "--disable-background-networking"]
+    command = [*browser, f"--user-data-dir={tmp_path / 'browser'}", "--dump-dom", page.as_uri()]
+    shown = subprocess.run(command, check=True, capture_output=True, text=True, timeout=600).stdout
+    assert '<p id="description">&lt;/script&gt;&lt;img&gt;</p>' in shown
+    assert re.search(r'<pre id="events">[ 0-9.]+fault stream-stuck at prefill', shown)

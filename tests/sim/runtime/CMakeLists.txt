@@ -1,0 +1,1 @@
+varve_test(sim_runtime_test varve_sim_runtime)

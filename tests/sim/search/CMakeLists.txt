@@ -1,0 +1,1 @@
+varve_test(sim_search_test varve_sim_search)
