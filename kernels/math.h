@@ -57,6 +57,8 @@ VARVE_PORTABLE float from_f16(uint16_t half) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
   return value;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return static_cast<float>(__builtin_bit_cast(_Float16, half));
 #else
   const uint32_t sign = (half & 0x8000U) << 16;
   const uint32_t rest = half & 0x7FFFU;

@@ -154,11 +154,7 @@ def test_tiny_models_match_transformers(reference, logits_of, device, arch, deco
     logits = logits_of(model, tokens, "--kv", "fp32", "--prefill", 37, "--decode-from", decode_from)
     errors = np.abs(logits - expected).max(axis=1) / np.abs(expected).max(axis=1)
     print(f"relative error: median {np.median(errors):.1e}, worst {errors.max():.1e}")
-    if device == "cpu" or decode_from == 0:
-        assert errors.max() < 1e-4, f"at position {errors.argmax()}"
-    else:
-        # Tensor cores round their inputs, and now and then that changes a router's choice.
-        assert np.median(errors) < 2e-2
+    assert errors.max() < 1e-4, f"at position {errors.argmax()}"
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
