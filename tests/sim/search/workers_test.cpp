@@ -14,7 +14,7 @@ using testing::HasSubstr;
 TEST(Workers, ACrashAndAnEndlessLoopFailOneJobEach) {
   const Job job = [](uint64_t index, const Heartbeat&) {
     VARVE_CHECK(index != 1);
-    for (std::atomic<int> spins = 0; index == 3;) ++spins;
+    for (std::atomic<uint64_t> spins = index == 3 ? 1 : 0; spins != 0;) ++spins;
     return std::to_string(index);
   };
   std::vector<std::string> outputs;
