@@ -55,7 +55,7 @@ ALLOWED = [
     ("server/hub/convert/json_fields.cpp", "globals"),  # a const JSON null has no constexpr form
     ("engine/runtime/status.cpp", "files"),  # a broken invariant is printed before the abort
     ("sim/runtime/", "memory maps"),  # fibers' stacks and the simulated processes' memory
-    ("sim/runtime/memory.cpp", "files"),  # shared memory is an anonymous file
+    ("sim/runtime/", "files"),  # shared memory is an anonymous file
     ("sim/search/search.cpp", "the clock"),  # reports how long a seed took
     # Seeds run in forked workers, outside any simulation.
     *(("sim/search/workers.cpp", use) for use in ("processes", "files", "sockets", "memory maps")),
@@ -107,10 +107,17 @@ def symbol_violations(source: str, object_file: Path) -> Iterator[str]:
             yield f"{source}: has the mutable global {name}"
 
 
+def source_of(path: Path) -> Path:
+    """A unity build compiles a folder as one generated file, which then stands for that folder."""
+    if path.parent.name != "Unity":
+        return path
+    return Path(PROJECT_INCLUDE.findall(path.read_text())[0]).resolve().with_name("*.cpp")
+
+
 def compiled_files(root: Path, build: Path) -> Iterator[tuple[str, Path]]:
     """Each source behind the seam, with its object file."""
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        path = Path(entry["file"]).resolve()
+        path = source_of(Path(entry["file"]).resolve())
         source = path.relative_to(root).as_posix() if path.is_relative_to(root) else ""
         if source.startswith(tuple(LAYERS)) and not OUTSIDE_THE_SEAM.match(source):
             words = shlex.split(entry["command"])

@@ -61,6 +61,6 @@ build() {
   jobs=$(nproc)
   fitting=$(awk '/^MemAvailable/ { print int($2 / 1500000) + 1 }' /proc/meminfo)
   [ -f build/CMakeCache.txt ] || set -- -G Ninja "$@"
-  cmake -S . -B build --log-level=WARNING "$@"
+  cmake -S . -B build --log-level=WARNING -DCMAKE_UNITY_BUILD=ON "$@"
   cmake --build build --target "$target" --parallel $((jobs < fitting ? jobs : fitting))
 }

@@ -14,6 +14,9 @@ function(varve_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
+  # The seam check judges these apart from their neighbours.
+  list(FILTER sources INCLUDE REGEX "(_command|/command_line|/status|/json_fields)\\.cpp$")
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # varve_embed_json(TARGET FILE.inc ROOT folders...): each JSON file in these folders of ROOT becomes

@@ -11,6 +11,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+# With CMAKE_UNITY_BUILD, a folder is one translation unit. So its private names must differ.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -24,7 +26,7 @@ endif()
 
 # Contraction is off everywhere: a seed must give the same bits in every build.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wall;-Wextra;-Wshadow>"
-                    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>")
+                    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers;-Wno-subobject-linkage>")
 if(VARVE_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
 endif()

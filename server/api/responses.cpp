@@ -8,7 +8,7 @@
 namespace varve::api {
 namespace {
 
-Json usage_json(const Answer& answer) {
+Json response_usage_json(const Answer& answer) {
   const supervisor::JobFigures& figures = answer.figures;
   return {{"input_tokens", figures.prompt_tokens},
           {"input_tokens_details",
@@ -107,7 +107,7 @@ class Responses final : public Dialect {
       json["incomplete_details"] = {{"reason", "max_output_tokens"}};
     }
     json["output"] = output_;
-    json["usage"] = usage_json(answer);
+    json["usage"] = response_usage_json(answer);
     json["timings"] = timings_json(answer.figures);
     return json;
   }

@@ -14,7 +14,7 @@ std::string flat_name(const std::string& group, const std::string& name) {
   return group.empty() ? name : group + "__" + name;
 }
 
-std::string read_text(const Field& content) {
+std::string read_input_text(const Field& content) {
   std::string text = content.is_text() ? content.text() : "";
   for (const Field& part : parts_of(content)) {
     const std::string type = part["type"].required().text();
@@ -34,14 +34,14 @@ class InputReader {
     if (type.empty() || type == "message") {
       read_message(item);
     } else if (type == "reasoning") {
-      const std::string content = read_text(item["content"]);
+      const std::string content = read_input_text(item["content"]);
       chat::Message& turn = assistant_turn(!in_answer() || has_spoken());
-      append_part(turn.reasoning, content.empty() ? read_text(item["summary"]) : content);
+      append_part(turn.reasoning, content.empty() ? read_input_text(item["summary"]) : content);
     } else if (type == "function_call" || type == "custom_tool_call") {
       read_call(item, type == "custom_tool_call");
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       messages_.push_back({.role = Role::tool,
-                           .text = read_text(item["output"]),
+                           .text = read_input_text(item["output"]),
                            .call_id = item["call_id"].text()});
     } else if (type == "item_reference") {
       item.reject("refers to a stored item, but varve stores none: send the item itself");
@@ -66,7 +66,7 @@ class InputReader {
 
   void read_message(const Field& item) {
     const std::string role = item["role"].required().text();
-    const std::string text = read_text(item["content"]);
+    const std::string text = read_input_text(item["content"]);
     if (role == "assistant") {
       assistant_turn(!in_answer() || (has_spoken() && messages_.back().tool_calls.empty())).text +=
           text;

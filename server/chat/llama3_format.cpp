@@ -7,7 +7,7 @@
 namespace varve::chat {
 namespace {
 
-constexpr std::string_view kEnd = "<|eot_id|>";
+constexpr std::string_view kEndOfTurn = "<|eot_id|>";
 
 // The templates' fallback, which unlike today's date keeps a cached prefix valid past midnight.
 constexpr std::string_view kDates =
@@ -25,17 +25,17 @@ Script& open(Script& script, std::string_view role) {
 
 void write_message(const Message& message, Script& script) {
   if (message.role == Role::tool) {
-    open(script, "ipython").text(quote_json(message.text)).markup(kEnd);
+    open(script, "ipython").text(quote_json(message.text)).markup(kEndOfTurn);
   } else if (message.tool_calls.empty()) {
     const std::string_view role = message.role == Role::system ? "system"
                                   : message.role == Role::user ? "user"
                                                                : "assistant";
-    open(script, role).text(trim(message.text)).markup(kEnd);
+    open(script, role).text(trim(message.text)).markup(kEndOfTurn);
   }
   // A turn holds one call and nothing else.
   for (const ToolCall& call : message.tool_calls) {
     open(script, "assistant").text(R"({"name": ")").text(call.name).text(R"(", "parameters": )");
-    script.text(arguments_json(call)).text("}").markup(kEnd);
+    script.text(arguments_json(call)).text("}").markup(kEndOfTurn);
   }
 }
 
@@ -45,9 +45,9 @@ class Llama3Format final : public Format {
 
   std::string_view name() const override { return "llama3"; }
   std::vector<std::string_view> turn_markers() const override {
-    return {"<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", kEnd};
+    return {"<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", kEndOfTurn};
   }
-  std::string_view turn_ending() const override { return kEnd; }
+  std::string_view turn_ending() const override { return kEndOfTurn; }
 
   void write(const Conversation& conversation, Script& script) const override {
     auto next = conversation.messages.begin();
@@ -58,12 +58,12 @@ class Llama3Format final : public Format {
     const bool has_tools = !conversation.tools.empty();
     if (dated_ || has_tools) {
       open(script, "system").text(has_tools ? "Environment: ipython\n" : "").text(kDates);
-      script.text(take_text(Role::system)).markup(kEnd);
+      script.text(take_text(Role::system)).markup(kEndOfTurn);
     }
     if (has_tools) {
       open(script, "user").text(kToolsOpening);
       for (const Tool& tool : conversation.tools) script.text(tool_json(tool, 4)).text("\n\n");
-      script.text(take_text(Role::user)).markup(kEnd);
+      script.text(take_text(Role::user)).markup(kEndOfTurn);
     }
     for (; next != conversation.messages.end(); ++next) write_message(*next, script);
     open(script, "assistant");

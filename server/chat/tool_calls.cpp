@@ -15,7 +15,7 @@ constexpr std::string_view kFunctionOpen = "<function=";
 constexpr std::string_view kFunctionClose = "</function>";
 constexpr std::string_view kParameterOpen = "<parameter=";
 constexpr std::string_view kParameterClose = "</parameter>";
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 using Members = std::vector<JsonMember>;
 
@@ -77,7 +77,7 @@ std::string_view take_tag_name(std::string_view& text) {
 std::string_view take_value(std::string_view& text, const Members& unseen) {
   size_t end = text.find('<');
   std::string_view rest;
-  for (; end != kNone; end = text.find('<', end + 1)) {
+  for (; end != kNotFound; end = text.find('<', end + 1)) {
     rest = text.substr(end);
     if (trim(rest) == kFunctionClose) break;
     if (consume(rest, kParameterClose)) {
@@ -92,7 +92,7 @@ std::string_view take_value(std::string_view& text, const Members& unseen) {
     }
   }
   std::string_view value = text.substr(0, end);
-  text = end == kNone ? std::string_view() : rest;
+  text = end == kNotFound ? std::string_view() : rest;
   consume(value, "\n");
   if (value.ends_with('\n')) value.remove_suffix(1);
   return value;
@@ -164,7 +164,7 @@ std::vector<ToolCall> parse_json(std::string_view body) {
 bool stops_inside_argument(std::string_view body) {
   if (!is_xml(body)) return json_nesting(body).in_string;
   const size_t opened = body.rfind(kParameterOpen);
-  return opened != kNone && body.find(kParameterClose, opened) == kNone && !is_whole_call(body);
+  return opened != kNotFound && body.find(kParameterClose, opened) == kNotFound && !is_whole_call(body);
 }
 
 bool is_whole_call(std::string_view body) {
