@@ -29,7 +29,10 @@ class Engine {
     const auto* configure = std::get_if<wire::Configure>(&*first);
     if (configure == nullptr) return {};
 
-    const EngineOptions& options = configure->options;
+    // What the cache has filled is missing from the available RAM, and must not count twice.
+    EngineOptions options = configure->options;
+    options.conversation_cache_mib =
+        static_cast<int64_t>(cache::BlockStore::untouched_bytes(cache_memory()) / kMiB);
     const Watch watch{runtime_, progress_, from_seconds(options.device_timeout_s)};
     VARVE_TRY(model_.load(watch, devices, options));
     VARVE_TRY(open_cache(options));
@@ -40,7 +43,8 @@ class Engine {
     VARVE_TRY(send(wire::Ready{device.name, !device.is_cpu}));
     Status served = serve(worker);
     progress_.enter(wire::Stage::stopping);
-    if (served.ok()) served = worker.stop(runtime_.within(kLastWrites, "conversations to be written"));
+    if (served.ok())
+      served = worker.stop(runtime_.within(kLastWrites, "conversations to be written"));
     return served.ok() || served.is(ErrorCode::closed) ? model_.settle() : served;
   }
 
@@ -58,13 +62,16 @@ class Engine {
   }
 
  private:
+  std::span<std::byte> cache_memory() const {
+    return shared_.size() > 1 ? shared_[1]->bytes() : std::span<std::byte>();
+  }
+
   Status open_cache(const EngineOptions& options) {
     progress_.waiting_for("the conversation cache");
-    const ConversationCache::Setup setup{
-        .memory = shared_.size() > 1 ? shared_[1]->bytes() : std::span<std::byte>(),
-        .folder = options.conversation_folder,
-        .disk_bytes = options.conversation_cache_disk_mib * kMiB,
-        .wake = [this] { link_.wake(); }};
+    const ConversationCache::Setup setup{.memory = cache_memory(),
+                                         .folder = options.conversation_folder,
+                                         .disk_bytes = options.conversation_cache_disk_mib * kMiB,
+                                         .wake = [this] { link_.wake(); }};
     VARVE_ASSIGN(cache_, ConversationCache::open(runtime_, model_, setup));
     return {};
   }

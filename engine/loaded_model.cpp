@@ -22,16 +22,16 @@ Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& de
   if (options.device == "cuda") return open(DeviceKind::cuda);
   if (options.device == "hip") return open(DeviceKind::hip);
   if (options.device != "cpu") {
-    std::string reason = "this build drives no GPU";
+    std::string reasons;
     for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::hip}) {
       Result<std::unique_ptr<Device>> gpu = open(kind);
-      if (gpu.is(ErrorCode::not_found)) {
-        reason = gpu.error().message;
-      } else if (!gpu.is(ErrorCode::unsupported)) {
-        return gpu;
-      }
+      if (!gpu.is(ErrorCode::not_found) && !gpu.is(ErrorCode::unsupported)) return gpu;
+      reasons += (reasons.empty() ? "" : "; ") + gpu.error().message;
     }
-    runtime.log(LogLevel::info, "running on the CPU: " + reason);
+    if (options.needs_gpu) {
+      return make_error(ErrorCode::device_failed, "the GPU cannot be used any more: {}", reasons);
+    }
+    runtime.log(LogLevel::info, "running on the CPU: " + reasons);
   }
   return open(DeviceKind::cpu);
 }
@@ -70,6 +70,12 @@ Status LoadedModel::open(const Watch& watch, DeviceProvider& devices,
                          const EngineOptions& options) {
   watch.progress.waiting_for("the model file");
   VARVE_ASSIGN(file_, gguf::open_model(watch.runtime.files(), options.model));
+  VARVE_ASSIGN(const std::string stamp, gguf::stamp_of(watch.runtime.files(), file_));
+  if (!options.model_stamp.empty() && stamp != options.model_stamp) {
+    return make_error(ErrorCode::invalid_input,
+                      "{} has changed since the server started; restart varve to serve it",
+                      options.model);
+  }
   VARVE_ASSIGN(vocabulary_, gguf::read_vocabulary(file_.metadata));
   watch.progress.advance(1);
   watch.progress.waiting_for("the device to open");

@@ -36,7 +36,8 @@ class LoadedModel {
   bool failed_for_good_ = false;
 };
 
-// `auto` takes the CPU only on a machine that has no GPU, never because a GPU does not work.
+// `auto` takes the CPU, and says why, only if this build finds no GPU that it can drive; never
+// because one has failed or gone.
 Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& devices,
                                             const EngineOptions& options);
 // A model with routed experts has the CPU work beside a GPU.

@@ -57,6 +57,7 @@ Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
   VARVE_ASSIGN(const gguf::ModelFile file, gguf::open_model(runtime.files(), path));
   const Status resolved = resolve_context(runtime, file.metadata, options.engine);
   if (!resolved.ok()) return resolved.error().within(path);
+  VARVE_ASSIGN(options.engine.model_stamp, gguf::stamp_of(runtime.files(), file));
   resolve_conversation_cache(runtime, file, options);
   if (options.server.model_name.empty()) options.server.model_name = name_of_file(path);
   auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);

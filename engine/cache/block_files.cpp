@@ -83,9 +83,12 @@ Result<BlockFiles> BlockFiles::open(FileSystem& files, const std::string& root, 
   VARVE_ASSIGN(opened.lock_, files.open(root + "/lock", OpenMode::write));
   VARVE_TRY(opened.lock_->lock());
   VARVE_ASSIGN(const uint64_t others, prune_other_models(files, root, name, budget_bytes / 4));
-  opened.capacity_ = static_cast<int32_t>(
-      std::min((budget_bytes - others) / (sizeof(FileHeader) + block_bytes), kMostFiles));
   VARVE_TRY(opened.find_blocks());
+  VARVE_ASSIGN(const uint64_t free_bytes, files.free_bytes(root));
+  const uint64_t file_bytes = sizeof(FileHeader) + block_bytes;
+  const uint64_t half_the_room = (opened.found_.size() + free_bytes / file_bytes) / 2;
+  opened.capacity_ = static_cast<int32_t>(
+      std::min({(budget_bytes - others) / file_bytes, half_the_room, kMostFiles}));
   return opened;
 }
 

@@ -15,6 +15,7 @@ constexpr uint64_t kMostBlocks = 1 << 17;
 struct BlockStore::Header {
   Hash identity;
   std::atomic<int32_t> entries_used;
+  std::atomic<uint64_t> touched_bytes;
 };
 
 struct BlockStore::Entry {
@@ -35,6 +36,11 @@ BlockStore::BlockStore(std::span<std::byte> memory, Hash identity, uint64_t bloc
   }
 }
 
+uint64_t BlockStore::untouched_bytes(std::span<std::byte> memory) {
+  if (memory.size() < sizeof(Header)) return 0;
+  return memory.size() - reinterpret_cast<Header*>(memory.data())->touched_bytes;
+}
+
 std::vector<StoredBlock> BlockStore::published() const {
   std::vector<StoredBlock> found;
   const int32_t used = blocks_ == 0 ? 0 : std::min(header().entries_used.load(), blocks_);
@@ -46,6 +52,7 @@ std::vector<StoredBlock> BlockStore::published() const {
 
 void BlockStore::retract(int32_t block) {
   entry(block).is_published = 0;
+  header().touched_bytes = std::max(header().touched_bytes.load(), offset_of(block + 1));
   // Entries past those in use may hold anything.
   for (std::atomic<int32_t>& used = header().entries_used; used <= block; ++used) {
     entry(used).is_published = 0;

@@ -18,6 +18,9 @@ class BlockStore {
   // Empties the memory if it holds blocks of another identity.
   BlockStore(std::span<std::byte> memory, Hash identity, uint64_t block_bytes);
 
+  // How much of the memory no engine has used yet, and so takes no RAM.
+  static uint64_t untouched_bytes(std::span<std::byte> memory);
+
   int32_t blocks() const { return blocks_; }
   uint64_t offset_of(int32_t block) const { return data_offset_ + block * block_bytes_; }
   std::span<std::byte> bytes_of(int32_t block) const {

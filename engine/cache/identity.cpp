@@ -8,12 +8,8 @@ namespace varve::cache {
 Result<Hash> model_identity(FileSystem& files, const gguf::ModelFile& model,
                             std::span<const uint64_t> layout) {
   constexpr size_t kSampledTensors = 16;
-  Hash hash = extend({}, std::as_bytes(layout));
-  for (const std::unique_ptr<File>& file : model.files) {
-    VARVE_ASSIGN(const FileInfo info, files.info(file->path()));
-    const std::array facts{info.size, static_cast<uint64_t>(info.modified_unix_ms)};
-    hash = extend(hash, std::as_bytes(std::span(facts)));
-  }
+  VARVE_ASSIGN(const std::string stamp, gguf::stamp_of(files, model));
+  Hash hash = extend(extend({}, std::as_bytes(layout)), std::as_bytes(std::span(stamp)));
   const size_t stride = model.tensors.size() / kSampledTensors + 1;
   size_t index = 0;
   for (const auto& [name, tensor] : model.tensors) {

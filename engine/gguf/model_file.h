@@ -34,4 +34,7 @@ struct ModelFile {
 // `path` may name any file of a split model. Reads the headers only.
 Result<ModelFile> open_model(FileSystem& files, const std::string& path);
 
+// The files' sizes and times as text, which changes when one of them is replaced.
+Result<std::string> stamp_of(FileSystem& files, const ModelFile& model);
+
 }  // namespace varve::gguf

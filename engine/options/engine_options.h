@@ -26,9 +26,13 @@ struct EngineOptions {
   int64_t conversation_cache_mib = -1;
   int64_t conversation_cache_disk_mib = 16384;
   int64_t conversation_cache_min_tokens = 0;
-  std::string conversation_folder;  // not an option: the server derives it from --state-dir
   bool graphs = true;
   double device_timeout_s = 20;
+
+  // Not options: the server fills them in.
+  std::string conversation_folder;
+  std::string model_stamp;  // gguf::stamp_of() the files that it read; empty accepts any
+  bool needs_gpu = false;   // an earlier engine ran on one, so "auto" may not take the CPU
 };
 
 }  // namespace varve

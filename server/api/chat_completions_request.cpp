@@ -68,6 +68,7 @@ GenerationRequest read_chat_completions_request(const Field& body) {
       read_answer_schema(body["response_format"], body["response_format"]["json_schema"]);
   request.reasoning_budget = body["reasoning_budget_tokens"].integer(0);
   // To ignore it would give the client something other than what it asked for.
+  if (body["functions"].present()) body["functions"].expected("nothing: send 'tools' instead");
   if (body["n"].integer().value_or(1) != 1) body["n"].expected("1");
 
   request.sampling = read_sampling(body);

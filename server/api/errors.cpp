@@ -7,6 +7,9 @@
 namespace varve::api {
 namespace {
 
+// Agents compact their history when they read these words.
+constexpr std::string_view kTooLong = "prompt is too long";
+
 std::string_view error_type(int status) {
   switch (status) {
     case 401:
@@ -24,7 +27,16 @@ std::string_view error_type(int status) {
 
 }  // namespace
 
-ApiError bad_request(const Error& error) { return {400, "invalid_request", error.message}; }
+// One position of the context is the answer's.
+Error prompt_too_long(int64_t tokens, int64_t context) {
+  return make_error(ErrorCode::invalid_input, "{}: {} tokens > {} maximum", kTooLong, tokens,
+                    context - 1);
+}
+
+ApiError bad_request(const Error& error) {
+  const bool too_long = error.message.starts_with(kTooLong);
+  return {400, too_long ? "context_length_exceeded" : "invalid_request", error.message};
+}
 
 ApiError to_api_error(const supervisor::Ending& ending) {
   const Error& error = ending.error;

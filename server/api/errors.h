@@ -14,6 +14,7 @@ struct ApiError {
   int32_t retry_after_s = 0;
 };
 
+Error prompt_too_long(int64_t tokens, int64_t context);
 ApiError bad_request(const Error& error);
 // For a request that was rejected or has failed.
 ApiError to_api_error(const supervisor::Ending& ending);

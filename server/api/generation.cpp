@@ -16,6 +16,25 @@ constexpr int64_t kMostAnswerRoom = 4096;
 // Below this, a client is after the first few tokens and not after a whole answer.
 constexpr int64_t kLeastTokensToDivide = 256;
 
+// Text of this size does not fit the context, and tokenizing it would keep other requests waiting.
+Status check_text_size(const chat::Conversation& conversation, int64_t context) {
+  constexpr int64_t kAlwaysCounted = 1 << 20;
+  constexpr int64_t kMostBytesPerToken = 16;
+  constexpr int64_t kUsualBytesPerToken = 4;
+  int64_t bytes = 0;
+  for (const chat::Message& message : conversation.messages) {
+    bytes += std::ssize(message.text) + std::ssize(message.reasoning);
+    for (const chat::ToolCall& call : message.tool_calls) bytes += std::ssize(call.arguments);
+  }
+  for (const chat::Tool& tool : conversation.tools) {
+    bytes += std::ssize(tool.description) + std::ssize(tool.parameters);
+  }
+  if (bytes <= std::max(kAlwaysCounted, context * kMostBytesPerToken)) return {};
+  Error error = prompt_too_long(bytes / kUsualBytesPerToken, context);
+  error.message += fmt::format(" (estimated from {} bytes of text)", bytes);
+  return error;
+}
+
 Result<PreparedRequest> read_and_render(const Service& service, const chat::PromptCache& cache,
                                         std::string_view body, Dialect& dialect) {
   const chat::ChatModel& model = service.model;
@@ -33,6 +52,7 @@ Result<PreparedRequest> read_and_render(const Service& service, const chat::Prom
     conversation.thinking = service.defaults.thinking;
     conversation.effort = service.defaults.effort;
   }
+  VARVE_TRY(check_text_size(conversation, service.options.engine.max_context));
   order_tool_results(conversation.messages);
   VARVE_ASSIGN(prepared.grammar,
                answer_grammar(prepared.request, model.answer_syntax(conversation)));
@@ -164,13 +184,9 @@ void serve_generation(Service& service, http::Exchange& exchange, Dialect& diale
     refuse(service, exchange, bad_request(prepared.error()));
     return;
   }
-  // One position is the answer's. Agents compact their history when they read these words.
-  const int64_t most = service.options.engine.max_context - 1;
-  if (std::ssize(prepared->prompt.tokens) > most) {
-    refuse(service, exchange,
-           {400, "context_length_exceeded",
-            fmt::format("prompt is too long: {} tokens > {} maximum",
-                        prepared->prompt.tokens.size(), most)});
+  const int64_t context = service.options.engine.max_context;
+  if (const int64_t tokens = std::ssize(prepared->prompt.tokens); tokens >= context) {
+    refuse(service, exchange, bad_request(prompt_too_long(tokens, context)));
     return;
   }
   std::unique_ptr<Job> job = service.supervisor.submit(make_submission(service, *prepared));

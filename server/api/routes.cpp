@@ -61,6 +61,7 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 const Route* find_route(std::string_view path) {
   if (web::find_file(path)) path = "/";
+  if (path.starts_with("/v1/models/")) path = "/v1/models";
   if (path.size() > 2 && path.ends_with('/')) path.remove_suffix(1);
   for (const Route& candidate : kRoutes) {
     if (candidate.path == path) return &candidate;

@@ -29,21 +29,24 @@ http::Response get_health(Service& service, const http::Request& request) {
   return {.status = health.serving ? 200 : 503, .body = to_text(json)};
 }
 
-http::Response get_models(Service& service, const http::Request& /*request*/) {
-  std::vector<std::string> names = service.options.server.aliases;
-  names.insert(names.begin(), service.options.server.model_name);
-  const Json text_only = Json::array({"text"});
-  Json models = Json::array();
-  for (const std::string& name : names) {
-    models.push_back(
-        {{"id", name},
-         {"object", "model"},
-         {"created", unix_seconds(service, service.started)},
-         {"owned_by", "varve"},
-         {"status", {{"value", is_loaded(service) ? "loaded" : "unloaded"}}},
-         {"meta", {{"n_ctx", service.options.engine.max_context}}},
-         {"architecture", {{"input_modalities", text_only}, {"output_modalities", text_only}}}});
+http::Response get_models(Service& service, const http::Request& request) {
+  const auto describe = [&](std::string_view name) -> Json {
+    const Json text_only = Json::array({"text"});
+    return {{"id", name},
+            {"object", "model"},
+            {"created", unix_seconds(service, service.started)},
+            {"owned_by", "varve"},
+            {"status", {{"value", is_loaded(service) ? "loaded" : "unloaded"}}},
+            {"meta", {{"n_ctx", service.options.engine.max_context}}},
+            {"architecture", {{"input_modalities", text_only}, {"output_modalities", text_only}}}};
+  };
+  const ServerOptions& options = service.options.server;
+  // As in a completion, any name stands for the one model.
+  if (request.path.size() > std::string_view("/v1/models/").size()) {
+    return {.body = to_text(describe(options.model_name))};
   }
+  Json models = Json::array({describe(options.model_name)});
+  for (const std::string& alias : options.aliases) models.push_back(describe(alias));
   return {.body = to_text({{"object", "list"}, {"data", std::move(models)}})};
 }
 

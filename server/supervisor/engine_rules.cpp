@@ -49,6 +49,10 @@ void Step::on(const event::Unload& /*unload*/) {
 void Step::on(const event::Drain& /*drain*/) {
   if (state_.drain_deadline) {
     state_.drain_deadline = now_;
+    if (state_.phase == Phase::exiting || state_.phase == Phase::terminated) {
+      enter(Phase::killed);
+      decisions_.emplace_back(decision::Kill{});
+    }
     return;
   }
   state_.drain_deadline = now_ + state_.policy.drain;
@@ -187,6 +191,11 @@ void Step::recover(const Failure& failure) {
   const std::optional<Error> permanent = std::exchange(state_.permanent_error, std::nullopt);
   if (permanent && state_.starting_up) {
     finish(*permanent);
+    return;
+  }
+  if (state_.starting_up && state_.failures_in_a_row >= kFailuresAtStartUp) {
+    finish(make_error(ErrorCode::device_failed, "the engine failed to start {} times: {}",
+                      state_.failures_in_a_row, failure.text));
     return;
   }
   report(failure);

@@ -115,6 +115,7 @@ void Supervisor::receive(wire::Token token) {
 
 void Supervisor::receive(wire::Ready ready) {
   ready_ = ready;
+  engine_options_.needs_gpu = ready.on_gpu;
   handle(std::move(ready));
 }
 

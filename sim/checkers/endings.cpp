@@ -31,9 +31,11 @@ bool error_is_explained(const History& history, const Accounts& accounts, const 
     return attempt.at_fault || history.excused(&Harm::connection, attempt.connected, attempt.ended);
   }
   const Duration server_started = history.servers[attempt.server].started;
+  const bool blames_the_engine =
+      mentions(attempt, "the engine failed") || mentions(attempt, "no working engine");
   return history.excused(&Harm::request, attempt.sent, attempt.ended) ||
          history.excused(&Harm::server, server_started, attempt.ended) ||
-         history.engine_failures(attempt.ended) >= kFailuresBeforeGivingUp;
+         (blames_the_engine && history.engine_failures(attempt.ended) >= kFailuresBeforeGivingUp);
 }
 
 void check_attempt(const History& history, const Accounts& accounts, const Attempt& attempt,

@@ -150,3 +150,26 @@ def test_a_start_that_cannot_work_names_its_cause(varve, tiny_model, tmp_path):
         assert str(server.port) in message
         assert "in use" in message
         assert fetch(server, "/v1/chat/completions", {"messages": HELLO, "max_tokens": 1})[0] == 200
+
+
+def test_a_restarted_engine_does_not_serve_a_replaced_file(varve, tiny_model, tmp_path):
+    served = tmp_path / "model.gguf"
+    served.write_bytes(tiny_model().read_bytes())
+    with varve.serve(served) as server:
+        pid = engine_pid(server)
+        (tmp_path / "new").write_bytes(tiny_model(seed=2).read_bytes())
+        (tmp_path / "new").replace(served)
+        os.kill(pid, signal.SIGKILL)
+        server.wait_for_log("has changed since the server started")
+        status, body = fetch(server, "/v1/chat/completions", {"messages": HELLO})
+        assert status == 503
+        assert "has changed" in body
+
+
+def test_a_huge_prompt_is_refused_uncounted(varve, tiny_model):
+    with varve.serve(tiny_model()) as server:
+        messages = [{"role": "user", "content": "a" * 20_000_000}]
+        status, body = fetch(server, "/v1/chat/completions", {"messages": messages})
+        assert (status, json.loads(body)["error"]["code"]) == (400, "context_length_exceeded")
+        assert "estimated from 20000000 bytes" in body
+        assert client(server).models.retrieve("any").owned_by == "varve"

@@ -54,6 +54,7 @@ TEST(BlockStore, TheNextEngineFindsOnlyPublishedBlocksOfItsOwnModel) {
     store.publish({{{16 * (block + 1)}}, block});
   }
   store.retract(1);
+  EXPECT_EQ(BlockStore::untouched_bytes(memory), memory.size() - store.offset_of(3));
   const std::vector<StoredBlock> found = BlockStore(memory, kModel, 1024).published();
   ASSERT_EQ(found.size(), 2U);
   EXPECT_EQ(found[1].block, 2);

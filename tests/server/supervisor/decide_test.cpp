@@ -177,6 +177,17 @@ TEST(Supervisor, ATokenOutOfPlaceIsNotDelivered) {
   EXPECT_EQ(rig.take<Terminate>().size(), 1);
 }
 
+TEST(Supervisor, AServerWhoseEngineNeverWorksGivesUp) {
+  Rig rig;
+  rig.feed(event::Load{.at_start_up = true});
+  for (int32_t failure = 0; failure < kFailuresAtStartUp; ++failure) {
+    EXPECT_TRUE(rig.take<Finish>().empty());
+    while (rig.take<Launch>().empty()) rig.pass(100ms);
+    rig.feed(event::Exited{{.code = 1}});
+  }
+  EXPECT_TRUE(rig.take<Finish>().at(0).error.message.starts_with("the engine failed to start"));
+}
+
 TEST(Supervisor, ADrainWaitsForRequestsUntilItsDeadline) {
   Rig rig = running_one_request();
   rig.feed(event::Drain{});
