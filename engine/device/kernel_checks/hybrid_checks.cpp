@@ -8,7 +8,7 @@
 namespace varve::kernel_checks {
 namespace {
 
-constexpr int32_t kSlots = 3;
+constexpr int32_t kStateSlots = 3;
 constexpr double kTolerance = 1e-4;
 
 // A batch of sequences, and random data that is the same for every device.
@@ -20,7 +20,7 @@ class Batch {
         seed_(pick_random(trial)) {
     const bool decode = pass == ops::Pass::decode;
     const bool drafts = decode && pick_flag(trial);
-    for (int32_t slot = decode ? trial.pick(0, kSlots - 1) : 0; slot >= 0; --slot) {
+    for (int32_t slot = decode ? trial.pick(0, kStateSlots - 1) : 0; slot >= 0; --slot) {
       const int32_t first = pick_flag(trial) ? trial.pick(1, 700) : 0;
       const int32_t count = trial.pick(1, decode ? 5 : 290);
       const int32_t keep = trial.pick(0, count);
@@ -39,7 +39,8 @@ class Batch {
     return noise(bench, name, rows.size() * width);
   }
   ops::Recurrence state(Workbench& bench, uint64_t slot_floats) const {
-    return {noise(bench, "state", kSlots * slot_floats), slot_floats, bench.upload(kept_), replay};
+    return {noise(bench, "state", kStateSlots * slot_floats), slot_floats, bench.upload(kept_),
+            replay};
   }
   std::string shape() const {
     return fmt::format("{} rows to position {}{}{}", rows.size(), rows.back().position,
@@ -116,7 +117,7 @@ Status check_ngram_mix(const Trial& trial) {
 
 // An F32 or F16 cache of block keys for 1,024 positions a slot, with its pages in reverse.
 ops::BlockKeys block_keys(Workbench& bench, ops::BlockKeys blocks, Out<std::byte> pool) {
-  std::vector<int32_t> pages(kSlots * 16);
+  std::vector<int32_t> pages(kStateSlots * 16);
   std::iota(pages.rbegin(), pages.rend(), 0);
   blocks.kv.pool = pool;
   blocks.kv.page_table = bench.upload(pages);
@@ -139,7 +140,8 @@ Status check_index_blocks(const Trial& trial) {
   const int32_t size = blocks.kv.head_size;
   const int32_t heads = trial.pick(1, 8);
   const Work work = [&](Workbench& bench) {
-    const Out<float> pool = batch.noise(bench, "pool", kSlots * 1024 / blocks.block_tokens * size);
+    const Out<float> pool =
+        batch.noise(bench, "pool", kStateSlots * 1024 / blocks.block_tokens * size);
     const ops::IndexBlocks op{
         .rows = bench.upload(batch.rows),
         .queries = batch.per_row(bench, "queries", heads * size),
@@ -168,7 +170,7 @@ Status check_select_blocks(const Trial& trial) {
   const int32_t budget = trial.pick(1, 60);
   const int32_t most_blocks = 1024 / blocks.block_tokens;
   std::vector<float> queries(batch.rows.size() * heads * blocks.kv.head_size);
-  std::vector<float> keys(kSlots * most_blocks * blocks.kv.head_size);
+  std::vector<float> keys(kStateSlots * most_blocks * blocks.kv.head_size);
   for (float& value : queries) value = static_cast<float>(random.between(-2, 2));
   for (float& value : keys) value = static_cast<float>(random.between(-2, 2));
   std::vector<std::byte> pool(keys.size() * (halves ? 2 : 4));
