@@ -27,10 +27,12 @@ LAYERS = {
 # A name without a folder is a generated file.
 PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+/[^"]+)"', re.MULTILINE)
 
-# The seam's real implementations, and the commands that create them and print.
+# The seam's real implementations, the commands that create them and print, and the real processes
+# in which simulations run.
 OUTSIDE_THE_SEAM = re.compile(
     r"engine/runtime/real/|engine/device/(cpu|gpu|real)/|kernels/gpu/"
     r"|.*/command/|.*_command\.(cpp|h)$|engine/options/command_line\.cpp$"
+    r"|sim/search/workers\.cpp$"
 )
 
 FORBIDDEN_FUNCTIONS = {
@@ -54,6 +56,7 @@ FORBIDDEN_FUNCTIONS = {
 ALLOWED = [
     ("server/hub/convert/json_fields.cpp", "globals"),  # a const JSON null has no constexpr form
     ("engine/runtime/status.cpp", "files"),  # a broken invariant is printed before the abort
+    ("sim/search/", "the clock"),  # a run's wall time is reported, and decides nothing
     ("sim/runtime/", "memory maps"),  # fibers' stacks and the simulated processes' memory
     ("sim/runtime/", "files"),  # shared memory is an anonymous file
     ("sim/search/search.cpp", "the clock"),  # reports how long a seed took

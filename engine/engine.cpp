@@ -42,9 +42,11 @@ class Engine {
     const DeviceInfo& device = model_.device().info();
     VARVE_TRY(send(wire::Ready{device.name, !device.is_cpu}));
     Status served = serve(worker);
-    progress_.enter(wire::Stage::stopping);
-    if (served.ok())
+    // After an error the progress block must go on saying where it happened.
+    if (served.ok()) {
+      progress_.enter(wire::Stage::stopping);
       served = worker.stop(runtime_.within(kLastWrites, "conversations to be written"));
+    }
     return served.ok() || served.is(ErrorCode::closed) ? model_.settle() : served;
   }
 

@@ -42,7 +42,7 @@ Worker::Worker(const Watch& watch, LoadedModel& model, ConversationCache& cache,
 
 Status Worker::recover() { return tell(cache_.recovered()); }
 
-Status Worker::submit(wire::Submit submit) {
+Status Worker::submit(wire::Submit&& submit) {
   const wire::RequestId id = submit.id;
   const MemoryPlan& plan = executor_.plan();
   const Status valid =

@@ -21,7 +21,7 @@ class Worker {
 
   // First, if the cache may hold blocks already.
   Status recover();
-  Status submit(wire::Submit submit);
+  Status submit(wire::Submit&& submit);
   Status cancel(wire::RequestId id);
 
   bool has_requests() const { return scheduler_.has_requests(); }

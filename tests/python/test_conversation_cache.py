@@ -26,7 +26,8 @@ def follow_up(server):
     """Has a first turn; returns the second's messages and the length of the first's prompt."""
     reply, _ = ask(server, session("mine"))
     answer = {"role": "assistant", "content": reply.choices[0].message.content}
-    return [*session("mine"), answer, {"role": "user", "content": "More"}], reply.usage.prompt_tokens
+    messages = [*session("mine"), answer, {"role": "user", "content": "More"}]
+    return messages, reply.usage.prompt_tokens
 
 
 def reused(reply):

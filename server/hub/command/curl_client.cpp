@@ -42,7 +42,10 @@ size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
   const int status = transfer.response->status;
   if (status == 200 || status == 206) {
     transfer.status = transfer.on_body(*transfer.response, {bytes, count});
-  } else if ((transfer.refusal_bytes += count) > kMaxRefusalBytes) {
+  } else {
+    transfer.refusal_bytes += count;
+  }
+  if (transfer.refusal_bytes > kMaxRefusalBytes) {
     transfer.status = make_error(ErrorCode::io, "the hub answers HTTP {} without end", status);
   }
   transfer.last_byte = transfer.runtime.now();

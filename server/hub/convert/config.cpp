@@ -164,6 +164,7 @@ void read_flash_next(const JsonFields& config, Geometry& geometry) {
 
 const json& text_config(const json& config) {
   const json& inner = member(config, "text_config");
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): either result is part of `config`
   return inner.is_object() ? inner : config;
 }
 

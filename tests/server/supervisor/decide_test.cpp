@@ -130,7 +130,7 @@ TEST(Supervisor, ARequestThatKillsTheEngineRunsInSafeModeAndThenFailsAlone) {
 
 TEST(Supervisor, RestartsBackOffAndRequestsDoNotWaitForEver) {
   Rig rig;
-  rig.feed(event::Load{.at_start_up = true});
+  rig.feed(event::Load{.at_start_up = false});
   rig.arrive(1);
   const Instant arrived = rig.now;
   Duration expected = kFirstBackOff;
