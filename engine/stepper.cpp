@@ -115,7 +115,8 @@ schedule::Outcome Stepper::accept(wire::RequestId id, std::span<const ops::Sampl
   // A step yields one token more than its drafts, and the context may end where the answer does.
   const wire::Submit& limits = generation.request();
   const int32_t room = limits.prompt_tokens + limits.max_tokens - generation.size() - 1;
-  request.draft = draft::look_up_suffix(generation.tokens(), least_match_, std::min(most_drafts_, room));
+  request.draft =
+      draft::look_up_suffix(generation.tokens(), least_match_, std::min(most_drafts_, room));
   outcome.offer = {static_cast<int32_t>(request.draft.tokens.size()), request.draft.matched};
   return outcome;
 }

@@ -164,7 +164,8 @@ std::vector<ToolCall> parse_json(std::string_view body) {
 bool stops_inside_argument(std::string_view body) {
   if (!is_xml(body)) return json_nesting(body).in_string;
   const size_t opened = body.rfind(kParameterOpen);
-  return opened != kNotFound && body.find(kParameterClose, opened) == kNotFound && !is_whole_call(body);
+  return opened != kNotFound && body.find(kParameterClose, opened) == kNotFound &&
+         !is_whole_call(body);
 }
 
 bool is_whole_call(std::string_view body) {
