@@ -18,15 +18,17 @@ StandIn::StandIn(Runtime& real, Profile profile, std::optional<AnswerEnd> answer
                                        .late_chance = 0,
                                        .answer_end = answer_end}) {
   machine_.on_log = [&real](const LogLine& line) { real.log(line.level, line.text); };
-  machine_.disk().find_elsewhere = [this](const std::string& path) { return borrow_file(path); };
+  machine_.disk().find_elsewhere = [this](const std::string& path) { borrow_file(path); };
 }
 
-std::shared_ptr<Pages> StandIn::borrow_file(const std::string& path) {
+void StandIn::borrow_file(const std::string& path) {
   const auto file = real_.files().open(path, OpenMode::read);
-  if (!file.ok()) return nullptr;
+  const Result<FileInfo> info = real_.files().info(path);
+  if (!file.ok() || !info.ok()) return;
   auto mapping = (*file)->map();
-  if (!mapping.ok()) return nullptr;
-  return borrowed_.emplace_back(std::make_shared<Pages>(*std::move(mapping)));
+  if (!mapping.ok()) return;
+  borrowed_.push_back(std::make_shared<Pages>(*std::move(mapping)));
+  machine_.disk().install(path, borrowed_.back(), info->modified_unix_ms);
 }
 
 Process& StandIn::start(Program program, const std::function<ParentLink(Process&)>& make_link) {

@@ -34,7 +34,7 @@ class StandIn {
   Machine& machine() { return machine_; }
 
  private:
-  std::shared_ptr<Pages> borrow_file(const std::string& path);
+  void borrow_file(const std::string& path);
 
   Runtime& real_;
   std::vector<std::shared_ptr<Pages>> borrowed_;  // held here too, so that a write copies them

@@ -221,7 +221,7 @@ class Disk::Mount final : public FileSystem {
  private:
   void look_elsewhere(const std::string& path) {
     if (!disk_.find_elsewhere || find(normal(path))) return;
-    if (auto contents = disk_.find_elsewhere(path)) disk_.install(path, std::move(contents));
+    disk_.find_elsewhere(path);
   }
 
   std::shared_ptr<Node> find(const std::string& name) const {
@@ -263,10 +263,13 @@ std::unique_ptr<FileSystem> Disk::mount(Process& process) {
   return std::make_unique<Mount>(*this, process);
 }
 
-void Disk::install(const std::string& path, std::shared_ptr<Pages> contents) {
+void Disk::install(const std::string& path, std::shared_ptr<Pages> contents,
+                   int64_t modified_unix_ms) {
   const std::string name = normal(path);
   VARVE_CHECK(make_directories(parent_of(name)).ok());
-  add(name)->replace(std::move(contents));
+  const std::shared_ptr<Node> node = add(name);
+  node->replace(std::move(contents));
+  node->modified_unix_ms = modified_unix_ms;
 }
 
 std::shared_ptr<Pages> Disk::contents(const std::string& path) const {

@@ -19,12 +19,13 @@ class Disk {
   // The file system as one process sees it.
   std::unique_ptr<FileSystem> mount(Process& process);
   // Adds a file and its folders. Many disks can share `contents`: a write copies it first.
-  void install(const std::string& path, std::shared_ptr<Pages> contents);
+  void install(const std::string& path, std::shared_ptr<Pages> contents,
+               int64_t modified_unix_ms = 0);
   // Null if there is no such file.
   std::shared_ptr<Pages> contents(const std::string& path) const;
 
-  // If set, it is asked for a file that is to be read and is not here. Null if there is none.
-  std::function<std::shared_ptr<Pages>(const std::string& path)> find_elsewhere;
+  // If set, it is called for a file that is to be read and is not here, and may install it.
+  std::function<void(const std::string& path)> find_elsewhere;
 
   uint64_t used_bytes() const { return used_bytes_; }
 
