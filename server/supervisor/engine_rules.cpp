@@ -193,11 +193,6 @@ void Step::recover(const Failure& failure) {
     finish(*permanent);
     return;
   }
-  if (state_.starting_up && state_.failures_in_a_row >= kFailuresAtStartUp) {
-    finish(make_error(ErrorCode::device_failed, "the engine failed to start {} times: {}",
-                      state_.failures_in_a_row, failure.text));
-    return;
-  }
   report(failure);
   blame_running_requests(failure);
   enter(Phase::backing_off);

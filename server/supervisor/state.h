@@ -13,8 +13,6 @@ inline constexpr Duration kBanTime = 10min;
 inline constexpr size_t kMaxBans = 256;
 inline constexpr Duration kFirstBackOff = 100ms;
 inline constexpr Duration kLongestBackOff = 30s;
-// A server whose engine has never worked gives up, so that whoever started it finds out.
-inline constexpr int32_t kFailuresAtStartUp = 8;
 // An engine that was ready for this long starts the count of failures again.
 inline constexpr Duration kProvenAfter = 60s;
 // How long an engine has to exit before each signal, and after SIGKILL.

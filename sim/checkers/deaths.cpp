@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "server/supervisor/state.h"
 #include "sim/checkers/checkers.h"
 
 namespace varve::sim {
@@ -62,11 +61,6 @@ void check_report(const History& history, const EngineLife& engine, Findings& fi
 
 void check_server(const History& history, const ServerLife& server, Findings& findings) {
   if (history.excused(&faults::Harm::server, server.started, server.died)) return;
-  // Each of these failures is checked on its own.
-  if (server.error.starts_with("the engine failed to start") &&
-      history.engine_failures(server.died) >= supervisor::kFailuresAtStartUp) {
-    return;
-  }
   if (server.died < history.shut_down) {
     findings.add(server.died, "the server ended unasked with {}: {}", to_string(server.status),
                  server.error);

@@ -130,7 +130,7 @@ TEST(Supervisor, ARequestThatKillsTheEngineRunsInSafeModeAndThenFailsAlone) {
 
 TEST(Supervisor, RestartsBackOffAndRequestsDoNotWaitForEver) {
   Rig rig;
-  rig.feed(event::Load{.at_start_up = false});
+  rig.feed(event::Load{.at_start_up = true});
   rig.arrive(1);
   const Instant arrived = rig.now;
   Duration expected = kFirstBackOff;
@@ -177,17 +177,6 @@ TEST(Supervisor, ATokenOutOfPlaceIsNotDelivered) {
   EXPECT_EQ(rig.take<Terminate>().size(), 1);
 }
 
-TEST(Supervisor, AServerWhoseEngineNeverWorksGivesUp) {
-  Rig rig;
-  rig.feed(event::Load{.at_start_up = true});
-  for (int32_t failure = 0; failure < kFailuresAtStartUp; ++failure) {
-    EXPECT_TRUE(rig.take<Finish>().empty());
-    while (rig.take<Launch>().empty()) rig.pass(100ms);
-    rig.feed(event::Exited{{.code = 1}});
-  }
-  EXPECT_TRUE(rig.take<Finish>().at(0).error.message.starts_with("the engine failed to start"));
-}
-
 TEST(Supervisor, ADrainWaitsForRequestsUntilItsDeadline) {
   Rig rig = running_one_request();
   rig.feed(event::Drain{});
@@ -200,6 +189,15 @@ TEST(Supervisor, ADrainWaitsForRequestsUntilItsDeadline) {
   EXPECT_EQ(rig.take<AskToExit>().size(), 1);
   rig.feed(event::Exited{});
   EXPECT_EQ(rig.take<Finish>().at(0).error.message, "");
+}
+
+TEST(Supervisor, ASecondSignalKillsAnEngineThatIsSlowToExit) {
+  Rig rig;
+  rig.start();
+  rig.feed(event::Drain{});
+  EXPECT_TRUE(rig.take<Kill>().empty());
+  rig.feed(event::Drain{});
+  EXPECT_EQ(rig.take<Kill>().size(), 1);
 }
 
 TEST(Supervisor, AnIdleEngineIsUnloadedAndTheNextRequestLoadsItAgain) {
