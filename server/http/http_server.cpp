@@ -32,14 +32,22 @@ void Server::close(Wait wait) {
 }
 
 void Server::accept_connections() {
+  // A few failures in a row must not keep /health waiting, and many must not fill the log.
+  constexpr Duration kFirstPause = 5ms;
+  constexpr Duration kLongestPause = 250ms;
   Runtime& runtime = site_.runtime;
+  Duration pause = kFirstPause;
   while (!site_.closing) {
     Result<std::unique_ptr<ByteStream>> stream = listener_.accept(Wait::idle("a connection"));
     if (site_.closing) return;
     if (!stream.ok()) {
       runtime.log(LogLevel::warning, stream.error().within("accepting a connection").message);
-      runtime.sleep(runtime.within(250ms, "accepting to work again"));
-    } else if (make_room()) {
+      runtime.sleep(runtime.within(pause, "accepting to work again"));
+      pause = std::min(2 * pause, kLongestPause);
+      continue;
+    }
+    pause = kFirstPause;
+    if (make_room()) {
       open(*std::move(stream));
     } else {
       turn_away(site_, **stream);
