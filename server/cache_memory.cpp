@@ -9,11 +9,7 @@ namespace {
 
 // Two fifths of the RAM that the weights leave.
 uint64_t automatic_bytes(const gguf::ModelFile& file, MemoryReading memory) {
-  uint64_t weight_bytes = 0;
-  for (const auto& [name, tensor] : file.tensors) {
-    // The n-gram table stays on disk.
-    if (name != "per_layer_token_embd.weight") weight_bytes += tensor.bytes;
-  }
+  const uint64_t weight_bytes = gguf::resident_bytes(file);
   const uint64_t spare = memory.available_bytes - std::min(weight_bytes, memory.available_bytes);
   return std::min(std::max(spare / 5 * 2, memory.available_bytes / 32), 8 * kGiB);
 }

@@ -16,7 +16,6 @@ namespace {
 using supervisor::Phase;
 using supervisor::Supervisor;
 
-constexpr int64_t kLargestAutoContext = 32768;
 // After the drain, for the last events to reach their clients.
 constexpr Duration kLastWrites = 1s;
 

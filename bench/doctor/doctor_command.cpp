@@ -133,7 +133,8 @@ class Doctor {
     VARVE_ASSIGN(const auto file, gguf::open_model(patient_.runtime.files(), options.model));
     if (options.max_context == 0) {
       Hyperparameters keys(file.metadata);
-      options.max_context = std::min(keys.count("context_length", INT32_MAX), 32768);
+      options.max_context =
+          std::min<int64_t>(keys.count("context_length", INT32_MAX), kLargestAutoContext);
       VARVE_TRY(keys.status());
     }
     const DeviceInfo info{device.name, device.request.kind == DeviceKind::cpu};

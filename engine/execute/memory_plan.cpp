@@ -68,10 +68,7 @@ uint64_t device_budget(const EngineOptions& options, const DeviceInfo& device,
                        const gguf::ModelFile& file, MemoryReading reading) {
   if (device.is_cpu) {
     // Mapped weights count as available, but decoding crawls unless they stay in RAM.
-    uint64_t weight_bytes = 0;
-    for (const auto& [name, tensor] : file.tensors) {
-      if (name != NgramTable::kTensor) weight_bytes += tensor.bytes;
-    }
+    const uint64_t weight_bytes = gguf::resident_bytes(file);
     const uint64_t cache_bytes = std::max<int64_t>(options.conversation_cache_mib, 0) * kMiB;
     const uint64_t usable = reading.available_bytes / 8 * 7;
     return std::max(minus_or_zero(usable, weight_bytes + cache_bytes), usable / 4);

@@ -22,8 +22,8 @@ NgramReader::NgramReader(Runtime& runtime, NgramTable table, const gguf::ModelFi
                          int32_t slots)
     : runtime_(runtime),
       table_(std::move(table)),
-      file_(*file.files[file.tensors.at(NgramTable::kTensor).file]),
-      offset_(file.tensors.at(NgramTable::kTensor).offset),
+      file_(*file.files[file.tensors.at(gguf::kNgramTableTensor).file]),
+      offset_(file.tensors.at(gguf::kNgramTableTensor).offset),
       sequences_(slots),
       requests_(runtime, 2) {}
 

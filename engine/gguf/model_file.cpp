@@ -123,6 +123,14 @@ Result<ModelFile> open_model(FileSystem& files, const std::string& path) {
   return model;
 }
 
+uint64_t resident_bytes(const ModelFile& model) {
+  uint64_t bytes = 0;
+  for (const auto& [name, tensor] : model.tensors) {
+    if (name != kNgramTableTensor) bytes += tensor.bytes;
+  }
+  return bytes;
+}
+
 Result<std::string> stamp_of(FileSystem& files, const ModelFile& model) {
   std::string stamp;
   for (const std::unique_ptr<File>& file : model.files) {

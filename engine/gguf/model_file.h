@@ -31,6 +31,12 @@ struct ModelFile {
   std::vector<std::unique_ptr<File>> files;
 };
 
+// The one tensor that stays on disk: a token reads only a few of its rows.
+inline constexpr const char* kNgramTableTensor = "per_layer_token_embd.weight";
+
+// Of all the others.
+uint64_t resident_bytes(const ModelFile& model);
+
 // `path` may name any file of a split model. Reads the headers only.
 Result<ModelFile> open_model(FileSystem& files, const std::string& path);
 

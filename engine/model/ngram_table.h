@@ -11,8 +11,6 @@ namespace varve {
 // A table far too large for memory, of which each token reads a few rows. Which ones is a hash of
 // the token and those just before it, so they can be fetched before the model runs.
 struct NgramTable {
-  static constexpr const char* kTensor = "per_layer_token_embd.weight";
-
   struct Head {
     int32_t first_row = 0;
     int32_t rows = 0;

@@ -5,6 +5,8 @@
 
 namespace varve {
 
+inline constexpr int64_t kLargestAutoContext = 32768;
+
 // What the engine is told. engine_options.cpp says what each means; 0 or -1 often stands for
 // "auto".
 struct EngineOptions {

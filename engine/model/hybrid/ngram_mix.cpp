@@ -17,9 +17,10 @@ NgramTable read_table(const BlockSetup& setup) {
   for (const int64_t multiplier : keys.list("ple.layer_multipliers", length, largest_multiplier)) {
     table.multipliers.push_back(multiplier);
   }
-  const int32_t rows = setup.model.weights.rows_of(NgramTable::kTensor);
+  const int32_t rows = setup.model.weights.rows_of(gguf::kNgramTableTensor);
   const int32_t columns = read_width(keys, "embedding_length_per_layer_input");
-  const ops::MatrixStack stack = setup.model.weights.in_file(NgramTable::kTensor, columns, rows, 1);
+  const ops::MatrixStack stack =
+      setup.model.weights.in_file(gguf::kNgramTableTensor, columns, rows, 1);
   table.matrix = {stack.type, rows, columns, stack.data};
 
   const std::vector<int64_t> offsets = keys.list("ple.head_offsets", heads, rows);
