@@ -22,6 +22,8 @@ struct Recipe {
   // The layers add little to a token's embedding, and the MTP layer passes that on to the same
   // head. So about half of its drafts are accepted, where a random one's would never be.
   bool predictable = false;
+  // The layers add as little, and no expert is more popular than another: a cache cannot help.
+  bool uniform_routing = false;
   // Without them only the header is written, and the rest of the file is a hole.
   bool weights = true;
 };

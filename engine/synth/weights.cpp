@@ -54,7 +54,7 @@ double deviation_of(const layout::Geometry& geometry, const TensorLayout& tensor
 double damping_of(const Recipe& recipe, const TensorLayout& tensor) {
   const bool adds_to_residual = is_one_of(
       tensor, {"attn_output", "ssm_out", "ffn_down", "ple_value", "ple_conv1d", "nextn.eh_proj"});
-  return recipe.predictable && adds_to_residual ? kPredictableGain : 1;
+  return (recipe.predictable || recipe.uniform_routing) && adds_to_residual ? kPredictableGain : 1;
 }
 
 // The name that chooses a tensor's values: the MTP layer may end as the model does.
@@ -126,7 +126,7 @@ void fill_rows(const Recipe& recipe, const TensorLayout& tensor, TensorType type
   const auto refill = [&](uint64_t row, double gain) {
     quant::fill_random(type, random.next(), deviation * gain, bytes.subspan(row * stride, stride));
   };
-  if (tensor.role == Role::router) {
+  if (tensor.role == Role::router && !recipe.uniform_routing) {
     for (uint64_t row = 0; row < rows; ++row) {
       refill(row, std::exp(kRouterSkew * nearly_normal(random.derive("length", row))));
     }

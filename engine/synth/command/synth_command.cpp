@@ -22,6 +22,7 @@ struct SynthFlags {
   int64_t layers = 0;
   bool mmproj = false;
   bool hollow = false;
+  bool uniform_routing = false;
   bool json = false;
 };
 
@@ -51,6 +52,7 @@ Result<synth::Recipe> make_recipe(const SynthFlags& flags) {
                            : synth::tiny(architecture, synth::tiny_width(architecture, flags.pack));
   recipe.seed = flags.seed;
   recipe.weights = !flags.hollow;
+  recipe.uniform_routing = flags.uniform_routing;
   if (!flags.pack.empty()) recipe.pack = flags.pack;
   if (flags.layers > 0) recipe.geometry.layers = flags.layers;
   VARVE_ASSIGN(recipe.geometry.mtp, parse_mtp(flags.mtp, recipe.geometry));
@@ -120,6 +122,8 @@ int synth_command(const Arguments& arguments) {
   line.flag("--mmproj", flags.mmproj, "Writes the model's picture encoder instead");
   line.flag("--hollow", flags.hollow,
             "Leaves holes for the weights, which take no disk: for --device sim:PROFILE");
+  line.flag("--uniform-routing", flags.uniform_routing,
+            "Makes all experts about equally popular, so that a cache of them cannot help");
   line.flag("--json", flags.json, "Prints path, tensors and tensor_bytes as JSON");
   if (const auto status = line.parse(arguments)) return *status;
 
