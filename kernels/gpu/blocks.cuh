@@ -129,15 +129,16 @@ VARVE_DEVICE quant::Group load_group(const void* blocks, uint32_t index) {
   return decode_block<F>(BlockPointer<kBlockAlignment<F>>(block), index % F::kBlockGroups);
 }
 
-// The 16-byte units that cover a range of memory. Copied whole, they bring it into shared memory
-// with the widest loads there are, and leave it as aligned as it was.
+// The 16-byte units that cover a range of memory, from an aligned start. Copied whole, they bring
+// it into shared memory with the widest loads there are, and leave it as aligned as it was.
+template <uint32_t kAlignment = sizeof(uint4)>
 struct Cover {
   VARVE_DEVICE Cover(const std::byte* first, int32_t bytes)
-      : skip(reinterpret_cast<uintptr_t>(first) % sizeof(uint4)),
+      : skip(reinterpret_cast<uintptr_t>(first) % kAlignment),
         units(reinterpret_cast<const uint4*>(first - skip)),
         count(bytes > 0 ? (skip + bytes + 15) >> 4 : 0) {}
 
-  int32_t skip;  // bytes of the first unit that precede the range
+  int32_t skip;  // bytes that precede the range
   const uint4* units;
   int32_t count;
 };

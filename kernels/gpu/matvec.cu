@@ -52,15 +52,15 @@ VARVE_DEVICE Tile find_tile(const MatvecWork& work, const MatvecJob& job) {
     tile.first_token = group.first;
     tile.end_token = group.first + group.count;
   } else {
-    tile.first_token = blockIdx.y * kMatvecBlockTokens;
-    tile.end_token = min(tile.first_token + kMatvecBlockTokens, work.tokens);
+    tile.first_token = blockIdx.y * work.block_tokens;
+    tile.end_token = min(tile.first_token + work.block_tokens, work.tokens);
   }
   tile.first_pair = block * job.block_pairs;
   tile.pairs = min(job.block_pairs, tile.matrix.pairs() - tile.first_pair);
   return tile;
 }
 
-VARVE_DEVICE void start_staging(const Cover& from, uint4* to) {
+VARVE_DEVICE void start_staging(const Cover<kLineBytes>& from, uint4* to) {
   if constexpr (kCopiesInBackground) {
 #pragma unroll 4
     for (int32_t unit = threadIdx.x; unit < from.count; unit += blockDim.x) {
@@ -91,8 +91,8 @@ VARVE_DEVICE void ask_for_weights(const MatvecJob& job, Tile& tile, uint4* share
   const int32_t first_row = gated ? tile.first_pair : 2 * tile.first_pair;
   const int32_t rows = gated ? tile.pairs : min(2 * tile.pairs, tile.matrix.rows - first_row);
   const uint64_t offset = uint64_t{job.row_bytes} * first_row;
-  const Cover first(tile.matrix.weights + offset, rows * job.row_bytes);
-  const Cover second(tile.matrix.up + offset, gated ? rows * job.row_bytes : 0);
+  const Cover<kLineBytes> first(tile.matrix.weights + offset, rows * job.row_bytes);
+  const Cover<kLineBytes> second(tile.matrix.up + offset, gated ? rows * job.row_bytes : 0);
   if (job.quantized) {
     start_staging(first, shared);
     start_staging(second, shared + job.half_tile_units());
@@ -226,7 +226,7 @@ VARVE_DEVICE void multiply_tile(const MatvecJob& job, const Tile& tile, const Ba
 template <int kTokens>
 __global__ void VARVE_BOUNDS(kMostMatvecThreads, kTokens == 1 ? 2 : 1)
     matvec_kernel(VARVE_IN_PLACE MatvecWork work) {
-  extern __shared__ uint4 shared[];
+  extern __shared__ __attribute__((aligned(kLineBytes))) uint4 shared[];
   if (blockIdx.x < work.jobs[0].matrix.first_block) return raise_after_previous(work.raise);
   int32_t index = 0;
 #pragma unroll

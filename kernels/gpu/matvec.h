@@ -9,10 +9,12 @@
 // token's result depends neither on the other tokens nor on the other matrices of its launch.
 namespace varve::gpu {
 
-// The tokens that share a pass over the weights, and those that share a block.
+// The tokens that share a pass over the weights, and the most that share a block.
 inline constexpr int kMatvecTokens = 8;
 inline constexpr int kMatvecBlockTokens = ops::kMaxDecodeRows;
 inline constexpr int kMostMatvecThreads = 512;
+// Weights are staged in whole lines: otherwise pinned RAM is read at 40% of the link's rate.
+inline constexpr uint32_t kLineBytes = 128;
 
 // One matrix of a launch, or one stage of routed experts. A team of threads takes a pair of rows.
 struct MatvecJob {
@@ -32,11 +34,14 @@ struct MatvecJob {
   int32_t blocks = 0;  // of routed experts: for each group
 
   // Shared memory holds two of these for a block's quantised rows, and then its rounded input.
-  VARVE_PORTABLE uint32_t half_tile_units() const { return block_pairs * row_bytes / 16 + 3; }
+  VARVE_PORTABLE uint32_t half_tile_units() const {
+    return (block_pairs * row_bytes / kLineBytes + 2) * (kLineBytes / 16);
+  }
 };
 
 struct MatvecWork {
   int32_t tokens = 0;
+  int32_t block_tokens = kMatvecBlockTokens;
   int32_t count = 0;
   Raise raise;  // if there is one, by block 0
   MatvecJob jobs[ops::MatMul::kMaxProducts];

@@ -13,6 +13,7 @@ namespace {
 constexpr int32_t kSmallThreads = 128;
 constexpr uint32_t kSmallTileBytes = 48 * 1024;
 constexpr int32_t kSmallBlocksAtOnce = 8;
+constexpr uint32_t kMostBlocksOfASmallMatrix = 8;
 constexpr uint32_t kMostFloatTileBytes = 320 * 1024;
 // Beside a block's tile and its input: the kernel's own shared memory.
 constexpr uint32_t kOtherSharedBytes = 2 * 1024;
@@ -195,14 +196,17 @@ void Matvec::run(Raise raise) {
   if (!plan_one_wave()) plan_small_tiles();
 
   work_.raise = raise;
-  Grid grid{dim3(raise.flag != nullptr ? 1 : 0, divide_up(work_.tokens, kMatvecBlockTokens)),
-            static_cast<uint32_t>(threads_)};
+  Grid grid{dim3(raise.flag != nullptr ? 1 : 0), static_cast<uint32_t>(threads_)};
   for (MatvecJob& job : jobs()) {
     job.matrix.first_block = static_cast<int32_t>(grid.blocks.x);
     grid.blocks.x += job.blocks * copies_of(job);
-    if (job.routed) grid.blocks.y = 1;
     if (job.quantized && !rounds_in_block(job)) round_ahead(job);
     grid.shared_bytes = std::max(grid.shared_bytes, shared_bytes_of(job));
+  }
+  if (std::ranges::none_of(jobs(), &MatvecJob::routed)) {
+    // A matrix too small to fill the card is better read again for each few tokens.
+    if (grid.blocks.x <= kMostBlocksOfASmallMatrix) work_.block_tokens = kMatvecTokens;
+    grid.blocks.y = divide_up(work_.tokens, work_.block_tokens);
   }
   if (grid.shared_bytes + kOtherSharedBytes > launcher_.card().shared_bytes) {
     launcher_.refuse("two of its rows do not fit in shared memory");

@@ -38,6 +38,17 @@ VARVE_DEVICE Tile tile_at(const TileJob& job, int32_t index, int32_t tile_pairs)
           min(job.products.tokens - first, kTileTokens), row_tile};
 }
 
+// The steps of this block's slice.
+struct Steps {
+  int32_t begin;
+  int32_t end;
+
+  VARVE_DEVICE Steps(const TileJob& job, int32_t step_columns)
+      : begin(blockIdx.y * (job.slice_columns / step_columns)),
+        end(divide_up(min(begin * step_columns + job.slice_columns, job.products.columns),
+                      step_columns)) {}
+};
+
 // In shared memory: where a tile's tokens come from and go to. The last one fills the spare places.
 struct alignas(16) TileTokens {
   uint32_t first_units[kTileTokens];
@@ -60,8 +71,12 @@ struct alignas(16) TileTokens {
   // `for_each(f)` calls f(token, pair of the matrix, its two sums) for a thread's results.
   template <class ForEach>
   VARVE_DEVICE void store(const TileJob& job, const Tile& tile, ForEach for_each) const {
-    float* output = in_global_memory(tile.matrix.output);
-    const uint32_t width = tile.matrix.rows;
+    const bool is_partial = job.slices > 1;
+    const uint32_t width = is_partial ? 2 * job.row_tiles * job.tile_pairs : tile.matrix.rows;
+    float* output = in_global_memory(
+        is_partial ? &job.partial_sums[tile.matrix.first_block * job.tile_pairs].x +
+                         blockIdx.y * job.products.tokens * width
+                   : tile.matrix.output);
     const int32_t pairs = tile.matrix.pairs();
     const auto store_with = [&](auto write) {
       for_each([&](int32_t token, int32_t pair, float first, float second) {
@@ -69,12 +84,12 @@ struct alignas(16) TileTokens {
               pair, make_float2(first * scales[token], second * scales[token]));
       });
     };
-    if (tile.matrix.up != nullptr) {
+    if (tile.matrix.up != nullptr && !is_partial) {
       store_with([](bool exists, float* row, int32_t pair, float2 sums) {
         const float product = quick_silu(sums.x) * sums.y;
         if (exists) row[pair] = product;
       });
-    } else if (job.products.accumulate) {
+    } else if (job.products.accumulate && !is_partial) {
       store_with([](bool exists, float* row, int32_t pair, float2 sums) {
         if (exists) add_without_waiting(row + 2 * pair, sums.x);
         if (exists) add_without_waiting(row + 2 * pair + 1, sums.y);

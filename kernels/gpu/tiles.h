@@ -29,6 +29,13 @@ struct TileJob {
   const int32_t* members = nullptr;
   int32_t members_per_input = 1;
 
+  // Dense tiles that would leave most of the card idle are cut by columns, with blocks for each
+  // slice. Those leave their sums in `partial_sums`: [slice][token][pair of all row tiles].
+  int32_t slice_columns = 0;
+  int32_t slices = 1;
+  int32_t tile_pairs = 0;
+  float2* partial_sums = nullptr;
+
   // Blocks take tiles in turn. For experts there are a few waves of them, so that the card evens
   // out tiles of unequal cost and few blocks find nothing to do.
   uint32_t blocks(const Card& card) const {
@@ -38,10 +45,14 @@ struct TileJob {
   }
 };
 
+// What enqueue_tiles() does before and after its kernel, whose grid has the slices as its y.
+void cut_into_tiles(TileJob& job, const Card& card, int32_t tile_pairs);
+void enqueue_sum_of_slices(Launcher& launcher, const TileJob& job);
+
 // Rows are a multiple of 8 long. Unless gated, a matrix has an even number of them.
 void enqueue_tiles(Launcher& launcher, TileJob job);
-// Quicker for dense matrices and many tokens. False if the card or the input's spare memory is too
-// small for it.
+// Quicker for dense matrices and many tokens. False if the tiles are few, or the card or the
+// input's spare memory is too small for it.
 bool enqueue_unpacked_tiles(Launcher& launcher, TileJob job);
 
 }  // namespace varve::gpu

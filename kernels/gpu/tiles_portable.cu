@@ -56,13 +56,14 @@ __global__ void __launch_bounds__(kThreads) portable_tiles_kernel(TileJob job) {
   __shared__ Slab weight_slab;
   __shared__ Slab token_slab;
   follow_previous();
+  const Steps steps(job, kStepUnits * 8);
   const int32_t count = tile_count(job);
   for (int32_t index = blockIdx.x; index < count; index += gridDim.x) {
     const Tile tile = tile_at(job, index, kTilePairs);
     tokens.find(job, tile);
     float sums[8][8] = {};
 #pragma unroll 1
-    for (int32_t step = 0; step * kStepUnits * 8 < job.products.columns; ++step) {
+    for (int32_t step = steps.begin; step < steps.end; ++step) {
       const uint32_t unit = threadIdx.x % kStepUnits;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -88,8 +89,10 @@ __global__ void __launch_bounds__(kThreads) portable_tiles_kernel(TileJob job) {
 }  // namespace
 
 void enqueue_tiles(Launcher& launcher, TileJob job) {
-  job.row_tiles = static_cast<int32_t>(job.products.assign_blocks(kTilePairs));
-  launcher.run(portable_tiles_kernel, {job.blocks(launcher.card()), kThreads}, job);
+  const Card& card = launcher.card();
+  cut_into_tiles(job, card, kTilePairs);
+  launcher.run(portable_tiles_kernel, {dim3(job.blocks(card), job.slices), kThreads}, job);
+  enqueue_sum_of_slices(launcher, job);
 }
 
 }  // namespace varve::gpu

@@ -89,7 +89,7 @@ class WarpWeights {
     for (int32_t first = threadIdx.x % 4; first * 16 < pieces_.bytes; first += 16) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const Cover cover = cover_of(i, step);
+        const Cover<> cover = cover_of(i, step);
 #pragma unroll
         for (int more = 0; more < 16; more += 4) {
           if (more < cover.count - first)
@@ -133,7 +133,7 @@ class WarpWeights {
  private:
   VARVE_DEVICE int32_t place_in_piece(int32_t step) const { return step & (pieces_.steps - 1); }
   VARVE_DEVICE uint4* piece_of(int row) const { return memory_ + 8 * row * pieces_.units; }
-  VARVE_DEVICE Cover cover_of(int row, int32_t step) const {
+  VARVE_DEVICE Cover<> cover_of(int row, int32_t step) const {
     const int32_t at = (step >> (pieces_.steps - 1)) * pieces_.bytes;
     return {rows_[row] + at, min(static_cast<int32_t>(products_.row_bytes) - at, pieces_.bytes)};
   }
@@ -183,7 +183,7 @@ __global__ void VARVE_BOUNDS(kMostWarps* kWarp, 2)
   uint4* piece_memory = dynamic_memory + sizeof(TileTokens) / sizeof(uint4);
   auto* slabs =
       reinterpret_cast<Slab*>(piece_memory + blockDim.x / kWarp * kWarpRows * pieces.units);
-  const int32_t steps = job.input.row_units / kStepUnits;
+  const Steps steps(job, kStepColumns);
   follow_previous();
 
   const int32_t count = tile_count(job);
@@ -210,21 +210,21 @@ __global__ void VARVE_BOUNDS(kMostWarps* kWarp, 2)
       }
     };
 
-    weights.start_loading(0);
+    weights.start_loading(steps.begin);
     tokens.find(job, tile);
-    if (kCopiesInBackground) start_loading_tokens(0);
+    if (kCopiesInBackground) start_loading_tokens(steps.begin);
     Sums sums = {};
 #pragma unroll 1
-    for (int32_t step = 0; step < steps; ++step) {
+    for (int32_t step = steps.begin; step < steps.end; ++step) {
       finish_copies();
       sync_warp();
       WarpWeights::Operands operands;
       weights.unpack(step, operands);
       sync_warp();
-      if (step + 1 < steps) weights.start_loading(step + 1);
+      if (step + 1 < steps.end) weights.start_loading(step + 1);
       __syncthreads();
       const int32_t loaded = kCopiesInBackground ? step + 1 : step;
-      if (loaded < steps) start_loading_tokens(loaded);
+      if (loaded < steps.end) start_loading_tokens(loaded);
       if (!kCopiesInBackground) __syncthreads();
       multiply_step(operands, slab_of(step), has_rows ? tile.tokens : 0, sums);
     }
@@ -265,9 +265,11 @@ void enqueue_tiles(Launcher& launcher, TileJob job) {
   // A fourth warp is worth more than the spreading, which only aligned pieces can do without.
   if (shared_bytes(warps) > card.shared_bytes && !is_quantized(job.products.type)) --pieces.units;
   while (shared_bytes(warps) > card.shared_bytes && warps > 1) --warps;
-  job.row_tiles = static_cast<int32_t>(job.products.assign_blocks(warps * kWarpRows / 2));
-  launcher.run(tensor_tiles_kernel, {job.blocks(card), warps * kWarp, shared_bytes(warps)}, job,
+  cut_into_tiles(job, card, warps * kWarpRows / 2);
+  launcher.run(tensor_tiles_kernel,
+               {dim3(job.blocks(card), job.slices), warps * kWarp, shared_bytes(warps)}, job,
                pieces);
+  enqueue_sum_of_slices(launcher, job);
 }
 
 }  // namespace varve::gpu

@@ -146,7 +146,7 @@ __global__ void VARVE_BOUNDS(kThreads, 2)
   tokens.store(job, tile, [&](auto f) {
 #pragma unroll
     for (int i = 0; i < 64; ++i) {
-      const float (&own)[4] = sums[i / 8][i % 4];
+      const float(&own)[4] = sums[i / 8][i % 4];
       const int odd = i / 4 % 2;
       f(first_token + i / 8 * 8 + odd, first_pair + i % 4 * 8, own[odd], own[odd + 2]);
     }
@@ -164,6 +164,7 @@ bool enqueue_unpacked_tiles(Launcher& launcher, TileJob job) {
   }
   const uint32_t steps = divide_up(job.products.columns, kStepColumns);
   const auto all = static_cast<int32_t>(job.products.assign_blocks(kTilePairs));
+  if (4 * all * job.token_tiles <= card.multiprocessors) return false;  // better cut into slices
   auto fitting = static_cast<int32_t>(job.input.spare.count / (steps * sizeof(Stage::weights)));
   if (fitting < all) {
     // Each panel is whole waves of blocks.
