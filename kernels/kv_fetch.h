@@ -52,6 +52,20 @@ VARVE_PORTABLE Spot in_order(const ops::KvLayer& kv, Out<std::byte> pages, int32
           position % kv.page_tokens};
 }
 
+// Whether a row of a prefill attends to any token of a block.
+VARVE_PORTABLE bool attends(const ops::FetchKv& op, int32_t row, int32_t block) {
+  const ops::Selection& selection = op.selection;
+  const int32_t position = op.rows.data[row].position;
+  if (block * selection.block_tokens > position) return false;
+  const int32_t whole_blocks = (position + 1) / selection.block_tokens;
+  if (whole_blocks <= selection.budget || block == whole_blocks) return true;
+  const int32_t* first = selection.blocks.data + int64_t{row} * selection.budget;
+  for (int32_t count = selection.budget; count > 1; count -= count / 2) {
+    if (first[count / 2] <= block) first += count / 2;
+  }
+  return *first == block;
+}
+
 // The window's place for a block.
 struct Line {
   uint32_t index;

@@ -55,9 +55,10 @@ Result<Measurement> measure_follow_up(const Subject& subject, const Workload& wo
   const int32_t history = std::max(workload.history_tokens, 16);
   const int32_t added = workload.prompt_tokens;
   // Room for every page and checkpoint, so each goes to RAM that is touched for the first time.
+  // It is shared memory, as in a server.
   const uint64_t checkpoints = history / kFloorChunk + 2 * (kFollowUps + 3);
   VARVE_ASSIGN(const auto cache,
-               subject.watch.runtime.allocate(
+               subject.watch.runtime.create_shared_memory(
                    kMiB + 2 * plan.footprint.page * plan.layout.pages_per_slot() +
                    checkpoints * (plan.footprint.slot_state + plan.footprint.page)));
   VARVE_ASSIGN(const auto session, Session::open(subject, cache->bytes()));

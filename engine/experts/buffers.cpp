@@ -16,7 +16,6 @@ Buffers::Buffers(Carver& pinned, Carver& device, const ModelShape& shape,
   const uint64_t hidden = experts.layers.front().gate.rows;
   table = {pinned, device, count};
   totals = {pinned, device, 2 * count};
-  fetch_per_mille = {pinned, device, 2};
   if (capacity.prefill_rows >= sharing_rows(experts)) {
     coming = {pinned, device, count};
     const uint64_t largest =

@@ -22,7 +22,6 @@ struct Buffers {
   Staged<ops::CachedExpert> table;   // [layer][expert]
   Staged<ops::CachedExpert> coming;  // the same, and the ring for those that are streamed
   Staged<uint32_t> totals;           // [pass][layer][expert]
-  Staged<int32_t> fetch_per_mille;   // 0, and the share that was chosen
   Out<std::byte> ring;               // empty if no chunk is long enough to be streamed
   ops::Handover probe_input;         // for measuring, as are the next two
   Out<float> probe_outputs;

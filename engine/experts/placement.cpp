@@ -40,7 +40,9 @@ class Rewriter {
         static_cast<uint64_t>(placement_.pass) * all_experts, all_experts));
     if (!hands_over()) return program_.add(op);
     op.cached = of_layer(is_shared() ? buffers_.coming.device : buffers_.table.device);
-    op.fetch_per_mille = buffers_.fetch_per_mille.device.slice(fetches(op.rows) ? 1 : 0, 1);
+    if (is_pinned() && !is_shared()) {
+      op.costs = op.rows == 1 ? placement_.split.one_row : placement_.split.more_rows;
+    }
     op.handover = handover_ = {buffers_.handover.input.first(op.input.count),
                                buffers_.handover.groups.first(op.groups.count),
                                buffers_.handover.members.first(op.members.count)};
@@ -91,14 +93,10 @@ class Rewriter {
 
   bool is_shared() const { return placement_.supply == Supply::shared; }
 
-  bool fetches(int32_t rows) const {
-    return is_pinned() && !is_shared() && (rows > 1 || placement_.fetches_for_one_row);
-  }
-
   bool hands_over() const {
     if (placement_.all_cached || placement_.supply == Supply::streamed) return false;
     if (is_shared()) return is_pinned();
-    return !is_pinned() || placement_.fetch_per_mille < 1000;
+    return !is_pinned() || placement_.split.more_rows.link > 0;
   }
 
   template <class T>

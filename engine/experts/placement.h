@@ -2,6 +2,7 @@
 
 #include "engine/experts/buffers.h"
 #include "engine/experts/home.h"
+#include "engine/experts/split.h"
 
 namespace varve::experts {
 
@@ -15,8 +16,7 @@ struct Placement {
   ops::Pass pass;
   Supply supply;  // unless on demand, the operations on experts are left for the Streamer to cut up
   bool all_cached;
-  int32_t fetch_per_mille;
-  bool fetches_for_one_row;
+  Split split;
 
   void rewrite(Program& program) const;
 };

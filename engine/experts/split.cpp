@@ -1,7 +1,6 @@
 #include "engine/experts/split.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/experts/expert_block.h"
 
@@ -24,31 +23,47 @@ Result<double> shortest_seconds(Runtime& runtime, const RunProgram& run, const P
   return to_seconds(std::max<Duration>(best, 1ns));
 }
 
-// Tokens that choose the same experts and miss them all, in several layers. Only the CPU takes more
-// than one.
+// Rows that choose the same experts and miss them all. Only the CPU takes more than one.
+struct Misses {
+  ops::Worker worker = ops::Worker::host;
+  int32_t rows = 1;
+  bool just_one = false;  // and not as many as a row chooses
+  bool warm = false;      // in the processor's caches
+};
+
+// Computes such misses in several layers.
 class Probe {
  public:
   Probe(const Surroundings& around, const Buffers& buffers, const HostExperts& home,
-        const RunProgram& run, int32_t rows = 1)
-      : around_(around),
-        buffers_(buffers),
-        home_(home),
-        run_(run),
-        used_(home.experts().used),
-        rows_(rows) {}
+        const RunProgram& run)
+      : around_(around), buffers_(buffers), home_(home), run_(run), used_(home.experts().used) {}
 
-  Program prepare(int32_t fetch_per_mille) {
-    stage(fetch_per_mille);
-    return program();
-  }
-  Result<double> seconds(int32_t fetch_per_mille) {
-    return shortest_seconds(around_.runtime, run_, [&] { return prepare(fetch_per_mille); });
+  Program prepare(const Misses& misses) {
+    stage(misses);
+    Program program{{"load"}};
+    if (misses.worker == ops::Worker::device) upload(program);
+    // Always as many experts, so that starting and ending the program count for little.
+    for (int32_t turn = 0; turn < layers() * (misses.just_one ? used_ : 1); ++turn) {
+      program.add_for(misses.worker, operation(misses, home_.layer(turn % layers())));
+    }
+    return program;
   }
 
-  double bytes() const {
+  // For each expert.
+  Result<double> seconds(const Misses& misses) {
+    VARVE_ASSIGN(const double all,
+                 shortest_seconds(around_.runtime, run_, [&] { return prepare(misses); }));
+    return all / experts();
+  }
+
+  int32_t experts() const { return layers() * used_; }
+  int32_t most_rows() const {
+    return std::min(8, static_cast<int32_t>(buffers_.handover.members.count) / used_);
+  }
+  double expert_bytes() const {
     uint64_t sum = 0;
     for (int32_t layer = 0; layer < layers(); ++layer) sum += home_.layer(layer).cached_bytes();
-    return static_cast<double>(sum * used_);
+    return static_cast<double>(sum) / layers();
   }
 
  private:
@@ -56,55 +71,48 @@ class Probe {
   int32_t width() const { return home_.layer(0).gate.columns; }
 
   // Other experts each time, so that none is in the processor's caches.
-  void stage(int32_t fetch_per_mille) {
+  void stage(const Misses& misses) {
+    const int32_t rows = misses.rows;
     first_expert_ = (first_expert_ + used_) % (home_.experts().per_layer - used_ + 1);
     std::vector<ops::ExpertGroup> groups(used_);
-    for (int32_t i = 0; i < used_; ++i) {
-      const bool fetched =
-          ops::device_misses(i + 1, fetch_per_mille) > ops::device_misses(i, fetch_per_mille);
-      groups[i] = {first_expert_ + i, i * rows_, rows_,
-                   fetched ? ops::Worker::device : ops::Worker::host};
+    for (int32_t i = 0; i < (misses.just_one ? 1 : used_); ++i) {
+      groups[i] = {first_expert_ + i, i * rows, rows, misses.worker};
     }
-    std::vector<int32_t> members(used_ * rows_);
-    for (int32_t i = 0; i < used_ * rows_; ++i) members[i] = i % rows_ * used_ + i / rows_;
+    std::vector<int32_t> members(used_ * rows);
+    for (int32_t i = 0; i < used_ * rows; ++i) members[i] = i % rows * used_ + i / rows;
     around_.device.write(buffers_.handover.groups, groups);
     around_.device.write(buffers_.handover.members, members);
-    around_.device.write(buffers_.handover.input, std::vector<float>(rows_ * width(), 1));
+    around_.device.write(buffers_.handover.input, std::vector<float>(rows * width(), 1));
   }
 
-  Program program() const {
-    Program program{{"load"}};
-    // As in a step, the GPU has its input in VRAM: every warp reads it.
-    const ops::Handover& on_gpu = buffers_.probe_input;
-    const auto upload = [&](auto from, auto to) {
-      if (rows_ == 1) program.add(ops::Copy{from.first(to.count).bytes(), to.bytes()});
+  // As in a step, the GPU has its input in VRAM: every warp reads it.
+  void upload(Program& program) const {
+    const auto copy = [&](auto from, auto to) {
+      program.add(ops::Copy{from.first(to.count).bytes(), to.bytes()});
     };
-    upload(buffers_.handover.input, on_gpu.input);
-    upload(buffers_.handover.groups, on_gpu.groups);
-    upload(buffers_.handover.members, on_gpu.members);
-    for (int32_t layer = 0; layer < layers(); ++layer) {
-      const ExpertLayer& stacks = home_.layer(layer);
-      ops::Experts op{.rows = rows_,
-                      .used = used_,
-                      .input = on_gpu.input,
-                      .groups = on_gpu.groups,
-                      .members = on_gpu.members,
-                      .expert_count = home_.experts().per_layer,
-                      .gate = stacks.gate,
-                      .up = stacks.up,
-                      .down = stacks.down,
-                      .outputs = buffers_.probe_outputs,
-                      .scratch = buffers_.probe_scratch};
-      if (rows_ == 1) program.add(op);
-      op.worker = ops::Worker::host;
-      op.input = buffers_.handover.input.first(rows_ * width());
-      op.groups = buffers_.handover.groups.first(used_);
-      op.members = buffers_.handover.members.first(rows_ * used_);
-      op.outputs = buffers_.host_outputs.first(rows_ * op.outputs.count);
-      op.scratch = buffers_.host_scratch;
-      program.add_for(ops::Worker::host, op);
-    }
-    return program;
+    copy(buffers_.handover.input, buffers_.probe_input.input);
+    copy(buffers_.handover.groups, buffers_.probe_input.groups);
+    copy(buffers_.handover.members, buffers_.probe_input.members);
+  }
+
+  ops::Experts operation(const Misses& misses, ExpertLayer stacks) const {
+    const bool on_host = misses.worker == ops::Worker::host;
+    const ops::Handover& inputs = on_host ? buffers_.handover : buffers_.probe_input;
+    if (misses.warm)
+      stacks.gate.stride_bytes = stacks.up.stride_bytes = stacks.down.stride_bytes = 0;
+    return {.worker = misses.worker,
+            .rows = misses.rows,
+            .used = used_,
+            .input = inputs.input.first(misses.rows * width()),
+            .groups = inputs.groups.first(used_),
+            .members = inputs.members.first(misses.rows * used_),
+            .expert_count = home_.experts().per_layer,
+            .gate = stacks.gate,
+            .up = stacks.up,
+            .down = stacks.down,
+            .outputs = (on_host ? buffers_.host_outputs : buffers_.probe_outputs)
+                           .first(misses.rows * used_ * width()),
+            .scratch = on_host ? buffers_.host_scratch : buffers_.probe_scratch};
   }
 
   const Surroundings& around_;
@@ -112,31 +120,51 @@ class Probe {
   const HostExperts& home_;
   const RunProgram& run_;
   int32_t used_;
-  int32_t rows_;
   int32_t first_expert_ = 0;
 };
 
+int32_t nanoseconds(double seconds) {
+  return static_cast<int32_t>(std::clamp(seconds * 1e9, 1.0, 1e9));
+}
+
 }  // namespace
+
+std::string to_string(const Split& split) {
+  const ops::MissCosts& costs = split.more_rows;
+  return fmt::format(
+      "a missing expert takes {:.0f} us over PCIe, or on the CPU {:.0f} us ({:.0f} if read ahead, "
+      "{:.0f} alone) and {:.0f} for each further token",
+      costs.link / 1e3, costs.first_row / 1e3, split.one_row.first_row / 1e3, costs.slack / 1e3,
+      costs.further_row / 1e3);
+}
 
 Result<Split> measure_split(const Surroundings& around, const Buffers& buffers,
                             const HostExperts& home, const RunProgram& run) {
+  // Of one row's misses, those that the CPU has read by the time that it is handed them.
+  constexpr double kWarmShare = 0.75;
   Probe probe(around, buffers, home, run);
-  VARVE_ASSIGN(const double on_cpu, probe.seconds(0));
-  VARVE_ASSIGN(const double on_gpu, probe.seconds(1000));
-  Split split{on_cpu <= on_gpu ? 0 : 1000, probe.bytes() / on_cpu, probe.bytes() / on_gpu};
-  // Both read the same RAM, so together they may be no faster than the better of them alone.
-  const auto even = static_cast<int32_t>(std::lround(1000 * on_cpu / (on_cpu + on_gpu)));
-  VARVE_ASSIGN(const double together, probe.seconds(even));
-  if (together < 0.95 * std::min(on_cpu, on_gpu)) split.fetch_per_mille = even;
+  const int32_t rows = probe.most_rows();
+  VARVE_ASSIGN(const double fetched, probe.seconds({ops::Worker::device}));
+  VARVE_ASSIGN(const double cold, probe.seconds({}));
+  VARVE_ASSIGN(const double warm, probe.seconds({.warm = true}));
+  VARVE_ASSIGN(const double alone, probe.seconds({.just_one = true, .warm = true}));
+  VARVE_ASSIGN(const double for_rows, probe.seconds({.rows = rows, .warm = true}));
+  // A fetch pays if it ends before the CPU would have, with that expert and its fixed costs.
+  const ops::MissCosts costs{.link = nanoseconds(fetched),
+                             .first_row = nanoseconds(cold),
+                             .further_row = nanoseconds((for_rows - warm) / std::max(rows - 1, 1)),
+                             .slack = nanoseconds(alone)};
+  Split split{costs, costs};
+  split.one_row.first_row = nanoseconds(kWarmShare * warm + (1 - kWarmShare) * cold);
   return split;
 }
 
 Result<SharingCosts> measure_sharing(const Surroundings& around, const Buffers& buffers,
                                      const HostExperts& home, const RunProgram& run) {
-  const int32_t rows = std::min(8, sharing_rows(home.experts()));
-  Probe one(around, buffers, home, run);
-  VARVE_ASSIGN(const double reading, one.seconds(0));
-  VARVE_ASSIGN(const double computing, Probe(around, buffers, home, run, rows).seconds(0));
+  Probe probe(around, buffers, home, run);
+  const int32_t rows = probe.most_rows();
+  VARVE_ASSIGN(const double cold, probe.seconds({}));
+  VARVE_ASSIGN(const double for_rows, probe.seconds({.rows = rows}));
 
   // One by one, as scattered experts come.
   const ExpertLayer& layer = home.layer(0);
@@ -151,11 +179,13 @@ Result<SharingCosts> measure_sharing(const Surroundings& around, const Buffers& 
   };
   VARVE_ASSIGN(const double streaming,
                shortest_seconds(around.runtime, run, [&] { return with_copies({{"load"}}); }));
-  VARVE_ASSIGN(const double together,
-               shortest_seconds(around.runtime, run, [&] { return with_copies(one.prepare(0)); }));
+  VARVE_ASSIGN(const double together, shortest_seconds(around.runtime, run, [&] {
+                 return with_copies(probe.prepare({}));
+               }));
+  const double reading = cold * probe.experts();
   const double delay = together - std::max(streaming, reading);
   return SharingCosts{streaming / static_cast<double>(count * layer.cached_bytes()),
-                      reading / one.bytes(), computing / rows / one.bytes(),
+                      cold / probe.expert_bytes(), for_rows / rows / probe.expert_bytes(),
                       std::clamp(delay / std::min(streaming, reading), 0.0, 1.0)};
 }
 

@@ -6,12 +6,14 @@
 
 namespace varve::experts {
 
-// How missing experts are best shared between the GPU, which fetches them over PCIe, and the CPU.
+// What decides which missing experts the GPU fetches over PCIe, and which the CPU computes.
 struct Split {
-  int32_t fetch_per_mille = 0;
-  double cpu_bytes_per_s = 0;
-  double link_bytes_per_s = 0;
+  ops::MissCosts one_row;  // whose few misses the CPU has mostly read ahead
+  ops::MissCosts more_rows;
 };
+
+// Of a measured one, whose costs are nanoseconds.
+std::string to_string(const Split& split);
 
 // Times the real operations on experts of the pinned layers, of which there is at least one.
 Result<Split> measure_split(const Surroundings& around, const Buffers& buffers,

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/experts/placement.h"
-#include "engine/experts/split.h"
 
 namespace varve::experts {
 namespace {
@@ -78,26 +77,18 @@ Status Tiers::load(const RunProgram& run) {
   VARVE_TRY(choose_split(run));
 
   Program program{{"load"}};
-  around_.device.write(buffers_.fetch_per_mille.pinned, std::vector{0, fetch_per_mille_});
-  program.add(buffers_.fetch_per_mille.upload(2));
   program.add(ops::Zero{buffers_.totals.device.bytes()});
   return run(program);
 }
 
 Status Tiers::choose_split(const RunProgram& run) {
-  if (plan_.fetch_per_mille || home_.pinned_layers() == 0) {
-    fetch_per_mille_ = home_.pinned_layers() == 0 ? 0 : *plan_.fetch_per_mille;
+  if (home_.pinned_layers() == 0) return {};
+  if (plan_.fetch_per_mille) {
+    split_.one_row = split_.more_rows = ops::MissCosts::for_share(*plan_.fetch_per_mille);
     return {};
   }
-  VARVE_ASSIGN(const Split split, measure_split(around_, buffers_, home_, run));
-  fetch_per_mille_ = split.fetch_per_mille;
-  // One row's few misses are mostly warm, so the CPU takes them much faster than it was timed.
-  fetches_for_one_row_ = split.link_bytes_per_s > split.cpu_bytes_per_s;
-  around_.runtime.log(LogLevel::info,
-                      fmt::format("missing experts run at {:.1f} GB/s on the CPU and {:.1f} GB/s "
-                                  "over PCIe; using --pcie-frac {:g}",
-                                  split.cpu_bytes_per_s / 1e9, split.link_bytes_per_s / 1e9,
-                                  fetch_per_mille_ / 1000.0));
+  VARVE_ASSIGN(split_, measure_split(around_, buffers_, home_, run));
+  around_.runtime.log(LogLevel::info, to_string(split_));
   return {};
 }
 
@@ -153,8 +144,7 @@ void Tiers::place(Program& program) const {
             .pass = pass_,
             .supply = supply_,
             .all_cached = all_cached(),
-            .fetch_per_mille = fetch_per_mille_,
-            .fetches_for_one_row = fetches_for_one_row_}
+            .split = split_}
       .rewrite(program);
   shift_layers(program, home_.experts().first_layer);
 }

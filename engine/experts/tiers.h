@@ -5,6 +5,7 @@
 
 #include "engine/experts/meter.h"
 #include "engine/experts/ranking_file.h"
+#include "engine/experts/split.h"
 #include "engine/experts/streamer.h"
 
 namespace varve::experts {
@@ -71,8 +72,7 @@ class Tiers {
   std::optional<Streamer> streamer_;
   std::optional<Meter> meter_;
   RankingFile ranking_;
-  int32_t fetch_per_mille_ = 0;
-  bool fetches_for_one_row_ = true;
+  Split split_;
 
   ops::Pass pass_ = ops::Pass::decode;  // of the present step
   Supply supply_ = Supply::on_demand;   // likewise

@@ -15,6 +15,21 @@ void copy_tokens(const ops::KvLayer& kv, kv_fetch::Spot from, kv_fetch::Spot to,
   }
 }
 
+void fetch_context(const ops::FetchKv& op) {
+  const auto rows = static_cast<int32_t>(op.rows.count);
+  const ops::Row& last = op.rows.data[rows - 1];
+  const int32_t tokens = op.skips_unselected() ? op.selection.block_tokens : op.kv.page_tokens;
+  for (int32_t first = 0; first <= last.position; first += tokens) {
+    bool wanted = !op.skips_unselected();
+    for (int32_t row = 0; row < rows && !wanted; ++row) {
+      wanted = kv_fetch::attends(op, row, first / tokens);
+    }
+    if (!wanted) continue;
+    copy_tokens(op.kv, kv_fetch::in_pool(op.kv, last.slot, first),
+                kv_fetch::in_order(op.kv, op.fetched, first), tokens);
+  }
+}
+
 void for_each_block(const ops::FetchKv& op, auto&& f) {
   for (int32_t row = 0; row < static_cast<int32_t>(op.rows.count); ++row) {
     for (int32_t index = 0; index < kv_fetch::block_count(op, row); ++index) {
@@ -34,14 +49,7 @@ void run(const ops::FetchKv& op, const Task& task) {
   for (int32_t row = 0; row < static_cast<int32_t>(op.fetched_rows.count); ++row) {
     op.fetched_rows.data[row] = op.fetched_row(row);
   }
-  if (op.pass == ops::Pass::prefill) {
-    const ops::Row& last = op.rows.data[rows - 1];
-    for (int32_t first = 0; first <= last.position; first += op.kv.page_tokens) {
-      copy_tokens(op.kv, kv_fetch::in_pool(op.kv, last.slot, first),
-                  kv_fetch::in_order(op.kv, op.fetched, first), op.kv.page_tokens);
-    }
-    return;
-  }
+  if (op.pass == ops::Pass::prefill) return fetch_context(op);
 
   const int32_t tokens = op.selection.block_tokens;
   for (int32_t row = 0; row < rows; ++row) kv_fetch::forget_written(op, row);

@@ -1,3 +1,5 @@
+#include "kernels/cpu/route.h"
+
 #include "kernels/cpu/operations.h"
 
 namespace varve::cpu {
@@ -29,22 +31,18 @@ void group(const ops::Route& op) {
   std::fill_n(op.groups.data, op.groups.count, ops::ExpertGroup());
   ops::ExpertGroup* listed = op.groups.data;
   int32_t first = 0;
-  int32_t misses = 0;
   for (int32_t expert = 0; expert < op.experts; ++expert) {
     ops::ExpertGroup& group = by_expert[expert];
     if (group.count == 0) continue;
     group.expert = expert;
     group.first = first;
     first += group.count;
-    if (!op.handover.groups.empty() && op.cached.data[expert].data == nullptr) {
-      const int32_t share = op.fetch_per_mille.data[0];
-      if (ops::device_misses(misses + 1, share) == ops::device_misses(misses, share)) {
-        group.worker = ops::Worker::host;
-      }
-      ++misses;
-    }
     if (!op.totals.empty()) op.totals.data[expert] += group.count;
     *listed++ = group;
+  }
+  assign_workers(op);
+  for (const ops::ExpertGroup& group : std::span(op.groups.data, listed)) {
+    by_expert[group.expert].worker = group.worker;
   }
   for (size_t index = 0; index < choices.size(); ++index) {
     ops::ExpertGroup& group = by_expert[choices[index].expert];
@@ -54,6 +52,25 @@ void group(const ops::Route& op) {
 }
 
 }  // namespace
+
+void assign_workers(const ops::Route& op) {
+  if (op.handover.groups.empty()) return;
+  ops::ExpertGroup* missed[ops::kMaxExperts];
+  size_t count = 0;
+  for (ops::ExpertGroup& group : std::span(op.groups.data, op.groups.count)) {
+    if (group.count == 0 || op.cached.data[group.expert].data != nullptr) continue;
+    group.worker = ops::Worker::host;
+    missed[count++] = &group;
+  }
+  const std::span line(missed, count);
+  std::ranges::sort(line, {}, [](const auto* group) { return std::pair(-group->count, group); });
+  for (ops::ExpertGroup* group : line) {
+    ops::PlaceInLine place(group->expert, group->count);
+    for (const ops::ExpertGroup* other : line) place.compare(other->expert, other->count);
+    group->worker = place.worker(op.costs);
+    if (group->worker == ops::Worker::host) return;
+  }
+}
 
 int32_t phases(const ops::Route& /*op*/) { return 2; }
 

@@ -57,9 +57,20 @@ __global__ void __launch_bounds__(kFetchThreads) fetch_pages_kernel(ops::FetchKv
   describe_fetched(op);
   const ops::Row last = op.rows.data[op.rows.count - 1];
   const int32_t first = blockIdx.x * op.kv.page_tokens;
+  const auto copy = [&](int32_t at, int32_t tokens) {
+    copy_tokens(op.kv, kv_fetch::in_pool(op.kv, last.slot, at),
+                kv_fetch::in_order(op.kv, op.fetched, at), tokens);
+  };
   if (first > last.position) return;
-  copy_tokens(op.kv, kv_fetch::in_pool(op.kv, last.slot, first),
-              kv_fetch::in_order(op.kv, op.fetched, first), op.kv.page_tokens);
+  if (!op.skips_unselected()) return copy(first, op.kv.page_tokens);
+  const int32_t tokens = op.selection.block_tokens;
+  for (int32_t at = first; at < first + op.kv.page_tokens; at += tokens) {
+    bool wanted = false;
+    for (uint32_t row = threadIdx.x; row < op.rows.count; row += kFetchThreads) {
+      wanted = wanted || kv_fetch::attends(op, row, at / tokens);
+    }
+    if (__syncthreads_or(wanted) != 0) copy(at, tokens);
+  }
 }
 
 // The grid of these two is (block of the selection, row).

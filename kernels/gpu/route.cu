@@ -79,19 +79,8 @@ VARVE_DEVICE void choose_rows(const ops::Route& op, int32_t blocks, ops::Choice*
   }
 }
 
-VARVE_DEVICE int32_t fetched_share(const ops::Route& op) {
-  return op.handover.groups.empty() ? 0 : op.fetch_per_mille.data[0];
-}
-
 VARVE_DEVICE bool is_missed(const ops::Route& op, int32_t expert) {
   return !op.handover.groups.empty() && op.cached.data[expert].data == nullptr;
-}
-
-// Of a missed expert after `misses` others.
-VARVE_DEVICE ops::Worker worker_of(bool missed, int32_t misses, int32_t share) {
-  const bool to_host =
-      missed && ops::device_misses(misses + 1, share) == ops::device_misses(misses, share);
-  return to_host ? ops::Worker::host : ops::Worker::device;
 }
 
 VARVE_DEVICE void list_group(const ops::Route& op, uint32_t place, const ops::ExpertGroup& group) {
@@ -112,7 +101,8 @@ VARVE_DEVICE void list_member(const ops::Route& op, int32_t place, int32_t choic
 template <int kOwn>
 __global__ void __launch_bounds__(kThreads) route_few_kernel(ops::Route op) {
   __shared__ uint32_t room[kThreads * sizeof(ops::Choice) / 4];  // it takes no initialisers
-  __shared__ uint32_t leads[kThreads];  // a group's first choice counts it, and above that its miss
+  // Of a group's first choice: 1, and above 16 bits the group's count if it is missed.
+  __shared__ uint32_t leads[kThreads];
   if (blockIdx.x + threadIdx.x == 0) prefetch(op.cached.data, op.cached.size_bytes());
   follow_previous();
   if (blockIdx.x > 0) {
@@ -121,7 +111,6 @@ __global__ void __launch_bounds__(kThreads) route_few_kernel(ops::Route op) {
     if (i < to.count) to.data[i] = op.input.as<float4>().data[i];
     return;
   }
-  const int32_t share = fetched_share(op);
   auto* choices = reinterpret_cast<ops::Choice*>(room);
   choose_rows<kOwn>(op, 1, choices);
   __syncthreads();
@@ -137,20 +126,22 @@ __global__ void __launch_bounds__(kThreads) route_few_kernel(ops::Route op) {
     group.count += choices[i].expert == choice.expert ? 1 : 0;
     earlier += choices[i].expert == choice.expert && i < own ? 1 : 0;
   }
-  leads[own] = earlier > 0 ? 0 : missed ? 0x10001 : 1;
+  leads[own] = earlier > 0 ? 0 : missed ? group.count << 16 | 1 : 1;
   __syncthreads();
   if (count == 0) return;
 
   Prefix<uint32_t> groups{};
+  ops::PlaceInLine place(choice.expert, group.count);
   for (int32_t i = 0; i < count; ++i) {
-    groups.total += leads[i];
-    groups.before += choices[i].expert < choice.expert ? leads[i] : 0;
+    groups.total += leads[i] & 1;
+    groups.before += choices[i].expert < choice.expert ? leads[i] & 1 : 0;
+    place.compare(choices[i].expert, leads[i] >> 16);
   }
-  group.worker = worker_of(missed, groups.before >> 16, share);
+  if (missed) group.worker = place.worker(op.costs);
   op.choices.data[own] = choice;
   list_member(op, group.first + earlier, own, group.worker);
-  if (earlier == 0) list_group(op, groups.before & 0xFFFF, group);
-  if (own >= (groups.total & 0xFFFF) && own < op.groups.count) list_group(op, own, {});
+  if (earlier == 0) list_group(op, groups.before, group);
+  if (own >= groups.total && own < op.groups.count) list_group(op, own, {});
 }
 
 template <int kOwn>
@@ -162,6 +153,7 @@ __global__ void __launch_bounds__(kThreads) choose_kernel(ops::Route op) {
 // One block, with a thread per expert.
 __global__ void __launch_bounds__(kGroupThreads) groups_kernel(ops::Route op) {
   __shared__ uint32_t counts[ops::kMaxExperts];
+  __shared__ uint2 misses[ops::kMaxExperts];  // the expert and its count
   follow_previous();
   const int32_t expert = threadIdx.x;
   const bool missed = expert < op.experts && is_missed(op, expert);
@@ -176,10 +168,14 @@ __global__ void __launch_bounds__(kGroupThreads) groups_kernel(ops::Route op) {
   const uint32_t count = counts[expert];
   const Prefix<Mass> prefix =
       scan_block(count == 0 ? 0 : Mass{count} << 32 | 1 << 16 | (missed ? 1 : 0));
+  if (count > 0 && missed) misses[prefix.before & 0xFFFF] = make_uint2(expert, count);
+  __syncthreads();
   if (count > 0) {
+    ops::PlaceInLine place(expert, count);
+    for (uint32_t i = 0; i < (prefix.total & 0xFFFF); ++i) place.compare(misses[i].x, misses[i].y);
     list_group(op, prefix.before >> 16 & 0xFFFF,
                {expert, static_cast<int32_t>(prefix.before >> 32), static_cast<int32_t>(count),
-                worker_of(missed, prefix.before & 0xFFFF, fetched_share(op))});
+                missed ? place.worker(op.costs) : ops::Worker::device});
   }
   if (expert >= (prefix.total >> 16 & 0xFFFF) && expert < op.groups.count)
     list_group(op, expert, {});

@@ -53,11 +53,51 @@ struct Handover {
   Out<int32_t> members;
 };
 
+// What a missing expert takes, in any one unit of time. By default the device fetches none.
+struct MissCosts {
+  int32_t link = 1;         // for the device to fetch it, however many rows chose it
+  int32_t first_row = 0;    // for the host to compute it
+  int32_t further_row = 0;  // and for each row after the first
+  int32_t slack = 0;        // by how much the device may end after the host
+
+  // The device fetches this share of the misses, rounded down.
+  static constexpr MissCosts for_share(int32_t per_mille) { return {1000 - per_mille, per_mille}; }
+};
+
+// A layer's misses line up by falling count, and then by expert. The device fetches from the front,
+// where the link saves the most work, for as long as it would be done when the host is.
+class PlaceInLine {
+ public:
+  VARVE_PORTABLE PlaceInLine(int32_t expert, int32_t count) : expert_(expert), count_(count) {}
+
+  // To be called for every miss; this one itself, and a count of 0, change nothing.
+  VARVE_PORTABLE void compare(int32_t expert, int32_t count) {
+    if (count == 0 || expert == expert_) return;
+    const bool ahead = count > count_ || (count == count_ && expert < expert_);
+    ahead_ += ahead ? 1 : 0;
+    behind_ += ahead ? 0 : 1;
+    further_rows_behind_ += ahead ? 0 : count - 1;
+  }
+
+  VARVE_PORTABLE Worker worker(const MissCosts& costs) const {
+    const int64_t on_host =
+        int64_t{behind_} * costs.first_row + int64_t{further_rows_behind_} * costs.further_row;
+    const int64_t on_link = int64_t{ahead_ + 1} * costs.link;
+    return on_link <= on_host + costs.slack ? Worker::device : Worker::host;
+  }
+
+ private:
+  int32_t expert_;
+  int32_t count_;
+  int32_t ahead_ = 0;
+  int32_t behind_ = 0;
+  int32_t further_rows_behind_ = 0;
+};
+
 // Each row chooses the `used` experts with the largest logits, best first and among equals the
 // lowest id; a NaN counts as the least. Their weights are the softmax of those logits alone.
 //
-// With a handover, the groups whose expert is not cached are counted from 0 in order, and number i
-// stays with the device if device_misses(i + 1) > device_misses(i). The rest go to the host.
+// With a handover, a group whose expert is not cached gets its worker from its PlaceInLine.
 struct Route {
   static constexpr std::string_view kName = "route";
   int32_t rows = 0;
@@ -71,21 +111,16 @@ struct Route {
   Out<uint32_t> totals;  // [experts], or empty: each choice adds 1, modulo 2^32
 
   // These are not used without a handover.
-  In<CachedExpert> cached;      // [experts]
-  In<int32_t> fetch_per_mille;  // [1]: the device's share of the misses
-  In<float> input;              // [rows][width]
-  Handover handover;            // gets copies of `input`, `groups` and `members`
+  In<CachedExpert> cached;  // [experts]
+  MissCosts costs;
+  In<float> input;    // [rows][width]
+  Handover handover;  // gets copies of `input`, `groups` and `members`
 
   void regions(auto&& f) const {
-    f(logits), f(choices), f(groups), f(members), f(totals), f(cached), f(fetch_per_mille);
+    f(logits), f(choices), f(groups), f(members), f(totals), f(cached);
     f(input), f(handover.input), f(handover.groups), f(handover.members);
   }
 };
-
-// Rounded down, since the device has the cached experts to compute as well.
-VARVE_PORTABLE int32_t device_misses(int32_t misses, int32_t fetch_per_mille) {
-  return misses * fetch_per_mille / 1000;
-}
 
 // One matrix of each expert in a range.
 struct MatrixStack {
@@ -93,7 +128,7 @@ struct MatrixStack {
   int32_t rows = 0;
   int32_t columns = 0;
   uint64_t matrix_bytes = 0;
-  uint64_t stride_bytes = 0;  // from one expert's matrix to the next one's
+  uint64_t stride_bytes = 0;  // from one expert's matrix to the next one's; 0 if all share one
   In<std::byte> data;         // empty if no expert will be looked for here
 };
 

@@ -16,9 +16,10 @@ constexpr uint64_t kv_layer_bytes(const KvLayer& kv) {
 // Follows every RopeAndStore of its layer, and makes `fetched_rows` and fetched_kv() what Attention
 // is to read.
 //
-// A prefill fetches all pages of its sequence. A decode step packs the tokens that each row has
-// selected into a context of the row's own. It takes them from the window if it can: a
-// direct-mapped cache of blocks, in which page p of the pool has page p modulo the window's size.
+// A prefill fetches the pages of its sequence; a short one, only the blocks that a row attends to.
+// A decode step packs the tokens that each row has selected into a context of the row's own. It
+// takes them from the window if it can: a direct-mapped cache of blocks, in which page p of the
+// pool has page p modulo the window's size.
 struct FetchKv {
   static constexpr std::string_view kName = "fetch_kv";
   Pass pass = Pass::decode;
@@ -38,6 +39,10 @@ struct FetchKv {
     f(fetched), f(fetched_table), f(window), f(tags), f(scratch);
   }
 
+  // More rows than this leave out too little to be worth the search.
+  VARVE_PORTABLE bool skips_unselected() const {
+    return !selection.blocks.empty() && rows.count <= 512;
+  }
   KvLayer fetched_kv() const {
     KvLayer packed = kv;
     packed.pool = fetched;

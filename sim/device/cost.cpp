@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/math.h"
+
 namespace varve::sim {
 namespace {
 
@@ -144,7 +146,10 @@ class Meter {
       tokens += fetch.selection.count(position);
     }
     if (fetch.pass == ops::Pass::decode) kernels_ = 2;
-    if (fetch.pass == ops::Pass::prefill) tokens = context;
+    if (fetch.pass == ops::Pass::prefill) {
+      const double unselected = math::exp(static_cast<float>(-tokens / context));
+      tokens = fetch.skips_unselected() ? (1 - unselected) * context : context;
+    }
     const auto each = static_cast<double>(ops::kv_layer_bytes(fetch.kv)) / fetch.kv.page_tokens;
     // Any chunk empties the window first.
     const uint64_t window = label_.stage == "prefill" ? 0 : fetch.window.count;
@@ -282,6 +287,7 @@ class Meter {
       if (cached.data != nullptr) {
         cached.count += ops::cached_matrix_bytes(stack->matrix_bytes);
       } else if (!stack->data.empty()) {
+        if (stack->stride_bytes == 0) continue;  // one matrix for all stays in the caches
         use(stack->data.slice((expert - experts.first_expert) * stack->stride_bytes,
                               stack->matrix_bytes));
       } else {

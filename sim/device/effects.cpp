@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/execute.h"
+#include "kernels/cpu/route.h"
 
 namespace varve::sim {
 namespace {
@@ -62,20 +63,14 @@ class ShapeKernels {
     std::ranges::fill(groups, ops::ExpertGroup{});
     int32_t filled = 0;
     int32_t first = 0;
-    int32_t misses = 0;
     for (const auto [expert, count] : context_.board.popularity.choose(
              label_.layer, route.experts, route.rows, route.used, random_)) {
       ops::ExpertGroup& group = groups[filled++];
       group = {expert, first, count};
       first += group.count;
       if (!route.totals.empty()) route.totals.data[expert] += group.count;
-      if (route.cached.empty() || route.cached.data[expert].data != nullptr) continue;
-      const int32_t share = *route.fetch_per_mille.data;
-      if (ops::device_misses(misses + 1, share) == ops::device_misses(misses, share)) {
-        group.worker = ops::Worker::host;
-      }
-      ++misses;
     }
+    cpu::assign_workers(route);
     if (!route.handover.groups.empty()) std::ranges::copy(groups, route.handover.groups.data);
     note_written(route.groups), note_written(route.totals), note_written(route.handover.groups);
   }

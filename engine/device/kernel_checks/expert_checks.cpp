@@ -12,7 +12,7 @@ struct LayerCase {
   int32_t rows = 0;
   int32_t experts = 0;
   int32_t used = 0;
-  int32_t fetch_per_mille = 0;
+  ops::MissCosts costs;
   HostMatrix gate, up, down;  // of all experts, one under the other
   std::vector<float> logits, input, shared, shared_gate;
 
@@ -51,7 +51,7 @@ struct LayerCase {
         bench.poisoned<int32_t>(rows * used),
         bench.poisoned<uint32_t>(experts),
         cache(bench),
-        bench.upload(std::vector{fetch_per_mille}),
+        costs,
         bench.upload(input),
         {bench.poisoned<float>(input.size()), bench.poisoned<ops::ExpertGroup>(groups),
          bench.poisoned<int32_t>(rows * used)}};
@@ -111,7 +111,7 @@ LayerCase pick_layer(const Trial& trial, TensorType type, ops::Pass pass, int32_
   LayerCase c{.pass = pass, .experts = trial.pick(2, most_experts)};
   c.rows = trial.pick(1, pass == ops::Pass::prefill || trial.pick(0, 3) == 3 ? 280 : 9);
   c.used = trial.pick(1, std::min(c.experts, most_experts > 16 ? ops::kMaxExpertsUsed : 2));
-  c.fetch_per_mille = trial.pick(0, 1000);
+  c.costs = {trial.pick(0, 30), trial.pick(0, 30), trial.pick(0, 10), trial.pick(0, 30)};
   const int32_t grain = std::max(info_of(type).block_weights, 32);
   const int32_t most = most_experts > 16 ? 1 : (c.rows > 9 ? 256 : 2560) / grain;
   const int32_t width = grain * trial.pick(1, most);

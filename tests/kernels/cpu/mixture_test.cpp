@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "kernels/cpu/route.h"
 #include "kernels/quant/convert.h"
 #include "tests/kernels/cpu/naive.h"
 
@@ -76,7 +77,7 @@ struct Mixture {
                        region_of(members),
                        region_of(totals),
                        region_of(table),
-                       {&share, 1},
+                       ops::MissCosts::for_share(share),
                        region_of(input),
                        {region_of(host_input), region_of(host_groups), region_of(host_members)}});
     for (int32_t first = 0; first < experts; first += range) {
@@ -179,6 +180,28 @@ TEST(Route, ChoosesDistinctExpertsWhateverTheLogits) {
   EXPECT_EQ(members, (std::vector{1, 2, 0}));
   EXPECT_EQ(groups[2].expert, 2);
   EXPECT_EQ(choices[0].weight, 1);
+}
+
+TEST(Route, FetchesTheMissesOfMostRowsWhileTheLinkEndsBeforeTheHost) {
+  std::vector<ops::CachedExpert> none_cached(5);
+  const auto fetched = [&](ops::MissCosts costs) {
+    std::vector<ops::ExpertGroup> groups = {{0, 0, 1}, {1, 1, 4}, {2, 5, 1}, {3, 6, 2}, {}};
+    assign_workers({.groups = region_of(groups),
+                    .cached = region_of(none_cached),
+                    .costs = costs,
+                    .handover = {.groups = region_of(groups)}});
+    std::vector<int32_t> experts;
+    for (const ops::ExpertGroup& group : groups) {
+      if (group.count > 0 && group.worker == ops::Worker::device) experts.push_back(group.expert);
+    }
+    return experts;
+  };
+  EXPECT_EQ(fetched({}), std::vector<int32_t>());
+  EXPECT_EQ(fetched({.link = 35, .first_row = 10}), std::vector<int32_t>());
+  EXPECT_EQ(fetched({.link = 35, .first_row = 10, .further_row = 5}), std::vector{1});
+  EXPECT_EQ(fetched({.link = 20, .first_row = 10, .slack = 20}), (std::vector{1, 3}));
+  EXPECT_EQ(fetched({.link = 10, .first_row = 10, .slack = 20}), (std::vector{0, 1, 3}));
+  EXPECT_EQ(fetched({.link = 5, .slack = 20}), (std::vector{0, 1, 2, 3}));
 }
 
 TEST(HyperRead, AgreesWithDoublesAndHasTheSameBitsEverywhere) {
