@@ -1,6 +1,7 @@
 #include "engine/experts/tiers.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "engine/experts/placement.h"
 
@@ -13,6 +14,16 @@ constexpr int32_t kStepsAfterACancelledPrompt = 256;
 constexpr Duration kMemoryCheckInterval = 1s;
 constexpr Duration kGrowthDelay = 10s;
 constexpr Duration kReportInterval = 60s;
+
+// The longest chunk that needs none of what the cache borrows, and then the longest for which each
+// further part of the workspace will do.
+std::vector<int32_t> chunk_lengths(const ExpertLayers& experts, const Capacity& capacity) {
+  std::vector lengths{sharing_rows(experts) - 1, streaming_rows(experts) - 1};
+  while (lengths.back() < capacity.prefill_rows) {
+    lengths.push_back(static_cast<int32_t>(std::bit_ceil<uint32_t>(lengths.back() + 1)));
+  }
+  return lengths;
+}
 
 void shift_layers(Program& program, int32_t by) {
   for (std::vector<Operation>* lane : {&program.operations, &program.host_operations}) {
@@ -40,9 +51,12 @@ Result<std::unique_ptr<Tiers>> Tiers::create(const Surroundings& around, const E
   const Buffers& buffers = tiers->buffers_;
   std::vector<Out<std::byte>> borrowed;
   if (plan.borrows) {
-    const Out<std::byte> spare = model.spare_workspace(sharing_rows(experts) - 1);
-    const Out<std::byte> of_long_chunks = model.spare_workspace(streaming_rows(experts) - 1);
-    borrowed = {buffers.ring, spare.first(spare.count - of_long_chunks.count), of_long_chunks};
+    borrowed = {buffers.ring};
+    const std::vector<int32_t>& lengths = tiers->chunk_lengths_ = chunk_lengths(experts, capacity);
+    for (size_t i = 1; i < lengths.size(); ++i) {
+      const Out<std::byte> spare = model.spare_workspace(lengths[i - 1]);
+      borrowed.push_back(spare.first(spare.count - model.spare_workspace(lengths[i]).count));
+    }
   }
   tiers->cache_.emplace(around, tiers->home_, buffers.table, *tiers->copy_stream_, plan.slots,
                         borrowed);
@@ -110,8 +124,8 @@ Status Tiers::begin_prefill(int32_t rows, int32_t first_layer, bool more_follows
   steps_since_prompt_ = 0;
   VARVE_TRY(watch_free_memory());
   if (supply_ != Supply::on_demand) {
-    // A shared chunk leaves the cache the last and largest of the regions that it borrows.
-    VARVE_TRY(cache_->give_back_borrowed(supply_ == Supply::shared ? 2 : 3));
+    const auto parts = std::ranges::lower_bound(chunk_lengths_, rows) - chunk_lengths_.begin();
+    VARVE_TRY(cache_->give_back_borrowed(1 + parts));  // after the ring
     if (!all_cached()) VARVE_TRY(streamer_->prepare(rows, first_layer, program));
   }
   begin_step(program, false);

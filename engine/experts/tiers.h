@@ -73,6 +73,7 @@ class Tiers {
   std::optional<Meter> meter_;
   RankingFile ranking_;
   Split split_;
+  std::vector<int32_t> chunk_lengths_;  // at which the borrowed parts of the workspace end
 
   ops::Pass pass_ = ops::Pass::decode;  // of the present step
   Supply supply_ = Supply::on_demand;   // likewise

@@ -218,6 +218,12 @@ TEST_F(FullSize, AFollowUpIsQuickerThanStreamingAndKeepsMostOfTheCache) {
     const int32_t own = session.executor.plan().experts.slots;
     EXPECT_GT(cached(session), (own + at_rest) / 2);
     EXPECT_LT(shared, time_to_read(1280) * 3 / 4);
+    // A chunk takes only as much of the workspace as it needs.
+    const int32_t after_1280 = cached(session);
+    time_to_read(4096);
+    EXPECT_LT(cached(session), after_1280);
+    EXPECT_GT(cached(session), own);
+    time_to_read(8192);
     EXPECT_EQ(cached(session), own);
   });
 }
