@@ -9,6 +9,36 @@ namespace {
 
 constexpr int kTokens = 16;
 
+// Int8 vectors are copied as they are, in the background, to the start of their line in the tile,
+// with their scales behind them. Those of smaller heads are too short for that.
+template <ops::KvType kType, int kSize>
+constexpr bool kWidensInPlace = kType == ops::KvType::int8&& kSize >= 128;
+
+template <ops::KvType kType, int kSize>
+VARVE_DEVICE void widen_in_place(KvTile<kSize, kTokens>& tile) {
+  if constexpr (kWidensInPlace<kType, kSize>) {
+    constexpr int kUnits = kSize / 8;
+    constexpr int kAtOnce = 4;
+#pragma unroll
+    for (int first = 0; first < kTokens * kUnits; first += kAtOnce * kWarp) {
+      const auto line_of = [&](int i) {
+        return tile.units[(first + i * kWarp + threadIdx.x) / kUnits];
+      };
+      Int8Octet octets[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const CachedVector line{reinterpret_cast<std::byte*>(line_of(i)),
+                                reinterpret_cast<float*>(line_of(i) + kSize / 16)};
+        octets[i] = load_octet<kType>(line, threadIdx.x % kUnits);
+      }
+      sync_warp();
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) line_of(i)[threadIdx.x % kUnits] = as_f16(octets[i]);
+    }
+    sync_warp();
+  }
+}
+
 // Where a lane's part of a tile comes from: up to eight lanes share a token.
 template <int kSize>
 struct Gather {
@@ -32,11 +62,22 @@ struct Gather {
                                   KvTile<kSize, kTokens>& tile) const {
 #pragma unroll
     for (int i = 0; i < kTokens / kAtOnce; ++i) {
+      uint4* line = tile.units[i * kAtOnce + threadIdx.x / kSharers];
+      const CachedVector source = values ? cache.value_of(keys[i]) : keys[i];
+      const uint32_t own = threadIdx.x % kSharers;
+      if constexpr (kWidensInPlace<kType, kSize>) {
 #pragma unroll
-      for (int j = 0; j < kSize / 8; j += kSharers) {
-        const uint32_t unit = j + threadIdx.x % kSharers;
-        start_loading_unit<kType>(tile.units[i * kAtOnce + threadIdx.x / kSharers][unit],
-                                  values ? cache.value_of(keys[i]) : keys[i], unit);
+        for (int j = 0; j < kSize / 16; j += kSharers) {
+          start_copy(line + j + own, reinterpret_cast<const uint4*>(source.data) + j + own);
+        }
+        if (own < kSize / 128) {
+          start_copy(line + kSize / 16 + own, reinterpret_cast<const uint4*>(source.scales) + own);
+        }
+      } else {
+#pragma unroll
+        for (int j = 0; j < kSize / 8; j += kSharers) {
+          start_loading_unit<kType>(line[j + own], source, j + own);
+        }
       }
     }
   }
@@ -68,6 +109,7 @@ __global__ void __launch_bounds__(kWarp) selected_attention_kernel(ops::Attentio
     sync_warp();
     gather.template start_loading<kType>(cache, true, values);
     gather = Gather<kSize>(op, cache, row.position, first + kTokens, count);
+    widen_in_place<kType>(keys);
     typename WarpLines<kSize, kTokens>::Scores scores = {};
     warp.score(keys, scores);
     finish_copies();
@@ -78,6 +120,7 @@ __global__ void __launch_bounds__(kWarp) selected_attention_kernel(ops::Attentio
       warp.mask(side, count - 1 - first, scores);
       warp.weigh(side, scores);
     }
+    widen_in_place<kType>(values);
     warp.add(values, scores);
   }
   warp.store(0, op, head_of(0), own_sharer < sharing);

@@ -91,13 +91,25 @@ VARVE_DEVICE auto load_octet(const CachedVector& vector, uint32_t index) {
   }
 }
 
+VARVE_DEVICE uint4 as_f16(const Int8Octet& octet) {
+  // As the low bits of an F16 of 1024, a byte plus 128 needs no conversion. The bytes are then
+  // divided by 128, exactly, since the scale alone could be too small for an F16.
+  const __half2 scale = __float2half2_rn(octet.scale * 128);
+  const auto widen = [&](uint32_t bytes, uint32_t choices) {
+    const __half2 biased = as_halves(pick_bytes(bytes ^ 0x80808080, 0x64, choices));
+    return as_word(__hmul2(__hfma2(biased, as_halves(0x20002000), as_halves(0xC880C880)), scale));
+  };
+  return make_uint4(widen(octet.bytes.x, 0x4140), widen(octet.bytes.x, 0x4342),
+                    widen(octet.bytes.y, 0x4140), widen(octet.bytes.y, 0x4342));
+}
+
 // The same values in F16.
 template <ops::KvType kType>
 VARVE_DEVICE uint4 load_halves(const CachedVector& vector, uint32_t index) {
   if constexpr (kType == ops::KvType::f16) {
     return reinterpret_cast<const uint4*>(vector.data)[index];
   } else {
-    return pack_octet(load_octet<kType>(vector, index));
+    return as_f16(load_octet<kType>(vector, index));
   }
 }
 
