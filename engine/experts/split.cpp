@@ -27,8 +27,7 @@ Result<double> shortest_seconds(Runtime& runtime, const RunProgram& run, const P
 struct Misses {
   ops::Worker worker = ops::Worker::host;
   int32_t rows = 1;
-  bool just_one = false;  // and not as many as a row chooses
-  bool warm = false;      // in the processor's caches
+  bool warm = false;  // in the processor's caches
 };
 
 // Computes such misses in several layers.
@@ -42,9 +41,8 @@ class Probe {
     stage(misses);
     Program program{{"load"}};
     if (misses.worker == ops::Worker::device) upload(program);
-    // Always as many experts, so that starting and ending the program count for little.
-    for (int32_t turn = 0; turn < layers() * (misses.just_one ? used_ : 1); ++turn) {
-      program.add_for(misses.worker, operation(misses, home_.layer(turn % layers())));
+    for (int32_t layer = 0; layer < layers(); ++layer) {
+      program.add_for(misses.worker, operation(misses, home_.layer(layer)));
     }
     return program;
   }
@@ -75,7 +73,7 @@ class Probe {
     const int32_t rows = misses.rows;
     first_expert_ = (first_expert_ + used_) % (home_.experts().per_layer - used_ + 1);
     std::vector<ops::ExpertGroup> groups(used_);
-    for (int32_t i = 0; i < (misses.just_one ? 1 : used_); ++i) {
+    for (int32_t i = 0; i < used_; ++i) {
       groups[i] = {first_expert_ + i, i * rows, rows, misses.worker};
     }
     std::vector<int32_t> members(used_ * rows);
@@ -132,9 +130,9 @@ int32_t nanoseconds(double seconds) {
 std::string to_string(const Split& split) {
   const ops::MissCosts& costs = split.more_rows;
   return fmt::format(
-      "a missing expert takes {:.0f} us over PCIe, or on the CPU {:.0f} us ({:.0f} if read ahead, "
-      "{:.0f} alone) and {:.0f} for each further token",
-      costs.link / 1e3, costs.first_row / 1e3, split.one_row.first_row / 1e3, costs.slack / 1e3,
+      "a missing expert takes {:.0f} us over PCIe; on the CPU {:.0f} us, or {:.0f} if read ahead, "
+      "and {:.0f} for each further token",
+      costs.link / 1e3, costs.first_row / 1e3, split.one_row.first_row / 1e3,
       costs.further_row / 1e3);
 }
 
@@ -147,16 +145,16 @@ Result<Split> measure_split(const Surroundings& around, const Buffers& buffers,
   VARVE_ASSIGN(const double fetched, probe.seconds({ops::Worker::device}));
   VARVE_ASSIGN(const double cold, probe.seconds({}));
   VARVE_ASSIGN(const double warm, probe.seconds({.warm = true}));
-  VARVE_ASSIGN(const double alone, probe.seconds({.just_one = true, .warm = true}));
   VARVE_ASSIGN(const double for_rows, probe.seconds({.rows = rows, .warm = true}));
-  // A fetch pays if it ends before the CPU would have, with that expert and its fixed costs.
-  const ops::MissCosts costs{.link = nanoseconds(fetched),
-                             .first_row = nanoseconds(cold),
-                             .further_row = nanoseconds((for_rows - warm) / std::max(rows - 1, 1)),
-                             .slack = nanoseconds(alone)};
-  Split split{costs, costs};
-  split.one_row.first_row = nanoseconds(kWarmShare * warm + (1 - kWarmShare) * cold);
-  return split;
+  const auto costs = [&](double first_row) {
+    // A fetch pays if it ends before the CPU would have with that expert too. Starting it, and the
+    // products that follow it, take about half as long as one more.
+    return ops::MissCosts{.link = nanoseconds(fetched),
+                          .first_row = nanoseconds(first_row),
+                          .further_row = nanoseconds((for_rows - warm) / std::max(rows - 1, 1)),
+                          .slack = nanoseconds(first_row) - nanoseconds(fetched / 2)};
+  };
+  return Split{costs(kWarmShare * warm + (1 - kWarmShare) * cold), costs(cold)};
 }
 
 Result<SharingCosts> measure_sharing(const Surroundings& around, const Buffers& buffers,

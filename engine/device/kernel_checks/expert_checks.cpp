@@ -111,7 +111,7 @@ LayerCase pick_layer(const Trial& trial, TensorType type, ops::Pass pass, int32_
   LayerCase c{.pass = pass, .experts = trial.pick(2, most_experts)};
   c.rows = trial.pick(1, pass == ops::Pass::prefill || trial.pick(0, 3) == 3 ? 280 : 9);
   c.used = trial.pick(1, std::min(c.experts, most_experts > 16 ? ops::kMaxExpertsUsed : 2));
-  c.costs = {trial.pick(0, 30), trial.pick(0, 30), trial.pick(0, 10), trial.pick(0, 30)};
+  c.costs = {trial.pick(0, 30), trial.pick(0, 30), trial.pick(0, 10), trial.pick(0, 40) - 15};
   const int32_t grain = std::max(info_of(type).block_weights, 32);
   const int32_t most = most_experts > 16 ? 1 : (c.rows > 9 ? 256 : 2560) / grain;
   const int32_t width = grain * trial.pick(1, most);
