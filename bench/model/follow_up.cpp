@@ -54,18 +54,20 @@ Result<Measurement> measure_follow_up(const Subject& subject, const Workload& wo
   const MemoryPlan& plan = executor.plan();
   const int32_t history = std::max(workload.history_tokens, 16);
   const int32_t added = workload.prompt_tokens;
-  // Room for every page and checkpoint, so each goes to RAM that is touched for the first time.
-  // It is shared memory, as in a server.
+  // Room for every page and checkpoint.
   const uint64_t checkpoints = history / kFloorChunk + 2 * (kFollowUps + 3);
   VARVE_ASSIGN(const auto cache,
                subject.watch.runtime.create_shared_memory(
                    kMiB + 2 * plan.footprint.page * plan.layout.pages_per_slot() +
                    checkpoints * (plan.footprint.slot_state + plan.footprint.page)));
+  // As in a server that has filled its cache once, no page of it is new to the system.
+  if (!subject.options.device.starts_with("sim:")) std::ranges::fill(cache->bytes(), std::byte{});
   VARVE_ASSIGN(const auto session, Session::open(subject, cache->bytes()));
   Turns turns(subject, *session, seed);
   VARVE_ASSIGN(const double short_tok_s,
                turns.decode_rate(std::min(kShortHistory, history / 2), workload.answer_tokens));
-  VARVE_TRY(turns.take(history - turns.size(), 1));
+  // During its answer the experts come back that a long prompt drives out of VRAM.
+  VARVE_TRY(turns.take(history - turns.size(), workload.answer_tokens));
   std::vector<Duration> waits;
   for (int32_t turn = 0; turn < kFollowUps; ++turn) {
     VARVE_ASSIGN(const std::vector<Duration> times, turns.take(added, 1));
