@@ -272,7 +272,11 @@ __global__ void VARVE_BOUNDS(kMostMatvecThreads, kTokens == 1 ? 2 : 1)
 }  // namespace
 
 void enqueue_matvec(Launcher& launcher, const Grid& grid, const MatvecWork& work) {
-  launcher.run(work.tokens == 1 ? matvec_kernel<1> : matvec_kernel<kMatvecTokens>, grid, work);
+  constexpr int kFewTokens = 4;  // a window of drafts
+  launcher.run(work.tokens == 1            ? matvec_kernel<1>
+               : work.tokens <= kFewTokens ? matvec_kernel<kFewTokens>
+                                           : matvec_kernel<kMatvecTokens>,
+               grid, work);
 }
 
 }  // namespace varve::gpu
