@@ -2,7 +2,7 @@
 
 All get the same text, and times are taken at the client. Other flags go to `varve serve`, which
 drafts nothing. A peer's command gets --model, --host and --port added, and must give it a context
-of 110,000 tokens times --scale, and 1,200 more.
+of 110,000 tokens (34,000 without the agents) times --scale, and 1,200 more.
 """
 
 import argparse
@@ -29,6 +29,7 @@ from serving import serve
 RUNS = 3
 ANSWER_TOKENS = 256
 CONTEXT_TOKENS = 110_000
+CONTEXT_TOKENS_WITHOUT_AGENTS = 34_000
 SYSTEM_TOKENS = 2000
 # The length of each turn's prompt in five sessions, which share a system prompt and take turns.
 SESSIONS = [
@@ -62,6 +63,12 @@ class Reply:
     answer_tokens: int
     first_token_s: float
     total_s: float
+
+    def summary(self) -> str:
+        return (
+            f"{self.prompt_tokens} tokens, {self.reused_tokens} reused, in "
+            f"{self.first_token_s:.2f} s; {self.answer_tokens} more after {self.total_s:.2f} s"
+        )
 
 
 def ask(url: str, messages: list[Message], max_tokens: int) -> Reply:
@@ -110,6 +117,7 @@ def letters_per_token(url: str) -> float:
 class Workload:
     scale: float
     letters_per_token: float
+    skipped: list[str]
 
     def text(self, role: str, topic: str, tokens: int) -> Message:
         count = max(1, round(tokens * self.scale * self.letters_per_token))
@@ -124,14 +132,15 @@ class Workload:
         decode = self.answer(url, messages)
         if decode.answer_tokens < 2:
             raise RuntimeError("the model ended its answer at once")
-        messages += [decode.message, self.text("user", f"follow-up {run}", 512)]
-        follow_up = ask(url, messages, 1)
-        prompt = ask(url, [self.text("user", f"prompt {run}", 32768)], 1)
-        return {
-            "decode": (decode.answer_tokens - 1) / (decode.total_s - decode.first_token_s),
-            "prompt": prompt.prompt_tokens / prompt.total_s,
-            "follow_up": 512 * self.scale / follow_up.total_s,
-        }
+        rates = {"decode": (decode.answer_tokens - 1) / (decode.total_s - decode.first_token_s)}
+        if "follow-up" not in self.skipped:
+            messages += [decode.message, self.text("user", f"follow-up {run}", 512)]
+            rates["follow_up"] = 512 * self.scale / ask(url, messages, 1).total_s
+        if "prompt" not in self.skipped:
+            prompt = ask(url, [self.text("user", f"prompt {run}", 32768)], 1)
+            rates["prompt"] = prompt.prompt_tokens / prompt.total_s
+        print(f"run {run + 1}, in tok/s: {rates}", file=sys.stderr)
+        return rates
 
     def agents(self, url: str) -> list[Reply]:
         histories = [[self.text("system", "system", SYSTEM_TOKENS)] for _ in SESSIONS]
@@ -144,14 +153,19 @@ class Workload:
                 history.append(self.text("user", f"turn {number} {turn}", lengths[turn] - before))
                 replies.append(self.answer(url, history))
                 history.append(replies[-1].message)
+                print(replies[-1].summary(), file=sys.stderr)
         return replies
 
     def measure(self, url: str) -> dict[str, float]:
         self.answer(url, [self.text("user", "warming up", 512)])
         runs = [self.rates(url, run) for run in range(RUNS)]
+        medians = {
+            f"{case}_tok_s": statistics.median(run[case] for run in runs) for case in runs[0]
+        }
+        if "agents" in self.skipped:
+            return medians
         replies = self.agents(url)
-        return {
-            **{f"{case}_tok_s": statistics.median(run[case] for run in runs) for case in runs[0]},
+        return medians | {
             "agents_s": sum(reply.total_s for reply in replies),
             "agents_prompt_tokens": sum(reply.prompt_tokens for reply in replies),
             "agents_reused_tokens": sum(reply.reused_tokens for reply in replies),
@@ -191,7 +205,8 @@ def report(server: str, figures: dict[str, float], own: dict[str, float] | None 
     line |= {name: round(value, 2) for name, value in figures.items()}
     if own:
         leads = {name: own[name] / figures[name] for name in own if name.endswith("_tok_s")}
-        leads["agents"] = figures["agents_s"] / own["agents_s"]
+        if "agents_s" in own:
+            leads["agents"] = figures["agents_s"] / own["agents_s"]
         line["varve_times_as_fast"] = {
             name.removesuffix("_tok_s"): round(lead, 2) for name, lead in leads.items()
         }
@@ -204,12 +219,16 @@ def main() -> None:
     parser.add_argument("model", help="a GGUF file")
     parser.add_argument("--peer", action="append", required=True, metavar="COMMAND")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every length")
+    parser.add_argument(
+        "--skip", action="append", default=[], choices=["follow-up", "prompt", "agents"]
+    )
     given, flags = parser.parse_known_args()
     # Room for the chat format, and for the probe, which do not shrink.
-    context = round(CONTEXT_TOKENS * given.scale) + 1200
+    longest = CONTEXT_TOKENS_WITHOUT_AGENTS if "agents" in given.skip else CONTEXT_TOKENS
+    context = round(longest * given.scale) + 1200
     with serve(given.varve, given.model, "--spec", 0, "--max-context", context, *flags) as server:
         server.wait_for_log("the engine is ready", PATIENCE_S)
-        workload = Workload(given.scale, letters_per_token(server.url))
+        workload = Workload(given.scale, letters_per_token(server.url), given.skip)
         own = workload.measure(server.url)
         print(server.log(), file=sys.stderr)
     report("varve", own)
