@@ -171,7 +171,8 @@ inline void multiply(const ops::Matrix& weights, std::span<const ProductRow> inp
   const int64_t stride = int64_t{weights.columns} / (2 * quant::kGroupSize) * kBlockBytes;
   const auto* data = reinterpret_cast<const uint8_t*>(weights.data.data);
   const int64_t near = kRows * stride;
-  const int64_t far = (kPrefetchBytes / near + 1) * near;
+  // Further ahead than in other formats, since this stops where another thread's rows begin.
+  const int64_t far = (2 * kPrefetchBytes / near + 1) * near;
   for (int64_t at = 0; at < near; at += 64) prefetch<64, first_level>(data, at);
   for (int64_t at = near; at < std::min(far, weights.rows * stride); at += 64)
     prefetch<64>(data, at);
