@@ -29,6 +29,7 @@ BASIC = ["decode:512:1", "decode:512:6", "prompt:8192"]
 PLAN = {
     8192: [*BASIC, "decode:1024:3", "prompt:3000"],
     12288: ["decode:4096:1", "decode:1024:2", "decode:1024:4", "decode:16384:1", "prompt:20000"],
+    16384: ["decode:2048:1", "decode:768:5", "decode:8192:2", "prompt:12000"],
     24576: [*BASIC, "decode:6000:1", "prompt:3000"],
 }
 # The others are held out. The link alone bounds the short prompt with the small cache.
@@ -38,7 +39,7 @@ UNKNOWNS = [
     ("gpu", "fixed_factor", 1.5, 10.0),
     ("gpu", "arithmetic_share", 0.21, 1.0),
     ("gpu", "extra_row_share", 0.3, 4.0),
-    ("gpu", "fetch_share", 0.5, 1.0),
+    ("gpu", "fetch_share", 0.9, 1.0),
     ("gpu", "copy_share", 0.9, 1.0),
     ("cpu", "fixed_factor", 30.0, 500.0),
     ("cpu", "memory_share", 0.7, 1.0),

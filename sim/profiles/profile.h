@@ -25,7 +25,7 @@ struct GpuShares {
   double unpack_share = 1;
   double arithmetic_share = 0.21;
   double extra_row_share = 0.3;
-  double fetch_share = 0.5;
+  double fetch_share = 0.9;
   double copy_share = 1;
 };
 
