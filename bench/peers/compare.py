@@ -2,7 +2,8 @@
 
 All get the same text, and times are taken at the client. Other flags go to `varve serve`, which
 drafts nothing. A peer's command gets --model, --host and --port added, and must give it a context
-of 110,000 tokens (34,000 without the agents) times --scale, and 1,200 more.
+of 110,000 tokens (34,000 without the agents) times --scale, and 1,200 more. A peer that is
+already running is given by its address.
 """
 
 import argparse
@@ -128,12 +129,13 @@ class Workload:
 
     def rates(self, url: str, run: int) -> dict[str, float]:
         """In tokens a second."""
-        messages = [self.text("user", f"decode {run}", 4096)]
-        decode = self.answer(url, messages)
-        if decode.answer_tokens < 2:
-            raise RuntimeError("the model ended its answer at once")
-        rates = {"decode": (decode.answer_tokens - 1) / (decode.total_s - decode.first_token_s)}
-        if "follow-up" not in self.skipped:
+        rates = {}
+        if "decode" not in self.skipped:
+            messages = [self.text("user", f"decode {run}", 4096)]
+            decode = self.answer(url, messages)
+            if decode.answer_tokens < 2:
+                raise RuntimeError("the model ended its answer at once")
+            rates["decode"] = (decode.answer_tokens - 1) / (decode.total_s - decode.first_token_s)
             messages += [decode.message, self.text("user", f"follow-up {run}", 512)]
             rates["follow_up"] = 512 * self.scale / ask(url, messages, 1).total_s
         if "prompt" not in self.skipped:
@@ -184,6 +186,9 @@ def is_ready(url: str) -> bool:
 @contextlib.contextmanager
 def serve_peer(command: str, model: str) -> Iterator[str]:
     """Yields its address once it has loaded the model. Its log goes to standard error."""
+    if command.startswith("http://"):
+        yield command
+        return
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
@@ -217,10 +222,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("varve", type=Path)
     parser.add_argument("model", help="a GGUF file")
-    parser.add_argument("--peer", action="append", required=True, metavar="COMMAND")
+    parser.add_argument("--peer", action="append", required=True, metavar="COMMAND|URL")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every length")
     parser.add_argument(
-        "--skip", action="append", default=[], choices=["follow-up", "prompt", "agents"]
+        "--skip",
+        action="append",
+        default=[],
+        choices=["decode", "prompt", "agents"],
+        help="decode includes the follow-up",
     )
     given, flags = parser.parse_known_args()
     # Room for the chat format, and for the probe, which do not shrink.
