@@ -34,6 +34,16 @@ def test_the_last_logits_depend_on_the_first_token(tiny_model, build_dir, tmp_pa
     assert not np.array_equal(last_logits(1), last_logits(2))
 
 
+def test_uniform_routing_gives_no_expert_a_longer_router_row(varve, tmp_path):
+    def spread(*flags):
+        size = ["--arch", "qwen4exp", "--size", "tiny"]
+        model = varve.path_from("synth", *size, *flags, "-o", tmp_path / f"{len(flags)}.gguf")
+        routers = [t.data for t in gguf.GGUFReader(model).tensors if "ffn_gate_inp." in t.name]
+        return np.log(np.linalg.norm(np.concatenate(routers), axis=1)).std()
+
+    assert spread("--uniform-routing") < 0.12 < 0.15 < spread()
+
+
 def test_greedy_answers_vary_and_mostly_end(varve, tiny_model):
     def answer(question):
         messages = [{"role": "user", "content": question}]
