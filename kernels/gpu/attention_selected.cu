@@ -12,7 +12,7 @@ constexpr int kTokens = 16;
 // Int8 vectors are copied as they are, in the background, to the start of their line in the tile,
 // with their scales behind them. Those of smaller heads are too short for that.
 template <ops::KvType kType, int kSize>
-constexpr bool kWidensInPlace = kType == ops::KvType::int8&& kSize >= 128;
+constexpr bool kWidensInPlace = kType == ops::KvType::int8 && kSize >= 128;
 
 template <ops::KvType kType, int kSize>
 VARVE_DEVICE void widen_in_place(KvTile<kSize, kTokens>& tile) {
