@@ -66,6 +66,10 @@ class SimRun {
     }
     VARVE_TRY(flags_.sweep ? sweep(*flags_.sweep) : run_seeds());
     if (flags_.probes) fmt::print(for_people(), "{}", tally_.probe_table());
+    if (stored_) {
+      VARVE_ASSIGN(const Profile profile, profile_of(*stored_));
+      fmt::print(for_people(), "{}", caveat_of(profile));
+    }
     fmt::print(for_people(), "{}", tally_.summary());
     if (first_failure_) VARVE_TRY(say_how_to_repeat(first_failure_->first, first_failure_->second));
     VARVE_TRY(write_files(first_failure_ ? first_failure_->first : trial_for(flags_.seeds.first)));

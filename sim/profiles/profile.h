@@ -89,6 +89,12 @@ Result<Profile> find_profile(std::string_view name);
 // One of those, or the file of this name if it has a dot or a slash.
 Result<Profile> load_profile(FileSystem& files, const std::string& name_or_path);
 
+// A line that must go with every result for this profile, or nothing.
+inline std::string_view caveat_of(const Profile& profile) {
+  if (profile.system != System::windows) return {};
+  return "varve has no native Windows build: this is its Linux code on a model of Windows.\n";
+}
+
 Result<Profile> parse_profile(std::string_view text);
 std::string to_json(const Profile& profile);
 

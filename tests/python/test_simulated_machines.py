@@ -60,6 +60,17 @@ def test_bench_predicts_from_the_profile(varve, hollow, tmp_path):
     assert usual / 2 < decode_rate(edited(tmp_path, halve_ram_rate)) < usual * 0.9
 
 
+@pytest.mark.parametrize("profile", ["field-1971", "rtx-5070"])
+def test_results_for_windows_say_that_there_is_no_such_build(varve, hollow, tmp_path, profile):
+    scenario = json.loads(varve.run("sim", "--seed", 1, "--print").stdout)
+    scenario |= {"profile": profile, "faults": []}
+    (tmp_path / "scenario.json").write_text(json.dumps(scenario))
+    simulated = varve.run("sim", tmp_path / "scenario.json", status=None).stdout
+    predicted = varve.run("bench", hollow, "--device", f"sim:{profile}", "--case", "decode").stderr
+    for text in (simulated, predicted):
+        assert ("no native Windows build" in text) == (profile == "field-1971")
+
+
 def test_a_few_new_tokens_do_not_fetch_a_streamed_history(varve, hollow):
     def virtual_wait_s(new_tokens, resident):
         case = ("--case", f"follow-up:{new_tokens}", "--history-tokens", 60000, "--runs", 1)
