@@ -9,8 +9,9 @@
 
 namespace varve::cache {
 
-// Raise it when a kernel or a model rounds or lays out its KV or state differently, so that no
-// block of an earlier varve is taken for one of this.
+// Raise it when the CPU's kernels or a model round or lay out KV or state differently, so that no
+// block of an earlier varve is taken for one of this. A GPU's prefill may change within its
+// tolerance: it already rounds by the card and the chunk's length.
 inline constexpr uint64_t kArithmeticVersion = 1;
 
 // Tells this model's cached blocks from any other's: by its metadata as the options have left it,
