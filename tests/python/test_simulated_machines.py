@@ -77,9 +77,12 @@ def test_a_few_new_tokens_do_not_fetch_a_streamed_history(varve, hollow):
         plan = ("--device", "sim:h200", "--kv-resident", resident, "--answer-tokens", 2)
         return varve.json("bench", hollow, *case, *plan)[0]["first_token_s"]
 
-    # The last five tokens are a chunk of their own, so these are chunks of eight and of nine.
-    short, long = (virtual_wait_s(n, 8192) - virtual_wait_s(n, 0) for n in (13, 14))
-    assert short < long / 2
+    # The last five tokens are a chunk of their own. The other packs its blocks, fetches the
+    # selected ones, or fetches all.
+    packed, selected, whole = (
+        virtual_wait_s(n, 8192) - virtual_wait_s(n, 0) for n in (13, 14, 600)
+    )
+    assert 0 < packed < whole / 2 and 0 < selected < whole / 2
 
 
 @pytest.mark.parametrize("path", sorted(PROFILES.glob("*.json")), ids=lambda path: path.stem)
