@@ -1,5 +1,7 @@
 #include "engine/server_link.h"
 
+#include <utility>
+
 #include "engine/wire/codec.h"
 
 namespace varve {
@@ -41,7 +43,13 @@ void ServerLink::wake() {
 Status ServerLink::send(std::span<const wire::FromEngine> messages) {
   std::string frames;
   for (const wire::FromEngine& message : messages) frames += wire::encode(message);
-  return write_all(*stream_, bytes_of(frames), runtime_.within(kLinkLimit, "the server to read"));
+  if (std::exchange(may_be_inside_a_frame_, true)) {
+    return Error{ErrorCode::io, "an earlier message to the server broke off"};
+  }
+  VARVE_TRY(
+      write_all(*stream_, bytes_of(frames), runtime_.within(kLinkLimit, "the server to read")));
+  may_be_inside_a_frame_ = false;
+  return {};
 }
 
 void ServerLink::read_messages() {

@@ -32,6 +32,7 @@ class ServerLink {
   std::unique_ptr<ByteStream> stream_;
   Channel<std::optional<wire::ToEngine>> inbox_;
   std::atomic<bool> wake_is_queued_ = false;
+  bool may_be_inside_a_frame_ = false;  // then the server would misread whatever follows
   std::unique_ptr<Task> reader_;
 };
 
