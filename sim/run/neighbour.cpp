@@ -35,6 +35,15 @@ void Neighbour::give_all_back() {
   while (!loans_.empty()) give_back(loans_.begin()->first);
 }
 
+void Neighbour::leave_last_pages() {
+  for (auto& [number, loan] : loans_) {
+    const uint64_t bytes =
+        std::min(loan.ram_bytes, minus_or_zero(kRamLeftBytes, machine_.ram().available_bytes()));
+    loan.ram_bytes -= bytes;
+    machine_.ram().used_bytes -= bytes;
+  }
+}
+
 uint64_t Neighbour::free_vram_bytes(int32_t gpu) const {
   const GpuProfile& card = gpus_[gpu];
   const uint64_t usable = (card.vram_mib - card.other_vram_mib - card.context_mib) * kMiB;

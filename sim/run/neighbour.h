@@ -19,6 +19,8 @@ class Neighbour {
   // For vram-taken and ram-taken.
   void take(const faults::Fault& fault);
   void give_all_back();
+  // For a new server: varve's earlier processes may have used up the RAM that was left.
+  void leave_last_pages();
 
  private:
   struct Loan {

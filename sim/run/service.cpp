@@ -43,6 +43,7 @@ Service::Service(Machine& machine, Hardware& hardware, const Profile& profile,
 }
 
 void Service::start_server() {
+  neighbour_.leave_last_pages();
   ServerLife& life = history_.servers.emplace_back();
   server_ = &machine_.start("server", Tasking::coroutines, [&](Runtime& runtime, Process& process) {
     const auto site = make_site(runtime, process, faults::Role::server);
