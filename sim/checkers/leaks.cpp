@@ -8,6 +8,9 @@ namespace {
 constexpr int64_t kIdleServerSockets = 2;  // its listener and its link
 constexpr int64_t kIdleServerTasks = 8;
 constexpr int64_t kMostGraphs = 2 * 16;  // for the GPU and for the CPU
+// A model with recurrent state has a second set: 16 that commit drafts, and with an MTP layer a
+// pair that drafts for each number of requests.
+constexpr int64_t kMostCommitGraphs = 16;
 // One step may be under way, with a draft.
 constexpr int32_t kMostTokensAfterCancel = 16;
 
@@ -34,7 +37,11 @@ void check_leaks(const History& history, Findings findings) {
         return line.text.find("), layers ") != std::string::npos &&
                line.when >= history.engines.back().started;
       });
-  at_most(held.graphs, kMostGraphs * std::max<int64_t>(cards, 1), "graphs");
+  const auto& model = history.scenario.model;
+  const int64_t graphs =
+      kMostGraphs + (model.architecture >= layout::Architecture::qwen35 ? kMostCommitGraphs : 0) +
+      (model.mtp ? 2 * history.options.engine.parallel : 0);
+  at_most(held.graphs, graphs * std::max<int64_t>(cards, 1), "graphs");
   at_most(held.new_device_buffers, 0, "more device buffers than when the engine became ready");
 }
 

@@ -63,6 +63,18 @@ def test_stored_scenario(varve: Varve, name: str) -> None:
 
 
 @pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        ("bad-alloc-inside-a-frame", 331725617265),
+        ("graphs-of-every-size", 331725639537),
+        ("server-restart-without-ram", 331725633562),
+    ],
+)
+def test_a_scenario_that_needs_its_own_seed(varve: Varve, name: str, seed: int) -> None:
+    varve.run("sim", ROOT / f"faults/scenarios/{name}.json", "--seed", seed)
+
+
+@pytest.mark.parametrize(
     "kind", ["engine-crash", "vram-allocation-fails", "pinned-allocation-fails"]
 )
 def test_sweep(varve: Varve, tmp_path: Path, kind: str) -> None:
