@@ -1,16 +1,12 @@
 #pragma once
 
-#include "kernels/cpu/vector/lanes.h"
-#include "kernels/cpu/vector/prefetch.h"
+#include "kernels/cpu/vector/two_bits.h"
 
-// Q2_0 times one row of input. Its weights are so small that arithmetic, not RAM, sets the pace,
-// and most experts have some. So four rows go at once, which hides the latency of each one's chain
-// of products and shares the loads of the input. It reads no byte outside the rows.
+// Four rows go at once, which hides the latency of each one's chain of products and shares the
+// loads of the input.
 namespace varve::cpu::avx512::two_bits {
 
-inline constexpr int32_t kRows = 4;
-inline constexpr int32_t kBlockBytes = 18;  // an F16 scale, and two groups of eight bytes
-inline constexpr int32_t kSliceBytes = 8 * kBlockBytes;
+inline constexpr int32_t kInputsInPass = 1;
 
 // Sixteen groups, a lane each.
 struct Codes {
@@ -121,70 +117,32 @@ VARVE_INLINE void transpose_quarters(const Floats* rows, Floats* quarters) {
   quarters[3] = _mm512_shuffle_f32x4(backs[0], backs[1], 0xDD);
 }
 
-// How far ahead of four rows their successors are fetched; 0 past the matrix's end, where another
-// thread's rows begin.
-struct Ahead {
-  int64_t near = 0;
-  int64_t far = 0;
-
-  template <int32_t kBytes>
-  VARVE_INLINE void fetch(const uint8_t* at) const {
-    prefetch<kBytes, first_level>(at, near);
-    prefetch<kBytes>(at, far);
-  }
-};
-
-VARVE_INLINE __m128 multiply_four(const uint8_t* rows, int64_t stride, int32_t columns,
-                                  const RoundedChunk* input, Ahead ahead) {
-  const int32_t slices = columns / kChunkColumns;
+template <int32_t kInputs>
+VARVE_INLINE void multiply_four(const uint8_t* rows, const Walk& walk, const ProductRow* inputs,
+                                __m128* products) {
+  static_assert(kInputs == 1);
+  const RoundedChunk* input = inputs->rounded;
   Floats lanes[kRows] = {};
-  for (int64_t s = 0; s < slices; ++s) {
-    ahead.fetch<kRows * kSliceBytes>(rows + s * kRows * kSliceBytes);
+  for (int64_t s = 0; s < walk.chunks; ++s) {
+    walk.fetch<kRows * kChunkBytes>(rows + s * kRows * kChunkBytes);
     Codes codes[kRows];
     VARVE_UNROLL
     for (int32_t r = 0; r < kRows; ++r)
-      codes[r] = slice_of_one_row(rows + r * stride + s * kSliceBytes);
+      codes[r] = slice_of_one_row(rows + r * walk.stride + s * kChunkBytes);
     accumulate<kRows>(codes, input[s], WholeField{}, lanes);
   }
   Floats quarters[4];
   transpose_quarters(lanes, quarters);
-  if (columns % kChunkColumns != 0) {
-    const int64_t done = int64_t{slices} * kSliceBytes;
-    ahead.fetch<kSliceBytes>(rows + kRows * done);
-    const Codes ends = ends_of_four_rows(rows + done, stride);
-    accumulate<1>(&ends, input[slices], FirstFourRepeated{}, quarters);
+  if (walk.has_ends) {
+    const int64_t done = int64_t{walk.chunks} * kChunkBytes;
+    walk.fetch<kChunkBytes>(rows + kRows * done);
+    const Codes ends = ends_of_four_rows(rows + done, walk.stride);
+    accumulate<1>(&ends, input[walk.chunks], FirstFourRepeated{}, quarters);
   }
   Floats sums = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
   sums += shuffle_pairs<0xEE>(sums, sums);
   sums += shuffle_pairs<0x55>(sums, sums);
-  return _mm512_castps512_ps128(_mm512_permutexvar_ps(__m512i(lane_numbers() * 4), sums));
-}
-
-// With more inputs, it pays to unpack the weights once.
-inline bool suits(const ops::Matrix& weights, size_t inputs) {
-  const int32_t rest = weights.columns % kChunkColumns;
-  return weights.type == TensorType::q2_0 && inputs <= 3 && weights.rows % kRows == 0 &&
-         (rest == 0 || rest == 4 * quant::kGroupSize);
-}
-
-inline void multiply(const ops::Matrix& weights, std::span<const ProductRow> inputs, bool adds) {
-  const int64_t stride = int64_t{weights.columns} / (2 * quant::kGroupSize) * kBlockBytes;
-  const auto* data = reinterpret_cast<const uint8_t*>(weights.data.data);
-  const int64_t near = kRows * stride;
-  // Further ahead than in other formats, since this stops where another thread's rows begin.
-  const int64_t far = (2 * kPrefetchBytes / near + 1) * near;
-  for (int64_t at = 0; at < near; at += 64) prefetch<64, first_level>(data, at);
-  for (int64_t at = near; at < std::min(far, weights.rows * stride); at += 64)
-    prefetch<64>(data, at);
-  for (int64_t row = 0; row < weights.rows; row += kRows) {
-    const int64_t left = (weights.rows - row) * stride;
-    const Ahead ahead{near < left ? near : 0, far < left ? far : 0};
-    for (const ProductRow& input : inputs) {
-      const __m128 products =
-          multiply_four(data + row * stride, stride, weights.columns, input.rounded, ahead);
-      store(input.output + row, adds ? load<__m128>(input.output + row) + products : products);
-    }
-  }
+  *products = _mm512_castps512_ps128(_mm512_permutexvar_ps(__m512i(lane_numbers() * 4), sums));
 }
 
 }  // namespace varve::cpu::avx512::two_bits

@@ -6,14 +6,13 @@
 #include "kernels/cpu/vector/quantized_products.h"
 #include "kernels/cpu/vector/recurrence.h"
 #include "kernels/cpu/vector/rounding.h"
+#include "kernels/cpu/vector/two_bit_products.h"
 
 namespace varve::cpu::VARVE_ISA {
 
 inline void multiply(const ops::Matrix& weights, std::span<const ProductRow> rows,
                      bool accumulate) {
-#if VARVE_VECTOR_BYTES == 64
   if (two_bits::suits(weights, rows.size())) return two_bits::multiply(weights, rows, accumulate);
-#endif
   quant::visit_format(weights.type, [&]<class F>(F) {
     if constexpr (!F::kQuantized) {
       multiply_floats<F>(weights, rows, accumulate);

@@ -115,13 +115,13 @@ TEST_P(EveryType, RowsThatEndShortHaveTheSameBits) {
 // The largest codes by the largest inputs are where narrow sums would overflow.
 TEST_P(EveryType, ExtremeValuesHaveTheSameBits) {
   check_property(12, [&] {
-    const Weights weights(type, 2, 1024);
+    const Weights weights(type, 4, 1024);
     const int32_t code = draw_one_of({0x00, 0x7F, 0x80, 0xFF});
     // Clearing the top bit of any exponent keeps the scales finite.
     std::ranges::fill(weights.contents, static_cast<std::byte>(code));
     for (size_t at = 1; at < weights.contents.size(); at += 2)
       weights.contents[at] &= std::byte{0xBF};
-    const std::vector<float> input(1024 * draw(1, 2), draw_flag() ? 1 : -1);
+    const std::vector<float> input(1024 * draw(1, 4), draw_flag() ? 1 : -1);
     const auto expected = product_of(weights.matrix, input, Isa::scalar);
     for (const Isa isa : available_isas())
       require_same_bits(product_of(weights.matrix, input, isa), expected, isa);
