@@ -55,6 +55,10 @@ OPTIONS = {
 
 Message = dict[str, str]
 
+# The text of a random answer has other tokens than those that were sampled. A server that tokenizes
+# it anew would read all of it again, and one that remembers its tokens none.
+STAND_IN_ANSWER: Message = {"role": "assistant", "content": "Done."}
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -127,22 +131,24 @@ class Workload:
     def answer(self, url: str, messages: list[Message]) -> Reply:
         return ask(url, messages, max(2, round(ANSWER_TOKENS * self.scale)))
 
-    def rates(self, url: str, run: int) -> dict[str, float]:
-        """In tokens a second."""
-        rates = {}
+    def figures(self, url: str, run: int) -> dict[str, float]:
+        figures: dict[str, float] = {}
         if "decode" not in self.skipped:
             messages = [self.text("user", f"decode {run}", 4096)]
             decode = self.answer(url, messages)
             if decode.answer_tokens < 2:
                 raise RuntimeError("the model ended its answer at once")
-            rates["decode"] = (decode.answer_tokens - 1) / (decode.total_s - decode.first_token_s)
-            messages += [decode.message, self.text("user", f"follow-up {run}", 512)]
-            rates["follow_up"] = 512 * self.scale / ask(url, messages, 1).total_s
+            decoding_s = decode.total_s - decode.first_token_s
+            figures["decode_tok_s"] = (decode.answer_tokens - 1) / decoding_s
+            messages += [STAND_IN_ANSWER, self.text("user", f"follow-up {run}", 512)]
+            follow_up = ask(url, messages, 1)
+            figures["follow_up_tok_s"] = 512 * self.scale / follow_up.total_s
+            figures["follow_up_read_tokens"] = follow_up.prompt_tokens - follow_up.reused_tokens
         if "prompt" not in self.skipped:
             prompt = ask(url, [self.text("user", f"prompt {run}", 32768)], 1)
-            rates["prompt"] = prompt.prompt_tokens / prompt.total_s
-        print(f"run {run + 1}, in tok/s: {rates}", file=sys.stderr)
-        return rates
+            figures["prompt_tok_s"] = prompt.prompt_tokens / prompt.total_s
+        print(f"run {run + 1}: {figures}", file=sys.stderr)
+        return figures
 
     def agents(self, url: str) -> list[Reply]:
         histories = [[self.text("system", "system", SYSTEM_TOKENS)] for _ in SESSIONS]
@@ -160,10 +166,8 @@ class Workload:
 
     def measure(self, url: str) -> dict[str, float]:
         self.answer(url, [self.text("user", "warming up", 512)])
-        runs = [self.rates(url, run) for run in range(RUNS)]
-        medians = {
-            f"{case}_tok_s": statistics.median(run[case] for run in runs) for case in runs[0]
-        }
+        runs = [self.figures(url, run) for run in range(RUNS)]
+        medians = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
         if "agents" in self.skipped:
             return medians
         replies = self.agents(url)
