@@ -67,7 +67,10 @@ def test_results_for_windows_say_that_there_is_no_such_build(varve, hollow, tmp_
     (tmp_path / "scenario.json").write_text(json.dumps(scenario))
     simulated = varve.run("sim", tmp_path / "scenario.json", status=None).stdout
     predicted = varve.run("bench", hollow, "--device", f"sim:{profile}", "--case", "decode").stderr
-    for text in (simulated, predicted):
+    with varve.serve(hollow, "--device", f"sim:{profile}") as server:
+        server.wait_for_log("experts in VRAM")
+        served = server.log()
+    for text in (simulated, predicted, served):
         assert ("no native Windows build" in text) == (profile == "field-1971")
 
 
