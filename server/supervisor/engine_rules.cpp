@@ -169,15 +169,14 @@ void Step::on(const event::Exited& exited) {
   if (state_.phase == Phase::finished) return;
   if (!engine_is_leaving(state_)) on(event::LinkLost{{ErrorCode::closed}});
   std::optional<Failure> failure = std::exchange(state_.cause, std::nullopt);
+  const std::string ending =
+      fmt::format("ended with {} at: {}", to_string(exited.status), to_string(exited.progress));
   if (!failure) {
-    const std::string place =
-        exited.status == ExitStatus{} ? "" : " at: " + to_string(exited.progress);
-    log(LogLevel::info, "the engine has ended with " + to_string(exited.status) + place);
+    log(LogLevel::info, "the engine has " + ending);
     enter(Phase::unloaded);
     return;
   }
-  failure->text += fmt::format("; it ended with {} at: {}", to_string(exited.status),
-                               to_string(exited.progress));
+  failure->text += "; it " + ending;
   recover(*failure);
 }
 
