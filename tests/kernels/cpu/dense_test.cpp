@@ -114,8 +114,8 @@ TEST_P(EveryType, RowsThatEndShortHaveTheSameBits) {
 
 // The largest codes by the largest inputs are where narrow sums would overflow.
 TEST_P(EveryType, ExtremeValuesHaveTheSameBits) {
-  check_property(12, [&] {
-    const Weights weights(type, 4, 1024);
+  check_property(48, [&] {
+    const Weights weights(type, draw_one_of({2, 4}), 1024);
     const int32_t code = draw_one_of({0x00, 0x7F, 0x80, 0xFF});
     // Clearing the top bit of any exponent keeps the scales finite.
     std::ranges::fill(weights.contents, static_cast<std::byte>(code));
