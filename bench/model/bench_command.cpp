@@ -258,7 +258,7 @@ int bench_command(const Arguments& arguments) {
   if (!simulated) return run_on(*runtime, *make_real_devices(), settings);
   Result<sim::Profile> profile = sim::load_profile(runtime->files(), *simulated);
   if (!profile.ok()) return report_failure(profile.error());
-  fmt::print(stderr, "{}", sim::caveat_of(*profile));
+  if (const auto caveat = sim::caveat_of(*profile)) fmt::print(stderr, "{}\n", *caveat);
   return sim::StandIn(*runtime, *std::move(profile))
       .run([&](Runtime& inner, DeviceProvider& devices) {
         return run_on(inner, devices, settings);

@@ -68,7 +68,7 @@ class SimRun {
     if (flags_.probes) fmt::print(for_people(), "{}", tally_.probe_table());
     if (stored_) {
       VARVE_ASSIGN(const Profile profile, profile_of(*stored_));
-      fmt::print(for_people(), "{}", caveat_of(profile));
+      if (const auto caveat = caveat_of(profile)) fmt::print(for_people(), "{}\n", *caveat);
     }
     fmt::print(for_people(), "{}", tally_.summary());
     if (first_failure_) VARVE_TRY(say_how_to_repeat(first_failure_->first, first_failure_->second));

@@ -128,9 +128,7 @@ Result<int> run(Runtime& real, const std::string& profile_name, ParentLink& pare
            fmt::format(
                "the machine '{}' is simulated: speeds are estimates, and answers are random tokens",
                profile.name));
-  if (const std::string_view caveat = caveat_of(profile); !caveat.empty()) {
-    real.log(LogLevel::warning, caveat.substr(0, caveat.find('\n')));
-  }
+  if (const auto caveat = caveat_of(profile)) real.log(LogLevel::warning, *caveat);
   StandIn stand_in(real, std::move(profile), answer_end_of(real.files(), options.model));
   const Process& engine = stand_in.start(run_engine, [&](Process& process) {
     for (const auto& memory : parent.shared) process.ram().used_bytes += memory->bytes().size();

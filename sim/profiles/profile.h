@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -90,9 +91,9 @@ Result<Profile> find_profile(std::string_view name);
 Result<Profile> load_profile(FileSystem& files, const std::string& name_or_path);
 
 // A line that must go with every result for this profile, or nothing.
-inline std::string_view caveat_of(const Profile& profile) {
-  if (profile.system != System::windows) return {};
-  return "varve has no native Windows build: this is its Linux code on a model of Windows.\n";
+inline std::optional<std::string_view> caveat_of(const Profile& profile) {
+  if (profile.system != System::windows) return std::nullopt;
+  return "varve has no native Windows build: this is its Linux code on a model of Windows.";
 }
 
 Result<Profile> parse_profile(std::string_view text);

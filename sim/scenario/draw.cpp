@@ -241,11 +241,11 @@ Scenario draw_scenario(uint64_t seed) {
     scenario.faults.push_back(draw_fault(random.derive("fault", count)));
   }
   draw_theme(random.derive("theme"), scenario);
-  if (scenario.model.architecture >= Architecture::qwen35 && random.derive("vision").chance(0.5)) {
+  if (is_hybrid(scenario.model.architecture) && random.derive("vision").chance(0.5)) {
     add_pictures(random.derive("pictures"), scenario);
   }
   // Only a model with experts can give VRAM back, and it looks once a second.
-  if (scenario.model.architecture >= Architecture::qwen35moe && random.chance(0.3)) {
+  if (has_experts(scenario.model.architecture) && random.chance(0.3)) {
     scenario.faults.push_back({Kind::vram_taken, {.stage = "decode"}, 1s + spread(random, 4s)});
     scenario.clients.back().turns.back().pause += 1s;
   }

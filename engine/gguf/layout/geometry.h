@@ -13,6 +13,11 @@ namespace varve::layout {
 
 enum class Architecture { llama, qwen3, qwen35, qwen35moe, qwen4exp };
 
+constexpr bool is_hybrid(Architecture architecture) { return architecture >= Architecture::qwen35; }
+constexpr bool has_experts(Architecture architecture) {
+  return architecture >= Architecture::qwen35moe;
+}
+
 inline constexpr std::array<std::string_view, 5> kArchitectureNames = {"llama", "qwen3", "qwen35",
                                                                        "qwen35moe", "qwen4exp"};
 
@@ -100,8 +105,8 @@ struct Geometry {
   NgramTable ngrams;
   Mtp mtp = Mtp::none;
 
-  bool is_hybrid() const { return architecture >= Architecture::qwen35; }
-  bool has_experts() const { return architecture >= Architecture::qwen35moe; }
+  bool is_hybrid() const { return layout::is_hybrid(architecture); }
+  bool has_experts() const { return layout::has_experts(architecture); }
   bool is_flash_next() const { return architecture == Architecture::qwen4exp; }
   bool has_ngram_table() const {
     return is_flash_next() && ngrams.rows > 0 && ngrams.layer < layers;

@@ -38,8 +38,8 @@ VARVE_INLINE Floats accumulate(const Codes& codes, const RoundedChunk& input, au
   __m256i pairs[2] = {};
   VARVE_UNROLL
   for (int32_t i = 0; i < quant::kGroupWords; ++i) {
-    pairs[i % 2] = _mm256_add_epi16(
-        pairs[i % 2], _mm256_maddubs_epi16(codes.words[i], fetch(input.strided_words[i])));
+    const auto word = __m256i(fetch(input.strided_words[i]));
+    pairs[i % 2] = _mm256_add_epi16(pairs[i % 2], _mm256_maddubs_epi16(codes.words[i], word));
   }
   const __m256i sums = _mm256_madd_epi16(_mm256_add_epi16(pairs[0], _mm256_srai_epi16(pairs[1], 2)),
                                          _mm256_set1_epi16(1));
@@ -50,9 +50,6 @@ VARVE_INLINE Floats accumulate(const Codes& codes, const RoundedChunk& input, au
 struct EightLanes {
   int32_t first;
   VARVE_INLINE __m256i operator()(const auto* field) const { return load<__m256i>(field + first); }
-};
-struct FirstFourRepeated {
-  VARVE_INLINE __m256i operator()(const void* field) const { return __m256i(repeat_four(field)); }
 };
 
 // The lanes of a row's whole chunks, for each input.

@@ -83,7 +83,7 @@ VARVE_INLINE void accumulate(const Codes* codes, const RoundedChunk& input, auto
   for (__m512i& sum : sums) sum = __m512i(-Ints(fetch(input.sum)));
   VARVE_UNROLL
   for (int32_t i = 0; i < quant::kGroupWords; ++i) {
-    const __m512i word = fetch(input.strided_words[i]);
+    const auto word = __m512i(fetch(input.strided_words[i]));
     // A matrix of bits that moves field i % 4 of each byte to the bottom, and clears the rest.
     const __m512i field = _mm512_set1_epi64(int64_t{0x0102} << (48 + 2 * (i % 4)));
     VARVE_UNROLL
@@ -100,9 +100,6 @@ VARVE_INLINE void accumulate(const Codes* codes, const RoundedChunk& input, auto
 
 struct WholeField {
   VARVE_INLINE __m512i operator()(const void* field) const { return load<__m512i>(field); }
-};
-struct FirstFourRepeated {
-  VARVE_INLINE __m512i operator()(const void* field) const { return __m512i(repeat_four(field)); }
 };
 
 // quarters[q] gets lanes 4q to 4q + 3 of each row.

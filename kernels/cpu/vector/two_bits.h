@@ -14,6 +14,11 @@ inline constexpr int32_t kMostInputs = 3;
 inline constexpr int32_t kBlockBytes = 18;  // an F16 scale, and two groups of eight bytes
 inline constexpr int32_t kChunkBytes = 8 * kBlockBytes;
 
+// Loads a field of the input for the ends of several rows.
+struct FirstFourRepeated {
+  VARVE_INLINE Floats operator()(const void* field) const { return repeat_four(field); }
+};
+
 // The shape of four rows, and how far ahead their successors are fetched: not at all past the
 // matrix's end, where another thread's rows begin.
 struct Walk {
