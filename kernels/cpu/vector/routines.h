@@ -4,6 +4,7 @@
 #include "kernels/cpu/vector/elementwise.h"
 #include "kernels/cpu/vector/float_products.h"
 #include "kernels/cpu/vector/quantized_products.h"
+#include "kernels/cpu/vector/quarter_products.h"
 #include "kernels/cpu/vector/recurrence.h"
 #include "kernels/cpu/vector/rounding.h"
 #include "kernels/cpu/vector/two_bit_products.h"
@@ -13,6 +14,8 @@ namespace varve::cpu::VARVE_ISA {
 inline void multiply(const ops::Matrix& weights, std::span<const ProductRow> rows,
                      bool accumulate) {
   if (two_bits::suits(weights, rows.size())) return two_bits::multiply(weights, rows, accumulate);
+  if (quarters::suits(weights, rows.size()))
+    return quarters::multiply(weights, rows[0], accumulate);
   quant::visit_format(weights.type, [&]<class F>(F) {
     if constexpr (!F::kQuantized) {
       multiply_floats<F>(weights, rows, accumulate);

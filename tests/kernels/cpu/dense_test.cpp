@@ -112,6 +112,21 @@ TEST_P(EveryType, RowsThatEndShortHaveTheSameBits) {
   });
 }
 
+// Some formats have code of their own for one input by rows that come in fours, up to a width.
+TEST_P(EveryType, OneInputHasTheSameBits) {
+  check_property(20, [&] {
+    const int32_t grain = std::max(128, info_of(type).block_weights);
+    const int32_t columns = draw(0, 3) > 0 ? grain * draw(1, 9) : 8192 + grain * draw(0, 1);
+    const Weights weights(type, 4 * draw(1, 9), columns);
+    const std::vector<float> input = draw_input(1, columns);
+    const std::vector<float> before = draw_floats(draw_flag() ? weights.matrix.rows : 0);
+    const auto expected = product_of(weights.matrix, input, Isa::scalar, 1, before);
+    for (const Isa isa : available_isas()) {
+      require_same_bits(product_of(weights.matrix, input, isa, draw(1, 3), before), expected, isa);
+    }
+  });
+}
+
 // The largest codes by the largest inputs are where narrow sums would overflow.
 TEST_P(EveryType, ExtremeValuesHaveTheSameBits) {
   check_property(48, [&] {
