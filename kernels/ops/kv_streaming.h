@@ -22,6 +22,8 @@ constexpr uint64_t kv_layer_bytes(const KvLayer& kv) {
 // pool has page p modulo the window's size.
 struct FetchKv {
   static constexpr std::string_view kName = "fetch_kv";
+  // More rows than this leave out too little to be worth the search.
+  static constexpr int32_t kMostSkippingRows = 512;
   Pass pass = Pass::decode;
   In<Row> rows;
   KvLayer kv;
@@ -39,9 +41,8 @@ struct FetchKv {
     f(fetched), f(fetched_table), f(window), f(tags), f(scratch);
   }
 
-  // More rows than this leave out too little to be worth the search.
   VARVE_PORTABLE bool skips_unselected() const {
-    return !selection.blocks.empty() && rows.count <= 512;
+    return !selection.blocks.empty() && rows.count <= kMostSkippingRows;
   }
   KvLayer fetched_kv() const {
     KvLayer packed = kv;

@@ -145,11 +145,11 @@ struct AttentionCase {
   }
 };
 
-void pick_rows(const Trial& trial, AttentionCase& c) {
+void pick_rows(const Trial& trial, int32_t least_rows, AttentionCase& c) {
   const bool decode = c.pass == ops::Pass::decode;
   for (int32_t slot = decode ? 0 : kSlots - 1; slot < kSlots; ++slot) {
     const int32_t first = trial.pick(0, !pick_flag(trial) ? 70 : decode ? 2500 : 300);
-    const int32_t end = first + trial.pick(1, decode ? 4 : 150);
+    const int32_t end = first + least_rows + trial.pick(0, decode ? 3 : 149);
     for (int32_t position = 0; position < end; ++position) {
       (position < first ? c.earlier : c.rows)
           .push_back({.position = position,
@@ -160,7 +160,8 @@ void pick_rows(const Trial& trial, AttentionCase& c) {
   }
 }
 
-AttentionCase pick_attention(const Trial& trial, ops::KvType type, ops::Pass pass) {
+AttentionCase pick_attention(const Trial& trial, ops::KvType type, ops::Pass pass,
+                             int32_t least_rows = 1) {
   Random random = pick_random(trial);
   AttentionCase c{.pass = pass, .seed = random.next()};
   c.kv = {.type = type,
@@ -180,7 +181,7 @@ AttentionCase pick_attention(const Trial& trial, ops::KvType type, ops::Pass pas
     c.query_gain = random_floats(random, c.kv.head_size, 3);
     c.key_gain = random_floats(random, c.kv.head_size, 2);
   }
-  pick_rows(trial, c);
+  pick_rows(trial, least_rows, c);
   c.page_table.resize(kSlots * c.kv.pages_per_slot);
   std::iota(c.page_table.begin(), c.page_table.end(), 0);
   for (size_t i = 1; i < c.page_table.size(); ++i) {
@@ -207,8 +208,9 @@ Status check_attention(const Trial& trial, ops::KvType type, ops::Pass pass) {
   return expect_same_alone(trial, batch, alone, row, c.shape());
 }
 
-Status check_streaming(const Trial& trial, ops::Pass pass) {
-  AttentionCase c = pick_attention(trial, static_cast<ops::KvType>(trial.pick(0, 2)), pass);
+Status check_streaming(const Trial& trial, ops::Pass pass, int32_t least_rows = 1) {
+  AttentionCase c =
+      pick_attention(trial, static_cast<ops::KvType>(trial.pick(0, 2)), pass, least_rows);
   c.budget = trial.pick(1, 40);
   const auto pages = static_cast<int32_t>(c.page_table.size());
   const int32_t window_pages = pick_flag(trial) ? trial.pick(1, pages) : pages;
@@ -264,6 +266,10 @@ void add_attention_checks(std::vector<Check>& checks) {
   checks.push_back({"fetch_kv_forgets", check_forgetting});
   checks.push_back({"fetch_kv_prefill",
                     [](const Trial& trial) { return check_streaming(trial, ops::Pass::prefill); }});
+  checks.push_back({"fetch_kv_whole_pages", [](const Trial& trial) {
+                      return check_streaming(trial, ops::Pass::prefill,
+                                             ops::FetchKv::kMostSkippingRows + 1);
+                    }});
 }
 
 }  // namespace varve::kernel_checks

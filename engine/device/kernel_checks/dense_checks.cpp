@@ -123,6 +123,23 @@ Status check_product(const Trial& trial, TensorType type, ops::Pass pass) {
   return expect_same_alone(trial, batch, alone, row, c.shape());
 }
 
+// Fifty tiles, so that a card of up to 199 multiprocessors unpacks the weights once, as it does in
+// a long prompt, and does not cut them into slices.
+Status check_wide_product(const Trial& trial, TensorType type) {
+  Random random = pick_random(trial);
+  ProductCase c{.pass = ops::Pass::prefill, .rows = trial.pick(513, 530)};
+  const int32_t grain = std::max(8, info_of(type).block_weights);
+  c.columns = grain * trial.pick(256 / grain, 512 / grain);
+  c.gated = pick_flag(trial);
+  c.accumulate = !c.gated && pick_flag(trial);
+  const int32_t rows = trial.pick(577, 640);
+  for (int32_t i = 0; i < 2; ++i)
+    c.matrices.push_back(HostMatrix::random(random, type, rows, c.columns));
+  c.input = roundable_rows(random, c.rows, c.columns, c.gated ? 1 : 24);
+  const Work work = [&](Workbench& bench) { return c.run(bench, 0, c.rows); };
+  return compare(trial, work, c.width(), kPrefillTolerance, c.shape());
+}
+
 // Too many rows of weights for the scratch to hold them all unpacked.
 Status check_long_product(const Trial& trial) {
   Random random = pick_random(trial);
@@ -179,6 +196,8 @@ void add_dense_checks(std::vector<Check>& checks) {
           {fmt::format("matmul_{}_{}", pass == ops::Pass::decode ? "decode" : "prefill", info.name),
            [=](const Trial& trial) { return check_product(trial, info.type, pass); }});
     }
+    checks.push_back({fmt::format("matmul_wide_{}", info.name),
+                      [=](const Trial& trial) { return check_wide_product(trial, info.type); }});
   }
 }
 
