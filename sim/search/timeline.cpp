@@ -110,6 +110,14 @@ std::vector<Remark> marks_of(const Run& run) {
   return marks;
 }
 
+std::string description_of(const Scenario& scenario) {
+  const Result<Profile> profile = profile_of(scenario);
+  const auto caveat = profile.ok() ? caveat_of(*profile) : std::nullopt;
+  if (!caveat) return scenario.description;
+  return fmt::format("{}{}{}", scenario.description, scenario.description.empty() ? "" : " ",
+                     *caveat);
+}
+
 }  // namespace
 
 timeline::Timeline timeline_of(const Run& run, uint64_t seed) {
@@ -120,7 +128,7 @@ timeline::Timeline timeline_of(const Run& run, uint64_t seed) {
   }
   return {.title = fmt::format("Seed {} on {}: {}", seed, run.history.scenario.profile,
                                run.violations.empty() ? "pass" : "fail"),
-          .description = run.history.scenario.description,
+          .description = description_of(run.history.scenario),
           .end = run.virtual_time,
           .lanes = lanes_of(run),
           .plots = plots_of(run),

@@ -65,12 +65,13 @@ def test_results_for_windows_say_that_there_is_no_such_build(varve, hollow, tmp_
     scenario = json.loads(varve.run("sim", "--seed", 1, "--print").stdout)
     scenario |= {"profile": profile, "faults": []}
     (tmp_path / "scenario.json").write_text(json.dumps(scenario))
-    simulated = varve.run("sim", tmp_path / "scenario.json", status=None).stdout
+    page = tmp_path / "run.html"
+    simulated = varve.run("sim", tmp_path / "scenario.json", "--html", page, status=None).stdout
     predicted = varve.run("bench", hollow, "--device", f"sim:{profile}", "--case", "decode").stderr
     with varve.serve(hollow, "--device", f"sim:{profile}") as server:
         server.wait_for_log("experts in VRAM")
         served = server.log()
-    for text in (simulated, predicted, served):
+    for text in (simulated, page.read_text(), predicted, served):
         assert ("no native Windows build" in text) == (profile == "field-1971")
 
 
