@@ -9,6 +9,7 @@ already running is given by its address.
 import argparse
 import contextlib
 import json
+import math
 import random
 import shlex
 import socket
@@ -105,6 +106,12 @@ def ask(url: str, messages: list[Message], max_tokens: int) -> Reply:
     )
 
 
+def require_unseen(reply: Reply) -> Reply:
+    if 2 * reply.reused_tokens > reply.prompt_tokens:
+        raise RuntimeError("a server remembers an earlier comparison's texts; give other --texts")
+    return reply
+
+
 def letters(topic: str, count: int) -> str:
     """Made-up words, so that prompts have many different tokens and no start in common."""
     return "".join(random.Random(topic).choices(string.ascii_lowercase + " " * 6, k=count))
@@ -123,10 +130,11 @@ class Workload:
     scale: float
     letters_per_token: float
     skipped: list[str]
+    texts: int
 
     def text(self, role: str, topic: str, tokens: int) -> Message:
         count = max(1, round(tokens * self.scale * self.letters_per_token))
-        return {"role": role, "content": letters(topic, count)}
+        return {"role": role, "content": letters(f"{self.texts} {topic}", count)}
 
     def answer(self, url: str, messages: list[Message]) -> Reply:
         return ask(url, messages, max(2, round(ANSWER_TOKENS * self.scale)))
@@ -135,7 +143,7 @@ class Workload:
         figures: dict[str, float] = {}
         if "decode" not in self.skipped:
             messages = [self.text("user", f"decode {run}", 4096)]
-            decode = self.answer(url, messages)
+            decode = require_unseen(self.answer(url, messages))
             if decode.answer_tokens < 2:
                 raise RuntimeError("the model ended its answer at once")
             decoding_s = decode.total_s - decode.first_token_s
@@ -145,7 +153,7 @@ class Workload:
             figures["follow_up_tok_s"] = 512 * self.scale / follow_up.total_s
             figures["follow_up_read_tokens"] = follow_up.prompt_tokens - follow_up.reused_tokens
         if "prompt" not in self.skipped:
-            prompt = ask(url, [self.text("user", f"prompt {run}", 32768)], 1)
+            prompt = require_unseen(ask(url, [self.text("user", f"prompt {run}", 32768)], 1))
             figures["prompt_tok_s"] = prompt.prompt_tokens / prompt.total_s
         print(f"run {run + 1}: {figures}", file=sys.stderr)
         return figures
@@ -162,6 +170,7 @@ class Workload:
                 replies.append(self.answer(url, history))
                 history.append(replies[-1].message)
                 print(replies[-1].summary(), file=sys.stderr)
+                require_unseen(replies[0])
         return replies
 
     def measure(self, url: str) -> dict[str, float]:
@@ -177,6 +186,13 @@ class Workload:
             "agents_reused_tokens": sum(reply.reused_tokens for reply in replies),
             "agents_answer_tokens": sum(reply.answer_tokens for reply in replies),
         }
+
+
+def expert_hits(url: str) -> dict[str, float]:
+    """Of all that varve has decoded so far; nothing if it has no cache of experts."""
+    with call(url, "/metrics") as response:
+        rate = (json.load(response)["experts"] or {}).get("hit_rate")
+    return {} if rate is None else {"expert_hit_rate": rate}
 
 
 def is_ready(url: str) -> bool:
@@ -214,7 +230,10 @@ def report(server: str, figures: dict[str, float], own: dict[str, float] | None 
     line |= {name: round(value, 2) for name, value in figures.items()}
     if own:
         leads = {name: own[name] / figures[name] for name in own if name.endswith("_tok_s")}
-        if "agents_s" in own:
+        # Real weights may end answers early, and then the totals are of different work.
+        if "agents_s" in own and math.isclose(
+            own["agents_answer_tokens"], figures["agents_answer_tokens"], rel_tol=0.02
+        ):
             leads["agents"] = figures["agents_s"] / own["agents_s"]
         line["varve_times_as_fast"] = {
             name.removesuffix("_tok_s"): round(lead, 2) for name, lead in leads.items()
@@ -228,6 +247,7 @@ def main() -> None:
     parser.add_argument("model", help="a GGUF file")
     parser.add_argument("--peer", action="append", required=True, metavar="COMMAND|URL")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every length")
+    parser.add_argument("--texts", type=int, default=0, help="another number gives other texts")
     parser.add_argument(
         "--skip",
         action="append",
@@ -240,9 +260,10 @@ def main() -> None:
     longest = CONTEXT_TOKENS_WITHOUT_AGENTS if "agents" in given.skip else CONTEXT_TOKENS
     context = round(longest * given.scale) + 1200
     with serve(given.varve, given.model, "--spec", 0, "--max-context", context, *flags) as server:
-        server.wait_for_log("the engine is ready", PATIENCE_S)
-        workload = Workload(given.scale, letters_per_token(server.url), given.skip)
-        own = workload.measure(server.url)
+        if failure := server.wait_for_log("the engine is ready|Z error: (.*)\n", PATIENCE_S)[1]:
+            raise RuntimeError(failure)  # the server itself would go on trying
+        workload = Workload(given.scale, letters_per_token(server.url), given.skip, given.texts)
+        own = workload.measure(server.url) | expert_hits(server.url)
         print(server.log(), file=sys.stderr)
     report("varve", own)
     for command in given.peer:
