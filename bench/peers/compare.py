@@ -170,7 +170,8 @@ class Workload:
                 replies.append(self.answer(url, history))
                 history.append(replies[-1].message)
                 print(replies[-1].summary(), file=sys.stderr)
-                require_unseen(replies[0])
+                if len(replies) == 1:  # later turns share its system prompt
+                    require_unseen(replies[0])
         return replies
 
     def measure(self, url: str) -> dict[str, float]:

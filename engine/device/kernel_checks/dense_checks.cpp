@@ -111,12 +111,15 @@ ProductCase pick_product(const Trial& trial, TensorType type, ops::Pass pass) {
   return c;
 }
 
+Status compare_prefill(const Trial& trial, const ProductCase& c) {
+  const Work work = [&](Workbench& bench) { return c.run(bench, 0, c.rows); };
+  return compare(trial, work, c.width(), kPrefillTolerance, c.shape());
+}
+
 Status check_product(const Trial& trial, TensorType type, ops::Pass pass) {
   const ProductCase c = pick_product(trial, type, pass);
+  if (pass == ops::Pass::prefill) return compare_prefill(trial, c);
   const Work batch = [&](Workbench& bench) { return c.run(bench, 0, c.rows); };
-  if (pass == ops::Pass::prefill) {
-    return compare(trial, batch, c.width(), kPrefillTolerance, c.shape());
-  }
   VARVE_TRY(compare(trial, batch, c.width(), kDecodeTolerance, c.shape()));
   const int32_t row = trial.pick(0, c.rows - 1);
   const Work alone = [&](Workbench& bench) { return c.run(bench, row, 1); };
@@ -136,8 +139,7 @@ Status check_wide_product(const Trial& trial, TensorType type) {
   for (int32_t i = 0; i < 2; ++i)
     c.matrices.push_back(HostMatrix::random(random, type, rows, c.columns));
   c.input = roundable_rows(random, c.rows, c.columns, c.gated ? 1 : 24);
-  const Work work = [&](Workbench& bench) { return c.run(bench, 0, c.rows); };
-  return compare(trial, work, c.width(), kPrefillTolerance, c.shape());
+  return compare_prefill(trial, c);
 }
 
 // Too many rows of weights for the scratch to hold them all unpacked.
@@ -148,8 +150,7 @@ Status check_long_product(const Trial& trial) {
     c.matrices.push_back(HostMatrix::random(random, TensorType::bf16, rows, c.columns));
   }
   c.input = random_floats(random, c.rows * c.columns);
-  const Work work = [&](Workbench& bench) { return c.run(bench, 0, c.rows); };
-  return compare(trial, work, c.width(), kPrefillTolerance, c.shape());
+  return compare_prefill(trial, c);
 }
 
 Status check_embed(const Trial& trial) {

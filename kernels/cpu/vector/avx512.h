@@ -67,13 +67,24 @@ VARVE_INLINE Floats shuffle_pairs(Floats a, Floats b) {
   return _mm512_shuffle_ps(a, b, kOrder);
 }
 
+// Each half, or each quarter, comes from its own place.
+VARVE_INLINE Words load_halves(const uint8_t* low, const uint8_t* high) {
+  return Words(
+      _mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(low)), load<__m256i>(high), 1));
+}
+VARVE_INLINE Floats load_quarters(const uint8_t* a, const uint8_t* b, const uint8_t* c,
+                                  const uint8_t* d) {
+  Floats all = _mm512_castps128_ps512(load<__m128>(a));
+  all = _mm512_insertf32x4(all, load<__m128>(b), 1);
+  all = _mm512_insertf32x4(all, load<__m128>(c), 2);
+  return _mm512_insertf32x4(all, load<__m128>(d), 3);
+}
+
 // Lanes 4i to 4i + 3 get the 16 bytes at Spacing::offset(4i + kFirst).
 template <class Spacing, int32_t kFirst>
 VARVE_INLINE Floats load_fours(const uint8_t* base) {
-  Floats all = _mm512_castps128_ps512(load<__m128>(base + Spacing::offset(kFirst)));
-  all = _mm512_insertf32x4(all, load<__m128>(base + Spacing::offset(kFirst + 4)), 1);
-  all = _mm512_insertf32x4(all, load<__m128>(base + Spacing::offset(kFirst + 8)), 2);
-  return _mm512_insertf32x4(all, load<__m128>(base + Spacing::offset(kFirst + 12)), 3);
+  return load_quarters(base + Spacing::offset(kFirst), base + Spacing::offset(kFirst + 4),
+                       base + Spacing::offset(kFirst + 8), base + Spacing::offset(kFirst + 12));
 }
 
 // The reverse, with kFirst = 0.
@@ -140,8 +151,7 @@ VARVE_INLINE Words pick(const uint8_t* base) {
     return pick_from_windows<Spacing>(base);
   } else {
     // Shorter loads span two cache lines less often.
-    const auto halves = Words(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(base)),
-                                                 load<__m256i>(base + Spacing::offset(8)), 1));
+    const Words halves = load_halves(base, base + Spacing::offset(8));
     if constexpr (Spacing::offset(1) == 4) return halves;
     return permute_bytes(
         halves,

@@ -22,9 +22,7 @@ VARVE_INLINE Ints multiply_bytes(Rows codes, const InputGroup& input) {
   __m512i sums[2];
   VARVE_UNROLL
   for (int32_t i = 0; i < 2; ++i) {
-    const auto two_rows = Words(_mm512_inserti64x4(
-        _mm512_castsi256_si512(load<__m256i>(codes[2 * i])), load<__m256i>(codes[2 * i + 1]), 1));
-    const Words biased = two_rows ^ (kEachByte * kFullRangeBias);
+    const Words biased = load_halves(codes[2 * i], codes[2 * i + 1]) ^ (kEachByte * kFullRangeBias);
     sums[i] = __m512i(add_products<255, 1>(Ints{}, &biased, &values));
   }
   return Ints(_mm512_shuffle_i32x4(sums[0], sums[1], 0x88)) +
@@ -33,14 +31,10 @@ VARVE_INLINE Ints multiply_bytes(Rows codes, const InputGroup& input) {
 
 // Likewise for 16 bytes, whose low and then high nibbles select from a byte_table() of int8.
 VARVE_INLINE Ints multiply_nibbles(Rows codes, Words table, const InputGroup& input) {
-  Floats all = _mm512_castps128_ps512(load<__m128>(codes[0]));
-  all = _mm512_insertf32x4(all, load<__m128>(codes[1]), 1);
-  all = _mm512_insertf32x4(all, load<__m128>(codes[2]), 2);
-  all = _mm512_insertf32x4(all, load<__m128>(codes[3]), 3);
+  const auto all = Words(load_quarters(codes[0], codes[1], codes[2], codes[3]));
   table ^= kEachByte * kFullRangeBias;
   // The table repeats, so the bits above a nibble do no harm.
-  const Words weights[2] = {permute_bytes(table, Words(all)),
-                            permute_bytes(table, Words(all) >> 4)};
+  const Words weights[2] = {permute_bytes(table, all), permute_bytes(table, all >> 4)};
   const Words values[2] = {Words(repeat_four(input.values)), Words(repeat_four(input.values + 16))};
   return add_products<255, 2>(Ints{}, weights, values);
 }

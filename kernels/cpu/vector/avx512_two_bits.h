@@ -53,10 +53,7 @@ VARVE_INLINE Codes slice_of_one_row(const uint8_t* blocks) {
 }
 
 VARVE_INLINE Floats sixteen_bytes_of_each(const uint8_t* rows, int64_t stride) {
-  Floats all = _mm512_castps128_ps512(load<__m128>(rows));
-  all = _mm512_insertf32x4(all, load<__m128>(rows + stride), 1);
-  all = _mm512_insertf32x4(all, load<__m128>(rows + 2 * stride), 2);
-  return _mm512_insertf32x4(all, load<__m128>(rows + 3 * stride), 3);
+  return load_quarters(rows, rows + stride, rows + 2 * stride, rows + 3 * stride);
 }
 
 // Two blocks of each row.
@@ -136,9 +133,7 @@ VARVE_INLINE void multiply_four(const uint8_t* rows, const Walk& walk, const Pro
     const Codes ends = ends_of_four_rows(rows + done, walk.stride);
     accumulate<1>(&ends, input[walk.chunks], FirstFourRepeated{}, quarters);
   }
-  Floats sums = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
-  sums += shuffle_pairs<0xEE>(sums, sums);
-  sums += shuffle_pairs<0x55>(sums, sums);
+  const Floats sums = reduce_quarters(quarters);
   *products = _mm512_castps512_ps128(_mm512_permutexvar_ps(__m512i(lane_numbers() * 4), sums));
 }
 

@@ -27,15 +27,25 @@ Floats reduce(const LaneBlock& block, Combine combine = {}) {
   return combine(shuffle_pairs<0x88>(twos[0], twos[1]), shuffle_pairs<0xDD>(twos[0], twos[1]));
 }
 
+// The last two steps of quant::reduce_lanes(), into the first of each four lanes.
+template <class Combine = Add>
+VARVE_INLINE Floats reduce_fours(Floats values, Combine combine = {}) {
+  values = combine(values, shuffle_pairs<0xEE>(values, values));
+  return combine(values, shuffle_pairs<0x55>(values, values));
+}
+
+// All of its steps, where quarters[q] has lanes 4q to 4q + 3 of several rows.
+VARVE_INLINE Floats reduce_quarters(const Floats (&quarters)[4]) {
+  return reduce_fours((quarters[0] + quarters[2]) + (quarters[1] + quarters[3]));
+}
+
 // quant::reduce_lanes() of one row.
 template <class Combine = Add>
 VARVE_INLINE float reduce_row(const Floats (&parts)[kParts], Combine combine = {}) {
   LaneBlock block;
   VARVE_UNROLL
   for (int32_t i = 0; i < kWidth; i += 4) std::memcpy(block.rows[i], parts, sizeof parts);
-  Floats values = fold_to_fours(block.rows, combine);
-  values = combine(values, shuffle_pairs<0xEE>(values, values));
-  return combine(values, shuffle_pairs<0x55>(values, values))[0];
+  return reduce_fours(fold_to_fours(block.rows, combine), combine)[0];
 }
 
 // Writes a block's results for its first `rows` rows.

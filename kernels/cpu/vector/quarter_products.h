@@ -85,9 +85,7 @@ void multiply_rows(const ops::Matrix& weights, std::span<const InputQuarter> inp
       lanes[0] = lanes[1], lanes[1] = lanes[2], lanes[2] = lanes[3], lanes[3] = next;
       blocks = blocks + kQuarterBytes;
     }
-    Floats sums = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
-    sums += shuffle_pairs<0xEE>(sums, sums);
-    sums += shuffle_pairs<0x55>(sums, sums);
+    const Floats sums = reduce_quarters(lanes);
     VARVE_UNROLL
     for (int32_t r = 0; r < kRows; ++r)
       output[row + r] = adds ? output[row + r] + sums[4 * r] : sums[4 * r];
