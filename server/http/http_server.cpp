@@ -32,21 +32,22 @@ void Server::close(Wait wait) {
 }
 
 void Server::accept_connections() {
-  // A few failures in a row must not keep /health waiting, and many must not fill the log.
-  constexpr Duration kFirstPause = 5ms;
-  constexpr Duration kLongestPause = 250ms;
+  // However long accepting has failed, /health is answered as soon as it works again.
+  constexpr Duration kPause = 10ms;
+  constexpr Duration kBetweenWarnings = 1s;
   Runtime& runtime = site_.runtime;
-  Duration pause = kFirstPause;
+  Instant next_warning = runtime.now();
   while (!site_.closing) {
     Result<std::unique_ptr<ByteStream>> stream = listener_.accept(Wait::idle("a connection"));
     if (site_.closing) return;
     if (!stream.ok()) {
-      runtime.log(LogLevel::warning, stream.error().within("accepting a connection").message);
-      runtime.sleep(runtime.within(pause, "accepting to work again"));
-      pause = std::min(2 * pause, kLongestPause);
+      if (runtime.now() >= next_warning) {
+        runtime.log(LogLevel::warning, stream.error().within("accepting a connection").message);
+        next_warning = runtime.now() + kBetweenWarnings;
+      }
+      runtime.sleep(runtime.within(kPause, "accepting to work again"));
       continue;
     }
-    pause = kFirstPause;
     if (make_room()) {
       open(*std::move(stream));
     } else {

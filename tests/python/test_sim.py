@@ -74,6 +74,11 @@ def test_a_scenario_that_needs_its_own_seed(varve: Varve, name: str, seed: int) 
     varve.run("sim", ROOT / f"faults/scenarios/{name}.json", "--seed", seed)
 
 
+def test_accepts_that_keep_failing_get_one_warning_a_second(varve: Varve) -> None:
+    done = varve.run("sim", ROOT / "faults/scenarios/accept-fails-in-a-row.json", "--log")
+    assert done.stderr.count("accepting a connection") == 1
+
+
 @pytest.mark.parametrize(
     "kind", ["engine-crash", "vram-allocation-fails", "pinned-allocation-fails"]
 )
