@@ -9,6 +9,7 @@ VARVE_BEGIN_TARGET("avx2,fma,f16c")
 #include "kernels/cpu/vector/avx2.h"
 #include "kernels/cpu/vector/avx2_codebooks.h"
 #include "kernels/cpu/vector/avx2_quarters.h"
+#include "kernels/cpu/vector/avx2_totals.h"
 #include "kernels/cpu/vector/avx2_two_bits.h"
 #include "kernels/cpu/vector/routines.h"
 VARVE_END_TARGET

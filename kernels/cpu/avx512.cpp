@@ -9,6 +9,7 @@ VARVE_BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,
 #include "kernels/cpu/vector/avx512.h"
 #include "kernels/cpu/vector/avx512_codebooks.h"
 #include "kernels/cpu/vector/avx512_quarters.h"
+#include "kernels/cpu/vector/avx512_totals.h"
 #include "kernels/cpu/vector/avx512_two_bits.h"
 #include "kernels/cpu/vector/routines.h"
 VARVE_END_TARGET

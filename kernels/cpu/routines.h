@@ -17,7 +17,7 @@ struct RoundedChunk {
   float scale[quant::kLanes];
   float scaled_sum[quant::kLanes];  // scale * sum
   int32_t sum[quant::kLanes];
-  int32_t first_half_sum[quant::kLanes];
+  uint32_t half_sums[quant::kLanes];  // two int16: the first half's above the second's
   // The order in which shifts unpack Q2_0: of each half, word k has values k, k + 4, k + 8, k + 12.
   uint32_t strided_words[quant::kGroupWords][quant::kLanes];
 };

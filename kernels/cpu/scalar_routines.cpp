@@ -24,11 +24,13 @@ void round(const float* input, int32_t columns, RoundedChunk* rounded) {
     chunk.scaled_sum[lane] = group.scale * static_cast<float>(group.sum);
     chunk.sum[lane] = group.sum;
     for (int32_t i = 0; i < kGroupWords; ++i) chunk.words[i][lane] = group.words[i];
+    int32_t front = 0;
     for (int32_t i = 0; i < kGroupSize; ++i) {
       const int32_t value = quant::int8_at(group.words, i);
-      if (i < 16) chunk.first_half_sum[lane] += value;
+      if (i < 16) front += value;
       chunk.strided_words[i / 16 * 4 + i % 4][lane] |= (value & 255U) << (8 * (i % 16 / 4));
     }
+    chunk.half_sums[lane] = front << 16 | ((group.sum - front) & 0xFFFF);
   }
 }
 

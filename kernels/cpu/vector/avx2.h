@@ -8,8 +8,15 @@ namespace varve::cpu::avx2 {
 inline constexpr int32_t kFloatTileWeights = 2;
 inline constexpr int32_t kFloatTileInputs = 3;
 inline constexpr int32_t kQuantizedTileWeights = 1;
+inline constexpr int32_t kQuantizedTileInputs = 2;
 inline constexpr int32_t kValueTileHeads = 3;
 inline constexpr int32_t kFullRangeBias = 0;
+
+using HalfScales = __m256i;  // twice in each lane, as int16
+VARVE_INLINE HalfScales to_half_scales(Ints scales) {
+  return _mm256_shuffle_epi8(__m256i(scales),
+                             __m256i(lane_numbers() % 4 * 0x04040404 + 0x01000100));
+}
 
 VARVE_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 VARVE_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
@@ -123,6 +130,8 @@ VARVE_INLINE Words pick(const uint8_t* base) {
   constexpr bool kEven = Spacing::offset(kWidth - 1) == (kWidth - 1) * kStep;
   if constexpr (kEven && kStep == 4) {
     return load<Words>(base);
+  } else if constexpr (kEven && kStep == 1) {
+    return shuffle_bytes(Words(repeat_four(base)), lane_numbers() * quant::kEachByte + 0x03020100);
   } else if constexpr (kEven && (kStep == 0 || kStep > 12)) {
     return Words(pick_each<Spacing>(base));
   } else {
@@ -135,30 +144,53 @@ VARVE_INLINE std::array<Words, 2> split_pairs(Floats front, Floats back) {
   return {Words(shuffle_pairs<0x88>(front, back)), Words(shuffle_pairs<0xDD>(front, back))};
 }
 
+// The eight bytes of lanes kFirst, kFirst + 1, kFirst + 4 and kFirst + 5.
+template <class Spacing, int32_t kFirst>
+VARVE_INLINE Floats load_eights(const uint8_t* base) {
+  if constexpr (Spacing::offset(1) == 8) return load_fours<Spacing, kFirst>(base);
+  const auto of = [&](int32_t lane) {
+    return _mm256_set1_epi64x(load<int64_t>(base + Spacing::offset(kFirst + lane)));
+  };
+  return Floats(_mm256_blend_epi32(_mm256_blend_epi32(of(0), of(1), 0x0C),
+                                   _mm256_blend_epi32(of(4), of(5), 0xC0), 0xF0));
+}
+
 template <class Spacing>
 VARVE_INLINE std::array<Words, 2> pick_pairs(const uint8_t* base) {
-  return split_pairs(load_fours<Spacing, 0>(base), load_fours<Spacing, 2>(base));
+  return split_pairs(load_eights<Spacing, 0>(base), load_eights<Spacing, 2>(base));
 }
+
+// The first two bytes of four blocks, in the low half. No byte past the blocks is read.
+template <int32_t kBlockBytes>
+VARVE_INLINE __m128i four_heads(const uint8_t* blocks) {
+  __m128i loads[4];  // load g has block g's as its number g
+  VARVE_UNROLL
+  for (int32_t g = 0; g < 4; ++g)
+    loads[g] = load<__m128i>(blocks + ptrdiff_t{g} * (kBlockBytes - 2));
+  return _mm_blend_epi32(_mm_blend_epi16(loads[0], loads[1], 2),
+                         _mm_blend_epi16(loads[2], loads[3], 8), 2);
+}
+
+template <class Spacing>
+VARVE_INLINE Floats pick_f16(const uint8_t* base) {
+  constexpr int32_t kStep = Spacing::offset(1);
+  return _mm256_cvtph_ps(
+      _mm_unpacklo_epi64(four_heads<kStep>(base), four_heads<kStep>(base + Spacing::offset(4))));
+}
+
+// How many words' products can be summed in 16 bits.
+template <int32_t kLargest>
+inline constexpr int32_t kShortRun = std::max(1, 32767 / (2 * 127 * kLargest));
 
 template <int32_t kLargest, int32_t kCount>
 VARVE_INLINE Ints add_products(Ints sum, const Words* weights, const Words* inputs) {
-  // Products are summed in 16 bits for as long as they cannot overflow.
-  constexpr int32_t kRun = std::max(1, 32767 / (2 * 127 * kLargest));
+  static_assert(kCount <= kShortRun<kLargest>);
   __m256i pairs{};
   VARVE_UNROLL
   for (int32_t i = 0; i < kCount; ++i) {
-    auto weight = __m256i(weights[i]);
-    auto input = __m256i(inputs[i]);
-    if constexpr (kLargest == 255) {
-      input = _mm256_sign_epi8(input, weight);
-      weight = _mm256_abs_epi8(weight);
-    }
-    pairs = _mm256_add_epi16(pairs, _mm256_maddubs_epi16(weight, input));
-    if ((i + 1) % kRun != 0 && i + 1 != kCount) continue;
-    sum += Ints(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-    pairs = __m256i{};
+    pairs = _mm256_add_epi16(pairs, _mm256_maddubs_epi16(__m256i(weights[i]), __m256i(inputs[i])));
   }
-  return sum;
+  return sum + Ints(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
 }
 
 }  // namespace varve::cpu::avx2

@@ -21,16 +21,20 @@ VARVE_INLINE Words unpack_signs(Words fields) {
   return with_even_signs<0>(pairs + (pairs & 0x3F803F80));
 }
 
-// Each entry's levels in eight bytes that are mostly zero, so that reading it from a little earlier
+// As narrow as it can be: Zen 3 reads a table of more than 4 KiB a third slower.
+template <class Book>
+using Spaced = std::conditional_t<Book::kWeights == 8, uint32_t, uint64_t>;
+
+// Each entry's levels in bytes that are mostly zero, so that reading it from a little earlier
 // shifts it for free. Eight levels fill the low two bytes. Of four, the even ones are the nibbles
 // of byte 0, and the odd ones those of byte 4.
 template <class Book>
 inline constexpr auto kSpacedEntries = [] {
-  std::array<uint64_t, Book::kSize + 1> entries{};
+  std::array<Spaced<Book>, Book::kSize + 1> entries{};
   for (int32_t entry = 0; entry < Book::kSize; ++entry) {
     for (int32_t i = 0; i < Book::kWeights; ++i) {
       const int32_t bit = Book::kWeights == 8 ? 2 * i : i % 2 * 32 + i / 2 * 4;
-      entries[entry + 1] |= uint64_t{Book::level(entry, i)} << bit;
+      entries[entry + 1] |= Spaced<Book>{Book::level(entry, i)} << bit;
     }
   }
   return entries;
@@ -61,24 +65,29 @@ class LookUp {
  public:
   VARVE_INLINE void note(const AllIndices<Book>& all) {
     VARVE_UNROLL
-    for (int32_t i = 0; i < kSets; ++i) {
-      store(indices_[i], _mm256_unpacklo_epi8(__m256i(all[i].low), __m256i(all[i].high)));
-      store(indices_[i] + 4, _mm256_unpackhi_epi8(__m256i(all[i].low), __m256i(all[i].high)));
+    for (size_t i = 0; i < kSets; ++i) {
+      store(index_pairs_ + 2 * i * kWidth,
+            _mm256_unpacklo_epi8(__m256i(all[i].low), __m256i(all[i].high)));
+      store(index_pairs_ + (2 * i + 1) * kWidth,
+            _mm256_unpackhi_epi8(__m256i(all[i].low), __m256i(all[i].high)));
     }
   }
 
   VARVE_INLINE void fetch() {
     const auto* table = reinterpret_cast<const uint8_t*>(&kSpacedEntries<Book>[1]);
+    LookUp* self = this;
+    asm volatile("" : "+r"(self));  // or a crowded caller loads it from the stack for every entry
     VARVE_UNROLL
-    for (int32_t at = 0; at < kSets * kWidth; ++at) {
-      uint64_t four = 0;
+    for (size_t at = 0; at < kSets * kInSet; ++at) {
+      Spaced<Book> joined = 0;
       VARVE_UNROLL
-      for (int32_t i = 0; i < 4; ++i) {
-        const size_t index = indices_[at / kWidth][at % kWidth][i];
-        four |= load<uint64_t>(table + 8 * index - i * Book::kWeights / 4);
+      for (size_t i = 0; i < kJoined; ++i) {
+        // Loads set the pace, so one brings two indices.
+        const size_t index = self->index_pairs_[(at * kJoined + i) / 2] >> (i % 2 * 16) & 0xFFFF;
+        joined |= load<Spaced<Book>>(table + sizeof joined * index - i * Book::kWeights / 4);
       }
-      asm("" : "+r"(four));  // or the compiler moves them into a vector, which is slower
-      entries_[at / kWidth][at % kWidth] = four;
+      asm("" : "+r"(joined));  // or the compiler moves them into a vector, which is slower
+      self->entries_[at] = joined;
     }
   }
 
@@ -89,8 +98,8 @@ class LookUp {
                                    Floats(_mm256_unpackhi_epi8(lows, highs)));
     VARVE_UNROLL
     for (int32_t half = 0; half < 2; ++half) {
-      const uint64_t* entries = entries_[half % kSets];
-      auto levels = split_pairs(load<Floats>(entries), load<Floats>(entries + 4));
+      const Spaced<Book>* set = entries_ + half % kSets * kInSet;
+      auto levels = split_pairs(load<Floats>(set), load<Floats>(set + kInSet / 2));
       if constexpr (kSets == 1)
         levels = {levels[half] & 0x33333333, (levels[half] >> 2) & 0x33333333};
       expand_nibbles<Book, 0>(levels[0], fours[half], words + 4 * half);
@@ -99,11 +108,13 @@ class LookUp {
   }
 
  private:
-  static constexpr int32_t kSets = 8 / Book::kWeights;
+  static constexpr size_t kSets = 8 / Book::kWeights;
+  static constexpr size_t kJoined = sizeof(Spaced<Book>) / 2;  // entries
+  static constexpr size_t kInSet = 4 * kWidth / kJoined;
 
-  // Lanes 0, 1, 4 and 5, then 2, 3, 6 and 7.
-  alignas(32) uint16_t indices_[kSets][kWidth][4];
-  alignas(32) uint64_t entries_[kSets][kWidth];
+  // Of each set, the four of lanes 0, 1, 4 and 5, then of 2, 3, 6 and 7.
+  alignas(32) uint32_t index_pairs_[kSets * kWidth * 2];
+  alignas(32) Spaced<Book> entries_[kSets * kInSet];
 };
 
 }  // namespace varve::cpu::avx2

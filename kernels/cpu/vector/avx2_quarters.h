@@ -48,16 +48,8 @@ VARVE_INLINE Ints multiply_nibbles(Rows codes, Words table, const InputGroup& in
 
 template <int32_t kBlockBytes>
 VARVE_INLINE Floats load_scales(Rows blocks) {
-  __m128i rows[kRows];
-  VARVE_UNROLL
-  for (int32_t r = 0; r < kRows; ++r) {
-    __m128i loads[4];  // load g has block g's scale as its number g
-    VARVE_UNROLL
-    for (int32_t g = 0; g < 4; ++g) loads[g] = load<__m128i>((blocks + g * (kBlockBytes - 2))[r]);
-    rows[r] = _mm_blend_epi32(_mm_blend_epi16(loads[0], loads[1], 2),
-                              _mm_blend_epi16(loads[2], loads[3], 8), 2);
-  }
-  return _mm256_cvtph_ps(_mm_unpacklo_epi64(rows[0], rows[1]));
+  return _mm256_cvtph_ps(
+      _mm_unpacklo_epi64(four_heads<kBlockBytes>(blocks[0]), four_heads<kBlockBytes>(blocks[1])));
 }
 
 }  // namespace varve::cpu::avx2::quarters

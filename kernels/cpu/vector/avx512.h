@@ -9,9 +9,14 @@ namespace varve::cpu::avx512 {
 inline constexpr int32_t kFloatTileWeights = 4;
 inline constexpr int32_t kFloatTileInputs = 4;
 inline constexpr int32_t kQuantizedTileWeights = 2;
+inline constexpr int32_t kQuantizedTileInputs = 1;
 inline constexpr int32_t kValueTileHeads = 6;
 // What add_products() wants added to weights that use all of an int8's range.
 inline constexpr int32_t kFullRangeBias = 128;
+
+// A small integer in each lane, as group_totals() wants it.
+using HalfScales = Floats;
+VARVE_INLINE HalfScales to_half_scales(Ints scales) { return to_floats(scales); }
 
 VARVE_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 // `b` if either is a NaN.
@@ -159,10 +164,16 @@ VARVE_INLINE Words pick(const uint8_t* base) {
   }
 }
 
-// The same for the two words there. Lanes 2i and 2i + 1 have neighbouring bytes.
+// The same for the two words there.
 template <class Spacing>
 VARVE_INLINE std::array<Words, 2> pick_pairs(const uint8_t* base) {
   return {pick<Spacing>(base), pick<Spacing>(base + 4)};
+}
+
+// The same for an fp16 number, where lanes lie evenly and at least 16 bytes apart.
+template <class Spacing>
+VARVE_INLINE Floats pick_f16(const uint8_t* base) {
+  return from_low_f16(pick<Spacing>(base));
 }
 
 // Adds to each lane the products of its bytes in `kCount` words: weights from 0 to kLargest, by

@@ -6,13 +6,15 @@
 namespace varve::cpu::VARVE_ISA {
 
 // 2n + 1 for the low bits n.
-VARVE_INLINE Floats odd_scale(Words bits, uint32_t mask = 15) {
-  return to_floats(2 * (bits & mask) + 1);
+VARVE_INLINE Ints odd_number(Words bits, int32_t width) {
+  return Ints(2 * (bits & ((1U << width) - 1)) + 1);
 }
 
-VARVE_INLINE void set_odd_half_scales(Words nibbles, Slice& slice) {
-  slice.half_scales[0] = odd_scale(nibbles);
-  slice.half_scales[1] = odd_scale(nibbles >> 4);
+VARVE_INLINE Floats odd_scale(Words nibble) { return to_floats(odd_number(nibble, 4)); }
+
+VARVE_INLINE void set_odd_half_scales(Words fields, int32_t width, Slice& slice) {
+  slice.half_scales[0] = to_half_scales(odd_number(fields, width));
+  slice.half_scales[1] = to_half_scales(odd_number(fields >> width, width));
 }
 
 // Moves bytes within each lane; an index of 0x80 gives zero.
@@ -71,7 +73,7 @@ struct Unpacker<TensorType::iq2_xs>
   }
   VARVE_INLINE static void unpack_scales(const uint8_t* blocks, Slice& slice) {
     slice.scale = block_scale(blocks) * 0.125F;
-    set_odd_half_scales(pick<Every<1>>(blocks + 66), slice);
+    set_odd_half_scales(pick<Every<1>>(blocks + 66), 4, slice);
   }
 };
 
@@ -85,7 +87,7 @@ struct Unpacker<TensorType::iq2_s> : CodebookLayout<TensorType::iq2_s, Iq2Book<q
   VARVE_INLINE static Words flags(const uint8_t* blocks) { return pick<Every<4>>(blocks + 34); }
   VARVE_INLINE static void unpack_scales(const uint8_t* blocks, Slice& slice) {
     slice.scale = block_scale(blocks) * 0.125F;
-    set_odd_half_scales(pick<Every<1>>(blocks + 74), slice);
+    set_odd_half_scales(pick<Every<1>>(blocks + 74), 4, slice);
   }
 };
 
@@ -141,8 +143,7 @@ struct Unpacker<TensorType::iq1_m> : CodebookLayout<TensorType::iq1_m, Iq1Book> 
     const Words nibbles = ((low >> 12) & 0x000F000F) | ((high >> 4) & 0x0F000F00);
     slice.scale = from_low_f16(nibbles | (nibbles >> 12)) * 0.125F;
     const Words scales = (group < 4 ? low : high) >> ((group & 2) * 8 + group % 2 * 6);
-    slice.half_scales[0] = odd_scale(scales, 7);
-    slice.half_scales[1] = odd_scale(scales >> 3, 7);
+    set_odd_half_scales(scales, 3, slice);
   }
 };
 

@@ -15,8 +15,8 @@ struct Unpacker<TensorType::q3_k> : SliceLayout<TensorType::q3_k, 4, 7> {
     const Words scales = byte_fields(lows, group % 2 * 16 + group / 4 * 4, 4) |
                          byte_fields(block_word(blocks + 104), group % 2 * 16 + group / 2 * 2, 2)
                              << 4;
-    slice.half_scales[0] = to_floats(scales & 255) - 32;
-    slice.half_scales[1] = to_floats((scales >> 8) & 255) - 32;
+    slice.half_scales[0] = to_half_scales(Ints(scales & 255) - 32);
+    slice.half_scales[1] = to_half_scales(Ints((scales >> 8) & 255) - 32);
     VARVE_UNROLL
     for (int32_t i = 0; i < kGroupWords; ++i) {
       slice.words[i] = byte_fields(pick<Every<32, 4>>(blocks + 32 + 4 * i), group % 4 * 2, 2) |
@@ -91,8 +91,8 @@ struct Unpacker<TensorType::q6_k> : SliceLayout<TensorType::q6_k, 32, 63> {
     const Words group = group_numbers();
     slice.scale = block_scale(blocks);
     const Words scales = pick<Every<4, 2>>(blocks + 192) << (16 - group % 2 * 16);
-    slice.half_scales[0] = to_floats(Ints(scales << 8) >> 24);
-    slice.half_scales[1] = to_floats(Ints(scales) >> 24);
+    slice.half_scales[0] = to_half_scales(Ints(scales << 8) >> 24);
+    slice.half_scales[1] = to_half_scales(Ints(scales) >> 24);
     Words shared[4];
     load_transposed<Nibbles>(blocks, shared);
     VARVE_UNROLL

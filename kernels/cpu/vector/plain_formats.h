@@ -25,9 +25,8 @@ struct Unpacker<TensorType::q4_0> : SliceLayout<TensorType::q4_0, 8, 15> {
 };
 
 template <class Spacing>
-VARVE_INLINE void load_five_bits(const uint8_t* codes, Words* words) {
-  const Words fifths = pick<Spacing>(codes);
-  load_nibbles<Spacing>(codes + 4, words);
+VARVE_INLINE void load_five_bits(const uint8_t* nibbles, Words fifths, Words* words) {
+  load_nibbles<Spacing>(nibbles, words);
   VARVE_UNROLL
   for (int32_t i = 0; i < kGroupWords; ++i) {
     words[i] = add_by_bits(words[i], 16, fifths, i);
@@ -38,16 +37,17 @@ template <>
 struct Unpacker<TensorType::q5_0> : SliceLayout<TensorType::q5_0, 16, 31> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
     slice.scale = block_scale(blocks);
-    load_five_bits<Every<0>>(blocks + 2, slice.words);
+    load_five_bits<Every<0>>(blocks + 6, block_word(blocks + 2), slice.words);
   }
 };
 
 template <>
 struct Unpacker<TensorType::q5_1> : SliceLayout<TensorType::q5_1, 0, 31> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
-    slice.scale = block_scale(blocks);
-    slice.offset = block_scale<1>(blocks);
-    load_five_bits<Every<0>>(blocks + 4, slice.words);
+    const auto [scales, fifths] = pick_pairs<Every<0>>(blocks);
+    slice.scale = from_low_f16(scales);
+    slice.offset = from_low_f16(scales >> 16);
+    load_five_bits<Every<0>>(blocks + 8, fifths, slice.words);
   }
 };
 

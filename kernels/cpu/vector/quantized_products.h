@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cpu/vector/input_slice.h"
 #include "kernels/cpu/vector/prefetch.h"
 #include "kernels/cpu/vector/sliced_matrix.h"
 
@@ -7,50 +8,12 @@
 // and lands in the lane that the specification gives it.
 namespace varve::cpu::VARVE_ISA {
 
-// The part of a rounded row that meets one Slice; with kEnds, a slice of JoinedEnds.
-template <bool kEnds = false>
-class InputSlice {
- public:
-  InputSlice(const RoundedChunk* row, uint32_t slice)
-      : chunk_(row[slice / kParts]), lane_(slice % kParts * kWidth) {}
-
-  // quant::accumulate_group(), in every lane.
-  template <class U>
-  VARVE_INLINE Floats accumulate(const Slice& weights, Floats lanes) const {
-    Words words[kGroupWords];
-    VARVE_UNROLL
-    for (int32_t i = 0; i < kGroupWords; ++i) {
-      words[i] = read<Words>((U::kStrided ? chunk_.strided_words : chunk_.words)[i]);
-    }
-    const Ints sum = read<Ints>(chunk_.sum);
-    Floats total;
-    if constexpr (U::kHasHalfScales) {
-      const Ints front = read<Ints>(chunk_.first_half_sum);
-      const Ints first = add_products<U::kLargest, 4>(front * -U::kBias, weights.words, words);
-      const Ints second =
-          add_products<U::kLargest, 4>((front - sum) * U::kBias, weights.words + 4, words + 4);
-      // Exact: these are integers below 2^24.
-      total =
-          fma(to_floats(first), weights.half_scales[0], to_floats(second) * weights.half_scales[1]);
-    } else {
-      total =
-          to_floats(add_products<U::kLargest, kGroupWords>(sum * -U::kBias, weights.words, words));
-    }
-    lanes = fma(total, weights.scale * read<Floats>(chunk_.scale), lanes);
-    if constexpr (U::kHasOffset)
-      lanes = fma(weights.offset, read<Floats>(chunk_.scaled_sum), lanes);
-    return lanes;
-  }
-
- private:
-  template <class Vector>
-  VARVE_INLINE Vector read(const auto* field) const {
-    return kEnds ? Vector(repeat_four(field + lane_)) : load<Vector>(field + lane_);
-  }
-
-  const RoundedChunk& chunk_;
-  uint32_t lane_;
-};
+// quant::accumulate_group(), in every lane.
+template <class U, bool kEnds>
+VARVE_INLINE Floats accumulate_slice(const Slice& weights, InputSlice<U, kEnds> input,
+                                     Floats lanes) {
+  return input.add_to_lanes(group_totals(weights, std::array{input})[0], weights, lanes);
+}
 
 // The first four lanes of consecutive rows of a LaneBlock.
 struct FourOfEachRow {
@@ -66,9 +29,9 @@ VARVE_INLINE void accumulate_ends(const JoinedEnds<U>& ends, int32_t rows, int32
     U::unpack(ends.from(row), slice);
     for (size_t i = 0; i < inputs.size(); ++i) {
       auto* lanes = reinterpret_cast<uint8_t*>(&blocks[i].rows[row][s % kParts]);
-      const InputSlice<true> input(inputs[i].rounded, s);
-      store_fours<FourOfEachRow>(lanes,
-                                 input.accumulate<U>(slice, load_fours<FourOfEachRow, 0>(lanes)));
+      const InputSlice<U, true> input(inputs[i].rounded, s);
+      store_fours<FourOfEachRow>(
+          lanes, accumulate_slice(slice, input, load_fours<FourOfEachRow, 0>(lanes)));
     }
   }
 }
@@ -93,8 +56,7 @@ void multiply_one(const ops::Matrix& weights, const ProductRow& input, bool accu
           prefetch_ahead_of<U::kSliceBytes>(blocks);
           Slice slice;
           U::unpack(matrix.readable(blocks), slice);
-          lanes[part] =
-              InputSlice(rounded + chunk, part).template accumulate<U>(slice, lanes[part]);
+          lanes[part] = accumulate_slice(slice, InputSlice<U>(rounded + chunk, part), lanes[part]);
         }
       }
       if (matrix.has_short_ends()) {
@@ -113,22 +75,38 @@ void multiply_one(const ops::Matrix& weights, const ProductRow& input, bool accu
 // Their lanes, and a slice of each, fit in the first-level cache.
 inline constexpr int32_t kInputsAtOnce = 22;
 
-// Adds slice `s` of some rows of weights, which stay in registers, times every input.
+// Adds slice `s` of some rows of weights, which stay in registers, times the inputs kAt.
+template <class U, size_t... kAt>
+VARVE_INLINE void accumulate_tile(const Slice* slices, int32_t s, int32_t row,
+                                  const ProductRow* inputs, LaneBlock* blocks,
+                                  std::index_sequence<kAt...> /*unused*/) {
+  const std::array tile{InputSlice<U>(inputs[kAt].rounded, s)...};
+  Floats lanes[kQuantizedTileWeights][sizeof...(kAt)];
+  VARVE_UNROLL
+  for (int32_t r = 0; r < kQuantizedTileWeights; ++r) {
+    const std::array totals = group_totals(slices[r], tile);
+    ((lanes[r][kAt] =
+          tile[kAt].add_to_lanes(totals[kAt], slices[r], blocks[kAt].rows[row + r][s % kParts])),
+     ...);
+  }
+  VARVE_UNROLL
+  for (int32_t r = 0; r < kQuantizedTileWeights; ++r)
+    ((blocks[kAt].rows[row + r][s % kParts] = lanes[r][kAt]), ...);
+}
+
+// The same for every input.
 template <class U, size_t kInputs>
 VARVE_INLINE void accumulate_inputs(const Slice* slices, int32_t s, int32_t row,
                                     std::span<const ProductRow, kInputs> inputs,
                                     LaneBlock* blocks) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const InputSlice input(inputs[i].rounded, s);
-    Floats lanes[kQuantizedTileWeights];
-    VARVE_UNROLL
-    for (int32_t r = 0; r < kQuantizedTileWeights; ++r) {
-      lanes[r] = input.template accumulate<U>(slices[r], blocks[i].rows[row + r][s % kParts]);
-    }
-    VARVE_UNROLL
-    for (int32_t r = 0; r < kQuantizedTileWeights; ++r)
-      blocks[i].rows[row + r][s % kParts] = lanes[r];
+  static_assert(kQuantizedTileInputs <= 2, "at most one input is left over");
+  size_t i = 0;
+  for (; i + kQuantizedTileInputs <= inputs.size(); i += kQuantizedTileInputs) {
+    accumulate_tile<U>(slices, s, row, &inputs[i], blocks + i,
+                       std::make_index_sequence<kQuantizedTileInputs>());
   }
+  if (kQuantizedTileInputs > 1 && i < inputs.size())
+    accumulate_tile<U>(slices, s, row, &inputs[i], blocks + i, std::index_sequence<0>());
 }
 
 // Up to kWidth rows of weights times up to kInputsAtOnce inputs. If it `fetches_next`, it brings

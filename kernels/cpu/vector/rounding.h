@@ -50,12 +50,12 @@ inline void round_slice(const float* input, int32_t groups, RoundedChunk& chunk,
 
   const Words one = Words{} + kEachByte;
   const Words ones[4] = {one, one, one, one};
-  const Ints first_half_sum = add_products<1, 4>(Ints{}, ones, words);
-  const Ints sum = add_products<1, 4>(first_half_sum, ones, words + 4);
+  const Ints front = add_products<1, 4>(Ints{}, ones, words);
+  const Ints sum = add_products<1, 4>(front, ones, words + 4);
   store(chunk.scale + lane, scale);
   store(chunk.scaled_sum + lane, scale * to_floats(sum));
   store(chunk.sum + lane, sum);
-  store(chunk.first_half_sum + lane, first_half_sum);
+  store(chunk.half_sums + lane, front << 16 | ((sum - front) & 0xFFFF));
 
   const Words strided = byte_table(0x0D0905010C080400, 0x0F0B07030E0A0602);
   for (size_t at = 0; at < sizeof bytes; at += sizeof(Words)) {

@@ -12,8 +12,8 @@ using quant::kGroupWords;
 struct Slice {
   Words words[kGroupWords];
   Floats scale;
-  Floats offset;          // if the format has them
-  Floats half_scales[2];  // likewise
+  Floats offset;              // if the format has them
+  HalfScales half_scales[2];  // likewise
 };
 
 // A quantised format derives from SliceLayout, and has
@@ -48,6 +48,8 @@ struct SliceLayout : quant::Format<kType> {
   // The fp16 number at kScaleAt, or with kIndex = 1 the one after it.
   template <int32_t kIndex = 0>
   VARVE_INLINE static Floats block_scale(const uint8_t* blocks) {
+    if constexpr (F::kBlockGroups == 1)
+      return pick_f16<Every<0>>(blocks + F::kScaleAt + 2 * kIndex);
     const Words words = block_word(blocks + F::kScaleAt);
     if constexpr (F::kBlockGroups == kWidth) {
       const Floats both = load_f16(&words);  // the words are all the same
