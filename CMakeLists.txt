@@ -19,6 +19,7 @@ target_link_libraries(varve PRIVATE
   varve_gate_command
   varve_hub_command
   varve_import_command
+  varve_live_command
   varve_options
   varve_replay_command
   varve_server_commands

@@ -15,6 +15,7 @@
 #include "sim/drill/command/drill_command.h"
 #include "sim/gate/command/gate_command.h"
 #include "sim/import/command/import_command.h"
+#include "sim/live/command/live_command.h"
 #include "sim/replay/command/replay_command.h"
 
 namespace {
@@ -27,7 +28,7 @@ struct Command {
 
 std::vector<Command> commands() {
   return {
-      {"serve", "Serve a model over HTTP", varve::serve_command},
+      {"serve", "Serve a model over HTTP", varve::live_or_real_serve_command},
       {"connect", "Print a coding agent's configuration", varve::connect_command},
       {"replay", "Run a recording again", varve::replay_command},
       {"options", "", varve::options_command},

@@ -116,10 +116,7 @@ std::string describe_session(Service& service, const wire::SessionFile& file, st
 void save_or_restore_session(Service& service, http::Exchange& exchange) {
   const auto refuse = [&](const ApiError& error) { exchange.respond(error_response(error)); };
   if (service.options.server.slot_save_path.empty()) {
-    return refuse({501, "not_supported", "start varve with --slot-save-path to keep sessions"});
-  }
-  if (service.options.engine.device.starts_with("sim:")) {
-    return refuse({501, "not_supported", "a simulated machine keeps no files, so no sessions"});
+    return refuse({501, "not_supported", "sessions need --slot-save-path, and a real device"});
   }
   const std::string_view action = exchange.request().parameter("action").value_or("");
   if (action != "save" && action != "restore") {

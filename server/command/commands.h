@@ -1,10 +1,15 @@
 #pragma once
 
 #include "engine/options/command_line.h"
+#include "engine/options/options.h"
+#include "engine/runtime/runtime.h"
 
 namespace varve {
 
-int serve_command(const Arguments& arguments);
+// Has the last word on the options that the flags and the config file have set.
+using AdjustOptions = void (*)(Runtime&, Options&);
+
+int serve_command(const Arguments& arguments, AdjustOptions adjust);
 int connect_command(const Arguments& arguments);
 int options_command(const Arguments& arguments);
 

@@ -61,7 +61,7 @@ void choose_encoder(Runtime& runtime, const hub::PulledModel& model, EngineOptio
               "--mmproj; 'varve pull flash-next' brings Flash-Next's");
 }
 
-Status serve(Runtime& runtime, Request& request) {
+Status serve(Runtime& runtime, Request& request, AdjustOptions adjust) {
   config::Settings& settings = request.settings;
   Options& options = settings.options;
   if (!request.config_file.empty()) {
@@ -73,6 +73,7 @@ Status serve(Runtime& runtime, Request& request) {
   if (!request.model.empty()) options.engine.model = request.model;
   VARVE_TRY(config::find_model(runtime.files(), settings));
   for (const std::string& note : config::notes(settings)) runtime.log(LogLevel::info, note);
+  adjust(runtime, options);
 
   VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
   VARVE_ASSIGN(const hub::PulledModel model, resolve_model(runtime, options, *listener));
@@ -92,12 +93,12 @@ Status serve(Runtime& runtime, Request& request) {
 
 }  // namespace
 
-int serve_command(const Arguments& arguments) {
+int serve_command(const Arguments& arguments, AdjustOptions adjust) {
   Request request;
   if (const std::optional<int> status = parse(arguments, request)) return *status;
   Status served;
   run_on_asio([&](Runtime& runtime) {
-    served = serve(runtime, request);
+    served = serve(runtime, request, adjust);
     return 0;
   });
   // After the runtime has written its last log line.

@@ -7,4 +7,7 @@ namespace varve {
 // `varve engine DEVICE`: on a simulated machine if DEVICE is sim:PROFILE, and else engine_command.
 int live_or_real_engine_command(const Arguments& arguments);
 
+// `varve serve`, less what an engine on a simulated machine cannot do.
+int live_or_real_serve_command(const Arguments& arguments);
+
 }  // namespace varve
