@@ -1,32 +1,10 @@
 #pragma once
 
+#include "kernels/cpu/vector/avx2_in_step.h"
 #include "kernels/cpu/vector/input_slice.h"
 
 // avx512_totals.h says what group_totals() does.
 namespace varve::cpu::avx2 {
-
-// A vector for each input of a tile. Each step is taken for all of them before the next for any.
-// Left alone, the compiler finishes one input first, which fills the core's queues with
-// instructions that wait for each other.
-template <size_t kInputs>
-class InStep {
- public:
-  VARVE_INLINE explicit InStep(auto value_of_input) {
-    VARVE_UNROLL
-    for (size_t i = 0; i < kInputs; ++i) values_[i] = here(__m256i(value_of_input(i)));
-  }
-
-  VARVE_INLINE __m256i operator[](size_t i) const { return values_[i]; }
-
-  // Keeps a value from being worked out earlier or later.
-  VARVE_INLINE static __m256i here(__m256i value) {
-    if constexpr (kInputs > 1) asm volatile("" : "+x"(value));
-    return value;
-  }
-
- private:
-  __m256i values_[kInputs];
-};
 
 // Word `word` of the weights times that of each input, summed in pairs.
 template <class U, bool kEnds, size_t kInputs>

@@ -16,8 +16,10 @@ int live_or_real_engine_command(const Arguments& arguments) {
 
 int live_or_real_serve_command(const Arguments& arguments) {
   return serve_command(arguments, [](Runtime& runtime, Options& options) {
-    if (!sim::profile_named_by(options.engine.device) || options.server.slot_save_path.empty()) return;
-    runtime.log(LogLevel::warning, "--slot-save-path is ignored: a simulated machine keeps no files");
+    if (!sim::profile_named_by(options.engine.device) || options.server.slot_save_path.empty())
+      return;
+    runtime.log(LogLevel::warning,
+                "--slot-save-path is ignored: a simulated machine keeps no files");
     options.server.slot_save_path.clear();
   });
 }
