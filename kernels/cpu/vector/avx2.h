@@ -171,11 +171,16 @@ VARVE_INLINE __m128i four_heads(const uint8_t* blocks) {
                          _mm_blend_epi16(loads[2], loads[3], 8), 2);
 }
 
+// The fp16 numbers that begin four blocks at `low`, and four at `high`.
+template <int32_t kBlockBytes>
+VARVE_INLINE Floats load_block_scales(const uint8_t* low, const uint8_t* high) {
+  return _mm256_cvtph_ps(
+      _mm_unpacklo_epi64(four_heads<kBlockBytes>(low), four_heads<kBlockBytes>(high)));
+}
+
 template <class Spacing>
 VARVE_INLINE Floats pick_f16(const uint8_t* base) {
-  constexpr int32_t kStep = Spacing::offset(1);
-  return _mm256_cvtph_ps(
-      _mm_unpacklo_epi64(four_heads<kStep>(base), four_heads<kStep>(base + Spacing::offset(4))));
+  return load_block_scales<Spacing::offset(1)>(base, base + Spacing::offset(4));
 }
 
 // How many words' products can be summed in 16 bits.

@@ -48,8 +48,7 @@ VARVE_INLINE Ints multiply_nibbles(Rows codes, Words table, const InputGroup& in
 
 template <int32_t kBlockBytes>
 VARVE_INLINE Floats load_scales(Rows blocks) {
-  return _mm256_cvtph_ps(
-      _mm_unpacklo_epi64(four_heads<kBlockBytes>(blocks[0]), four_heads<kBlockBytes>(blocks[1])));
+  return load_block_scales<kBlockBytes>(blocks[0], blocks[1]);
 }
 
 }  // namespace varve::cpu::avx2::quarters

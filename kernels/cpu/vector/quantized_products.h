@@ -81,17 +81,20 @@ VARVE_INLINE void accumulate_tile(const Slice* slices, int32_t s, int32_t row,
                                   const ProductRow* inputs, LaneBlock* blocks,
                                   std::index_sequence<kAt...> /*unused*/) {
   const std::array tile{InputSlice<U>(inputs[kAt].rounded, s)...};
-  Floats lanes[kQuantizedTileWeights][sizeof...(kAt)];
+  constexpr size_t kInputs = sizeof...(kAt);
+  Floats lanes[kQuantizedTileWeights][kInputs];
   VARVE_UNROLL
   for (int32_t r = 0; r < kQuantizedTileWeights; ++r) {
     const std::array totals = group_totals(slices[r], tile);
-    ((lanes[r][kAt] =
-          tile[kAt].add_to_lanes(totals[kAt], slices[r], blocks[kAt].rows[row + r][s % kParts])),
-     ...);
+    VARVE_UNROLL
+    for (size_t i = 0; i < kInputs; ++i)
+      lanes[r][i] = tile[i].add_to_lanes(totals[i], slices[r], blocks[i].rows[row + r][s % kParts]);
   }
   VARVE_UNROLL
-  for (int32_t r = 0; r < kQuantizedTileWeights; ++r)
-    ((blocks[kAt].rows[row + r][s % kParts] = lanes[r][kAt]), ...);
+  for (int32_t r = 0; r < kQuantizedTileWeights; ++r) {
+    VARVE_UNROLL
+    for (size_t i = 0; i < kInputs; ++i) blocks[i].rows[row + r][s % kParts] = lanes[r][i];
+  }
 }
 
 // The same for every input.
