@@ -136,7 +136,8 @@ def test_doctor_recommends_a_pack_and_plans_for_a_model(varve, hollow, tmp_path)
     assert varve.json("doctor", "--device", "sim:rtx-5070")[-1]["pack"] == "IQ3_S"
     plan = varve.json("doctor", hollow, "--device", "sim:h200", "--vram-limit-mib", 12288)[-1]
     context_mib = json.loads((PROFILES / "h200.json").read_text())["gpus"][0]["context_mib"]
-    assert 12280 < plan["device_mib"] + context_mib + 12288 // 128 <= 12288
+    page_tables_mib = 63  # as an H200 took for these experts once they were pinned
+    assert 12270 < plan["device_mib"] + context_mib + 12288 // 128 + page_tables_mib <= 12288
     assert f"{plan['cached_experts']} of 24576 experts in VRAM" in plan["plan"]
     short_of_ram = edited(tmp_path, lambda profile: profile.update(ram_mib=24576))
     assert "read from disk" in varve.json("doctor", hollow, "--device", short_of_ram)[-1]["warning"]
