@@ -266,6 +266,9 @@ def main() -> None:
         workload = Workload(given.scale, letters_per_token(server.url), given.skip, given.texts)
         own = workload.measure(server.url) | expert_hits(server.url)
         print(server.log(), file=sys.stderr)
+        # A killed server would not wait for its engine, which holds the VRAM that the peer needs.
+        server.process.terminate()
+        server.process.wait(PATIENCE_S)
     report("varve", own)
     for command in given.peer:
         with serve_peer(command, given.model) as url:
