@@ -120,7 +120,7 @@ uint64_t device_budget(const EngineOptions& options, const DeviceInfo& device,
   constexpr uint64_t kLargestContext = 640 * kMiB;
   const uint64_t limit = options.vram_limit_mib * kMiB;
   const uint64_t in_use = minus_or_zero(reading.total_bytes, reading.available_bytes);
-  // The driver also rounds each allocation up, and takes more for graphs later.
+  // The driver also rounds each allocation up, and takes more for graphs and to map streamed KV.
   const uint64_t drivers = std::min(in_use, kLargestContext) + limit / 128;
   // Its page tables for pinned experts are in VRAM too: 8 bytes for each 4 KiB.
   const uint64_t page_tables = gguf::resident_bytes(file) / 512;
