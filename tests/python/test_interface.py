@@ -235,8 +235,9 @@ def test_status_fields_and_metrics(varve, tiny_model, hold):
     with varve.serve(model, *flags, "--lazy-load") as server:
         found = status_fields(server) | posted_fields(server, "/load", b"")
         os.kill(engine_pid(server), signal.SIGKILL)
-        ask = {"messages": HELLO, "logit_bias": never_stop(model)}
-        assert fetch(server, CHAT, ask | {"max_tokens": 4})[0] == 200
+        # A simulated GPU ignores logit_bias, so only the seed keeps an answer from ending early.
+        ask = {"messages": HELLO, "seed": 3}
+        assert json.loads(fetch(server, CHAT, ask)[1])["usage"]["completion_tokens"] > 200
         eventually(lambda: (get(server, "/metrics")["experts"] or {}).get("choices"))
         found |= posted_fields(server, "/v1/vram", {})
         pid = engine_pid(server)
