@@ -23,7 +23,8 @@ if(CCACHE)
 endif()
 find_program(MOLD mold)
 if(MOLD)
-  add_link_options(-fuse-ld=mold)
+  # Otherwise a child of mold may still hold a program open for writing when it is first run.
+  add_link_options(-fuse-ld=mold LINKER:--no-fork)
 endif()
 
 # Contraction is off everywhere: a seed must give the same bits in every build.
