@@ -23,9 +23,14 @@ struct Vocabulary {
   std::vector<std::string> bytes;  // raw; an added token's are its own text, and padding has none
   std::vector<TokenKind> kinds;
 
-  // What a token adds to an answer: nothing for a control token.
+  // What a token adds to an answer. A control token adds nothing, unless it marks reasoning or a
+  // call, as Granite's <|tool_call|> does: the answer cannot be read without those.
   std::string_view answer_bytes(int32_t token) const {
-    return kinds[token] == TokenKind::control ? std::string_view() : bytes[token];
+    const std::string_view text = bytes[token];
+    const bool shown = kinds[token] != TokenKind::control || text == "<think>" ||
+                       text == "</think>" || text == "<tool_call>" || text == "</tool_call>" ||
+                       text == "<|tool_call|>";
+    return shown ? text : std::string_view();
   }
 };
 

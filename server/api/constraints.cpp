@@ -29,6 +29,13 @@ class AnswerGrammar {
   }
 
   void allow_calls(bool several) {
+    if (syntax_.calls == CallSyntax::json_list) {
+      const State list = builder_.literal(builder_.literal(answer_, chat::kCallListOpen), "[");
+      const State item = builder_.call(list, call_);
+      builder_.literal(item, "]", kEnd);
+      if (several) builder_.call(builder_.literal(item, ", "), call_, item);
+      return;
+    }
     const State done = builder_.call(answer_, call_);
     builder_.skip(done, kEnd);
     if (several && syntax_.calls != CallSyntax::bare_json) {
@@ -44,7 +51,8 @@ class AnswerGrammar {
       const bool tagged = syntax_.calls == CallSyntax::tagged_json;
       const State name = builder_.literal(
           call_, fmt::format(R"({}{{"name": {}, "{}": )", tagged ? "<tool_call>\n" : "",
-                             chat::quote_json(tool.name), tagged ? "arguments" : "parameters"));
+                             chat::quote_json(tool.name),
+                             syntax_.calls == CallSyntax::bare_json ? "parameters" : "arguments"));
       builder_.literal(builder_.call(name, compiler.object_rule(root)),
                        tagged ? "}\n</tool_call>" : "}", kEnd);
     });

@@ -99,10 +99,17 @@ bool AnswerReader::read_call_in_reasoning() {
 
 bool AnswerReader::read_text() {
   const bool tagged_calls = !tools_.empty() && syntax_.calls != CallSyntax::bare_json;
-  emit<TextDelta>(take(tagged_calls ? find_possible(pending_, kCallOpen) : pending_.size()));
-  if (!pending_.starts_with(kCallOpen)) return false;
-  take(kCallOpen.size());
-  return enter(Part::call);
+  size_t end = tagged_calls ? find_possible(pending_, kCallOpen) : pending_.size();
+  if (tagged_calls && syntax_.calls == CallSyntax::json_list) {
+    end = std::min(end, find_possible(pending_, kCallListOpen));
+  }
+  emit<TextDelta>(take(end));
+  for (const std::string_view opening : {kCallOpen, kCallListOpen}) {
+    if (!pending_.starts_with(opening)) continue;
+    take(opening.size());
+    return enter(Part::call);
+  }
+  return false;
 }
 
 bool AnswerReader::read_call() {

@@ -11,9 +11,11 @@ enum class CallSyntax {
   tagged_json,  // <tool_call>{"name": ..., "arguments": {...}}</tool_call>
   tagged_xml,   // <tool_call><function=...><parameter=...>...</parameter></function></tool_call>
   bare_json,    // the whole answer is {"name": ..., "parameters": {...}}
+  json_list,    // <|tool_call|>[{"name": ..., "arguments": {...}}, ...], which ends the answer
 };
 
 inline constexpr std::string_view kCallOpen = "<tool_call>";
+inline constexpr std::string_view kCallListOpen = "<|tool_call|>";
 inline constexpr std::string_view kCallClose = "</tool_call>";
 
 // Deeper arguments make no call. Writing them as JSON recurses, and a client could not send them

@@ -156,6 +156,13 @@ TEST(AnswerReader, ReadsBareCalls) {
          {R"({"a": 1})", R"(T[{"a": 1}])"}});
 }
 
+TEST(AnswerReader, ReadsListsOfCalls) {
+  check({.calls = CallSyntax::json_list},
+        {{R"(<|tool_call|>[{"name": "f", "arguments": {"n": 1}}, {"arguments": {}, "name": "f"}])",
+          R"(C[f {"n": 1}]C[f {}])"},
+         {R"(<|tool_call|>[{"name": "f", "arguments": {"n": 1)", "", false}});
+}
+
 TEST(AnswerReader, DoesNotDependOnChunking) {
   const std::vector<std::string_view> pieces = {"<think>",
                                                 "</think>",
