@@ -5,6 +5,7 @@
 #include "engine/gguf/cursor.h"
 #include "engine/gguf/format.h"
 #include "engine/gguf/signature.h"
+#include "kernels/quant/other_types.h"
 
 namespace varve::gguf {
 namespace {
@@ -17,23 +18,6 @@ constexpr uint32_t kMaxDimensions = 4;
 constexpr uint64_t kMaxOffset = uint64_t{1} << 48;
 constexpr int64_t kMaxAlignment = 1 << 24;
 constexpr uint64_t kSmallestEntryBytes = 13;
-
-// Types of published files that have no kernels here, so that a refusal can name them.
-constexpr auto kOtherTypes = std::to_array<std::pair<uint32_t, std::string_view>>({
-    {3, "Q4_1"},
-    {9, "Q8_1"},
-    {10, "Q2_K"},
-    {15, "Q8_K"},
-    {19, "IQ1_S"},
-    {24, "I8"},
-    {25, "I16"},
-    {26, "I32"},
-    {27, "I64"},
-    {28, "F64"},
-    {34, "TQ1_0"},
-    {35, "TQ2_0"},
-    {39, "MXFP4"},
-});
 
 template <class T>
 T read_item(Cursor& cursor) {
@@ -103,10 +87,8 @@ Result<Metadata> read_metadata(Cursor& cursor, uint64_t keys) {
 
 Result<TensorType> tensor_type(uint32_t id) {
   if (const auto type = tensor_type_from_id(id)) return *type;
-  for (const auto& [other, name] : kOtherTypes) {
-    if (other == id) {
-      return make_error(ErrorCode::unsupported, "its type {} is not supported", name);
-    }
+  if (const auto name = other_tensor_type_name(id)) {
+    return make_error(ErrorCode::unsupported, "its type {} is not supported", *name);
   }
   return make_error(ErrorCode::unsupported, "its type {} is unknown", id);
 }

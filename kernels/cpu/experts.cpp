@@ -30,7 +30,8 @@ class ExpertsRun {
                                                                       rounded_chunks(hidden_))) {}
 
   void round_input() const {
-    if (!is_quantized(op_.gate.type) || op_.first_expert != 0) return;
+    const bool rounds = is_quantized(op_.gate.type) || is_quantized(op_.up.type);
+    if (!rounds || op_.first_expert != 0) return;
     const Range part = part_of(op_.rows, task_.share);
     for (int64_t row = part.begin; row < part.end; ++row) {
       task_.routines.round(op_.input.data + row * width_, width_,
@@ -40,9 +41,8 @@ class ExpertsRun {
 
   void gate() const {
     for_my_weight_rows(hidden_, [&](const ops::ExpertGroup& group, Range part) {
-      const uint64_t cached_bytes = ops::cached_matrix_bytes(op_.gate.matrix_bytes);
       const ops::Matrix gate = rows_of(matrix(op_.gate, group.expert, 0), part);
-      const ops::Matrix up = rows_of(matrix(op_.up, group.expert, cached_bytes), part);
+      const ops::Matrix up = rows_of(matrix(op_.up, group.expert, op_.cached_up_at()), part);
       const auto row_of = [&](int64_t member) {
         const int64_t row = member / op_.used;
         return ProductRow{op_.input.data + row * width_,
@@ -67,8 +67,7 @@ class ExpertsRun {
 
   void project() const {
     for_my_weight_rows(width_, [&](const ops::ExpertGroup& group, Range part) {
-      const uint64_t cached_offset = 2 * ops::cached_matrix_bytes(op_.gate.matrix_bytes);
-      const ops::Matrix down = rows_of(matrix(op_.down, group.expert, cached_offset), part);
+      const ops::Matrix down = rows_of(matrix(op_.down, group.expert, op_.cached_down_at()), part);
       const auto row_of = [&](int64_t member) {
         return ProductRow{hidden_values_ + member * hidden_,
                           rounded_hidden_ + member * rounded_chunks(hidden_),

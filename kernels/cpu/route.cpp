@@ -98,7 +98,7 @@ void run(const ops::CombineExperts& op, const Task& task) {
   constexpr int64_t kStep = 32;
   const Range part = part_of(op.rows, task.share);
   for (int64_t row = part.begin; row < part.end; ++row) {
-    const float shared_weight = math::sigmoid(op.shared_gate.data[row]);
+    const float shared_weight = op.shared.empty() ? 0 : math::sigmoid(op.shared_gate.data[row]);
     for (int64_t first = 0; first < op.width; first += kStep) {
       float sums[kStep] = {};
       const auto add = [&](float weight, In<float> rows, int64_t index) {
@@ -110,7 +110,7 @@ void run(const ops::CombineExperts& op, const Task& task) {
         add(choice.weight, choice.worker == ops::Worker::host ? op.host_outputs : op.device_outputs,
             index);
       }
-      add(shared_weight, op.shared, row);
+      if (!op.shared.empty()) add(shared_weight, op.shared, row);
       if (op.accumulate) add(1, op.output, row);
       std::copy_n(sums, kStep, op.output.data + row * op.width + first);
     }

@@ -11,15 +11,15 @@ template <class F>
 inline constexpr int kBlockAlignment =
     F::kBlockBytes % 16 == 0 ? 16 : F::kBlockBytes & -F::kBlockBytes;
 
-// Stands in for a pointer into a block. Where blocks are aligned to two bytes only, a word is cut
-// from the two aligned words around it, so that neighbours share their loads. That may read four
-// bytes past the block.
+// Stands in for a pointer into a block. Where blocks are aligned to less than four bytes, a word is
+// cut from the two aligned words around it, so that neighbours share their loads. That may read
+// four bytes past the block.
 template <int kAlignment>
 class BlockPointer {
  public:
   VARVE_DEVICE explicit BlockPointer(const uint8_t* block)
       : block_(static_cast<const uint8_t*>(__builtin_assume_aligned(block, kAlignment))),
-        lag_(kAlignment >= 4 ? 0 : static_cast<int32_t>(reinterpret_cast<uintptr_t>(block) & 2)) {}
+        lag_(static_cast<int32_t>(reinterpret_cast<uintptr_t>(block) & kLagBits)) {}
 
   VARVE_DEVICE BlockPointer operator+(int32_t bytes) const {
     BlockPointer moved = *this;
@@ -36,31 +36,38 @@ class BlockPointer {
   }
   friend VARVE_DEVICE float load_f16(const BlockPointer& at) { return quant::load_f16(at.block_); }
   friend VARVE_DEVICE uint32_t load_u32(const BlockPointer& at) {
-    const int32_t lag = at.lag_ ^ (at.offset_ & 2);
+    const int32_t lag = at.lag();
     const auto* words = reinterpret_cast<const uint32_t*>(at.block_ - lag);
     if (kAlignment >= 4 && lag == 0) return words[0];
     return __funnelshift_r(words[0], words[1], 8 * lag);
   }
   // As quant::byte_fields of that word, with one shift for both purposes.
   friend VARVE_DEVICE uint32_t load_fields(const BlockPointer& at, uint32_t shift, int32_t width) {
-    const int32_t lag = at.lag_ ^ (at.offset_ & 2);
+    const int32_t lag = at.lag();
     const auto* words = reinterpret_cast<const uint32_t*>(at.block_ - lag);
     return quant::byte_fields(__funnelshift_r(words[0], words[1], 8 * lag + shift), 0, width);
   }
 
  private:
+  static constexpr int32_t kLagBits = -kAlignment & 3;
+
+  VARVE_DEVICE int32_t lag() const {
+    return kAlignment == 1 ? (lag_ + offset_) & 3 : lag_ ^ (offset_ & 2);
+  }
+
   const uint8_t* block_;
   int32_t lag_;  // bytes by which the block's start follows an aligned word
   int32_t offset_ = 0;
 };
 
-// Takes the place of quant::expand_iq4. It looks four codes up at once in each half of the table,
-// and picks between the two by the codes' top bits.
-template <int kAlignment>
-VARVE_DEVICE void expand_iq4(BlockPointer<kAlignment> nibbles, quant::Group& group) {
+// Takes the place of quant::look_up_nibbles. It looks four codes up at once in each half of the
+// table, and picks between the two by the codes' top bits.
+template <class Table, int kAlignment>
+VARVE_DEVICE void look_up_nibbles(Table /*table*/, BlockPointer<kAlignment> nibbles,
+                                  quant::Group& group) {
   const auto look_up = [](uint32_t low_bits, uint32_t which_half) {
-    constexpr uint64_t kLow = quant::kIq4LowValues;
-    constexpr uint64_t kHigh = quant::kIq4HighValues;
+    constexpr uint64_t kLow = Table::kLowValues;
+    constexpr uint64_t kHigh = Table::kHighValues;
     return pick_bytes(pick_bytes(kLow & 0xFFFFFFFF, kLow >> 32, low_bits),
                       pick_bytes(kHigh & 0xFFFFFFFF, kHigh >> 32, low_bits), which_half);
   };

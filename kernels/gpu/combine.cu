@@ -25,7 +25,8 @@ __global__ void __launch_bounds__(kThreads)
     weights[i] = choice.weight;
     on_host |= (choice.worker == ops::Worker::host ? 1U : 0U) << i;
   }
-  const float shared_gate = op.shared_gate.data[row];
+  const bool has_shared = !op.shared.empty();
+  const float shared_gate = has_shared ? op.shared_gate.data[row] : 0;
   if (wait.flag != nullptr) {
     if (threadIdx.x == 0) await_flag(wait);
     __syncthreads();
@@ -38,8 +39,8 @@ __global__ void __launch_bounds__(kThreads)
     const In<float> outputs = (on_host >> i & 1) != 0 ? op.host_outputs : op.device_outputs;
     if (i < op.used) parts[i] = outputs.as<float4>().data[(row * op.used + i) * quads + quad];
   }
-  const float4 shared = op.shared.as<float4>().data[row * quads + quad];
   float4 sum = make_float4(0, 0, 0, 0);
+  const float4 shared = has_shared ? op.shared.as<float4>().data[row * quads + quad] : sum;
   const auto add = [&](float weight, float4 part) {
     sum = make_float4(sum.x + weight * part.x, sum.y + weight * part.y, sum.z + weight * part.z,
                       sum.w + weight * part.w);
@@ -48,7 +49,7 @@ __global__ void __launch_bounds__(kThreads)
   for (int i = 0; i < ops::kMaxExpertsUsed; ++i) {
     if (i < op.used) add(weights[i], parts[i]);
   }
-  add(math::sigmoid(shared_gate), shared);
+  if (has_shared) add(math::sigmoid(shared_gate), shared);
   float4& output = op.output.as<float4>().data[row * quads + quad];
   if (op.accumulate) add(1, output);
   output = sum;

@@ -120,12 +120,13 @@ struct HalfGroup {
 // Zeros unless `exists`, whatever was decoded.
 template <class F>
 VARVE_DEVICE HalfGroup widen_group(const quant::Group& decoded, bool exists) {
-  const __half2 offset = __float2half2_rn(exists ? decoded.offset : 0);
   HalfGroup group;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const __half2 scale = __float2half2_rn((exists ? decoded.scale : 0) *
                                            static_cast<float>(decoded.half_scales[i / 2]));
+    const __half2 offset = __float2half2_rn((exists ? decoded.offset : 0) *
+                                            static_cast<float>(decoded.half_offsets[i / 2]));
     // As the low bits of an F16 of 1024, a byte plus 128 needs no conversion.
     const auto widen = [&](uint32_t bytes) {
       const __half2 integers =
@@ -163,7 +164,7 @@ VARVE_DEVICE HalfGroup unpack_in_place(const Products& products, const PairedMat
     using F = decltype(format);
     if constexpr (F::kQuantized) {
       const bool exists = columns_left > 0;
-      group = widen_group<F>(quant::decode_group<F>(row, exists ? index : 0), exists);
+      group = widen_group<F>(load_group<F>(row, exists ? index : 0), exists);
     } else {
       group = narrow_group<F>(row, index, columns_left);
     }

@@ -5,6 +5,7 @@
 // A product's terms may come in any order, so a lane unpacks whole groups of 32 weights, and reads
 // the same 32 columns of each token.
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/gpu/tensor_cores.cuh"
 #include "kernels/gpu/tiles.cuh"
@@ -246,9 +247,9 @@ __global__ void VARVE_BOUNDS(kMostWarps* kWarp, 2)
 Pieces pieces_of(const Products& products) {
   const int32_t steps = row_bytes(products.type, 2 * kStepColumns) <= 256 ? 2 : 1;
   const auto bytes = static_cast<int32_t>(row_bytes(products.type, steps * kStepColumns));
-  const bool aligned = (bytes | products.row_bytes) % sizeof(uint4) == 0;
+  const uint32_t alignment = std::gcd(bytes | products.row_bytes, 16U);
   // An odd number of units spreads the rows over the banks.
-  return {steps, bytes, static_cast<int32_t>(divide_up(bytes + (aligned ? 0 : 14), 16) | 1)};
+  return {steps, bytes, static_cast<int32_t>(divide_up(bytes + 16 - alignment, 16) | 1)};
 }
 
 }  // namespace

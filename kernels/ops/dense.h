@@ -53,7 +53,7 @@ struct MatMul {
   }
 };
 
-// output = silu(gate * input) * (up * input); the two matrices have one shape.
+// output = silu(gate * input) * (up * input); the two matrices have one shape, and any types.
 struct GatedMatMul {
   static constexpr std::string_view kName = "gated_matmul";
   Pass pass = Pass::decode;

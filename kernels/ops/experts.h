@@ -7,8 +7,8 @@
 // Routed experts. A layer is Route, Experts and CombineExperts. When a GPU lacks some of the
 // experts, the CPU works on the same layer at the same time, from operations enqueued ahead:
 //
-//   GPU: Route, RaiseFlag a, shared expert, Experts, AwaitFlag b, CombineExperts
-//   CPU:        AwaitFlag a, Experts,                RaiseFlag b
+//   GPU: Route, RaiseFlag a, any shared expert, Experts, AwaitFlag b, CombineExperts
+//   CPU:        AwaitFlag a, Experts,                    RaiseFlag b
 //
 // A long prompt chunk instead has an Experts for each range of experts, whose missing weights were
 // copied to VRAM meanwhile. Every output is kept apart until CombineExperts, so where it was
@@ -152,12 +152,18 @@ struct Experts {
   int32_t first_expert = 0;  // the stacks begin with it
   int32_t expert_count = 0;
   MatrixStack gate;
-  MatrixStack up;  // of gate's type and shape
+  MatrixStack up;  // of gate's shape; each of the three has a type of its own
   MatrixStack down;
   In<CachedExpert> cached;  // [all experts], or empty
   Out<float> outputs;       // [rows][used][width]
   // A layer's ranges run in order from expert 0, and may leave things here for the next one.
   Out<std::byte> scratch;
+
+  // Where a cached expert has its up and down matrices.
+  VARVE_PORTABLE uint64_t cached_up_at() const { return cached_matrix_bytes(gate.matrix_bytes); }
+  VARVE_PORTABLE uint64_t cached_down_at() const {
+    return cached_up_at() + cached_matrix_bytes(up.matrix_bytes);
+  }
 
   void regions(auto&& f) const {
     f(input), f(groups), f(members), f(gate.data), f(up.data), f(down.data), f(cached);
@@ -171,7 +177,7 @@ constexpr uint64_t experts_scratch_bytes(uint64_t rows, uint64_t used, uint64_t 
 }
 
 // Adds up, in this order, weight * output for each of a row's choices, and sigmoid(shared_gate) *
-// shared.
+// shared if there is a shared expert.
 struct CombineExperts {
   static constexpr std::string_view kName = "combine_experts";
   int32_t rows = 0;
@@ -180,8 +186,8 @@ struct CombineExperts {
   In<Choice> choices;
   In<float> device_outputs;  // [rows][used][width]
   In<float> host_outputs;    // the same shape in pinned memory, or empty
-  In<float> shared;          // [rows][width]
-  In<float> shared_gate;     // [rows]
+  In<float> shared;          // [rows][width], or empty
+  In<float> shared_gate;     // [rows], or empty with it
   Out<float> output;         // [rows][width]
   bool accumulate = false;   // adds the sum to the output
 

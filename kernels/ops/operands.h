@@ -50,7 +50,8 @@ struct Row {
   }
 };
 
-// Weights exactly as a GGUF file holds them: `rows` rows of `columns` weights.
+// Weights exactly as a GGUF file holds them: `rows` rows of `columns` weights. They may begin at
+// any row of a tensor that is aligned to 16 bytes.
 struct Matrix {
   TensorType type = TensorType::f32;
   int32_t rows = 0;

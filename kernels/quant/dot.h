@@ -69,7 +69,13 @@ VARVE_PORTABLE float accumulate_group(const Group& weights, const RoundedGroup& 
   const int32_t sum = halves[0] * weights.half_scales[0] + halves[1] * weights.half_scales[1];
   lane = math::fma(static_cast<float>(sum), weights.scale * input.scale, lane);
   if constexpr (F::kHasOffset) {
-    lane = math::fma(weights.offset, input.scale * static_cast<float>(input.sum), lane);
+    int32_t inputs = input.sum;
+    if constexpr (F::kHasHalfOffsets) {
+      int32_t front = 0;
+      for (int32_t i = 0; i < 4; ++i) front = add_products(kEachByte, input.words[i], front);
+      inputs = front * weights.half_offsets[0] + (input.sum - front) * weights.half_offsets[1];
+    }
+    lane = math::fma(weights.offset, input.scale * static_cast<float>(inputs), lane);
   }
   return lane;
 }

@@ -36,9 +36,12 @@ struct BlockScales {
 };
 
 BlockScales block_scales(TensorType type, float scale) {
+  if (type == TensorType::mxfp4) return {static_cast<uint16_t>(math::to_bits(scale) >> 23 & 255)};
   float offset = 0;
+  if (type == TensorType::q2_k) offset = 1.5F;
   if (type == TensorType::q4_k) offset = 7.5F;
   if (type == TensorType::q5_k) offset = 15.5F;
+  if (type == TensorType::q4_1) offset = -7.5F;
   if (type == TensorType::q5_1) offset = -15.5F;
   return {math::to_f16(scale), math::to_f16(scale * offset)};
 }
@@ -56,7 +59,7 @@ struct ScaleFields {
       }
       return;
     }
-    std::memcpy(block + at, &scales.scale, 2);
+    std::memcpy(block + at, &scales.scale, type == TensorType::mxfp4 ? 1 : 2);
     if (has_offset) std::memcpy(block + at + 2, &scales.offset, 2);
   }
 };
@@ -85,7 +88,9 @@ void fill_blocks(const ScaleFields& fields, RandomBytes random, float deviation,
   std::array<BlockScales, 32> choices;
   const float scale = deviation / unit_deviation(fields);
   for (size_t i = 0; i < choices.size(); ++i) {
-    const float size = 0.75F + static_cast<float>(i % 16) / 32;
+    float size = 0.75F + static_cast<float>(i % 16) / 32;
+    // Its scales are rounded down to a power of two, by a third on average over an octave.
+    if (fields.type == TensorType::mxfp4) size = 0.9F * (1 + static_cast<float>(i) / 32);
     choices[i] = block_scales(fields.type, (i < 16 ? scale : -scale) * size);
   }
   const size_t block_bytes = info_of(fields.type).block_bytes;

@@ -12,10 +12,11 @@ inline constexpr int32_t kGroupSize = 32;
 inline constexpr int32_t kGroupWords = 8;
 
 // What 32 consecutive weights of any quantised format decode to. Weight i is
-//   (scale * half_scales[i / 16]) * int8_at(words, i) + offset.
+//   (scale * half_scales[i / 16]) * int8_at(words, i) + offset * half_offsets[i / 16].
 struct Group {
   uint32_t words[kGroupWords] = {};  // four int8 values each, the first in the low byte
   int32_t half_scales[2] = {1, 1};
+  int32_t half_offsets[2] = {1, 1};
   float scale = 0;
   float offset = 0;
 };
@@ -37,9 +38,10 @@ struct BlockLayout {
   static constexpr bool kQuantized = true;
   static constexpr int32_t kBlockBytes = info_of(kFormatType).block_bytes;
   static constexpr int32_t kBlockGroups = info_of(kFormatType).block_weights / kGroupSize;
-  static constexpr bool kHasOffset = false;      // otherwise Group::offset takes no part
-  static constexpr bool kHasHalfScales = false;  // otherwise both are 1
-  static constexpr int32_t kScaleAt = 0;         // where a block has its fp16 scale
+  static constexpr bool kHasOffset = false;       // otherwise Group::offset takes no part
+  static constexpr bool kHasHalfScales = false;   // otherwise both are 1
+  static constexpr bool kHasHalfOffsets = false;  // likewise
+  static constexpr int32_t kScaleAt = 0;          // where a block has its scale
 };
 
 // Group `index` of a row.
@@ -55,10 +57,11 @@ VARVE_PORTABLE float weight_at(const Group& group, int32_t index) {
   const int32_t half_scale = index < 16 ? group.half_scales[0] : group.half_scales[1];
   const float scaled = group.scale * static_cast<float>(half_scale) *
                        static_cast<float>(int8_at(group.words, index));
-  return F::kHasOffset ? scaled + group.offset : scaled;
+  const int32_t half_offset = index < 16 ? group.half_offsets[0] : group.half_offsets[1];
+  return F::kHasOffset ? scaled + group.offset * static_cast<float>(half_offset) : scaled;
 }
 
-// Blocks are aligned to two bytes only, and a GPU cannot load across that.
+// For blocks that are aligned to two bytes, as all but MXFP4's are. A GPU cannot load across that.
 VARVE_PORTABLE uint32_t load_u16(const uint8_t* bytes) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   return *reinterpret_cast<const uint16_t*>(bytes);
@@ -94,6 +97,24 @@ VARVE_PORTABLE uint32_t with_signs(uint32_t word, uint32_t bits) {
 // Word `index` of 32 codes in 16 bytes: the low nibbles come first, then the high ones.
 VARVE_PORTABLE uint32_t nibble_word(auto codes, int32_t index) {
   return byte_fields(load_u32(codes + 4 * (index % 4)), 4 * (index / 4), 4);
+}
+
+// The 16 int8 values that a format's nibbles stand for, the first in the low byte of kLow.
+template <uint64_t kLow, uint64_t kHigh>
+struct NibbleTable {
+  static constexpr uint64_t kLowValues = kLow;
+  static constexpr uint64_t kHighValues = kHigh;
+};
+
+// Fills a group's words from 16 bytes of such nibbles, which need not be aligned.
+template <class Table>
+VARVE_PORTABLE void look_up_nibbles(Table /*table*/, const uint8_t* codes, Group& group) {
+  for (int32_t i = 0; i < kGroupSize; ++i) {
+    const uint32_t code = codes[i % 16] >> (4 * (i / 16));
+    const uint64_t values = (code & 8) != 0 ? +Table::kHighValues : +Table::kLowValues;
+    group.words[i / 4] |= static_cast<uint32_t>((values >> (8 * (code & 7))) & 255)
+                          << (8 * (i % 4));
+  }
 }
 
 }  // namespace varve::quant

@@ -115,8 +115,31 @@ struct Format<TensorType::iq3_s> : BlockLayout<TensorType::iq3_s> {
   }
 };
 
+// Word `index` (0 or 1) of an entry of the IQ1 grid: its levels less 1, shifted by 1/8 up or down,
+// in eighths.
+VARVE_PORTABLE uint32_t iq1_word(uint32_t entry, int32_t index, bool shifts_down) {
+  return bytes_minus(8 * byte_fields(entry, 4 * index, 2), shifts_down ? 9 : 7);
+}
+
+// Scale, 32 grid indices; per group, a 16-bit word of 4 x 3 more index bits, a three-bit scale and
+// the sign of the shift.
+template <>
+struct Format<TensorType::iq1_s> : BlockLayout<TensorType::iq1_s> {
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
+    const uint32_t indices = load_u32(block + 2 + 4 * index);
+    const uint32_t tops = load_u16(block + 34 + 2 * index);
+    Group group;
+    group.scale = load_f16(block) * 0.125F * static_cast<float>(2 * ((tops >> 12) & 7) + 1);
+    for (int32_t i = 0; i < kGroupWords; ++i) {
+      const uint32_t at = ((indices >> (8 * (i / 2))) & 255) | (((tops >> (3 * (i / 2))) & 7) << 8);
+      group.words[i] = iq1_word(iq1_grid()[at], i % 2, (tops & 0x8000) != 0);
+    }
+    return group;
+  }
+};
+
 // 32 grid indices; 32 nibbles of three more index bits and the sign of a shift by 1/8; four 16-bit
-// words, each with four three-bit scales under a quarter of the fp16 scale. Values count eighths.
+// words, each with four three-bit scales under a quarter of the fp16 scale.
 template <>
 struct Format<TensorType::iq1_m> : BlockLayout<TensorType::iq1_m> {
   static constexpr bool kHasHalfScales = true;
@@ -137,26 +160,13 @@ struct Format<TensorType::iq1_m> : BlockLayout<TensorType::iq1_m> {
     for (int32_t i = 0; i < kGroupWords; ++i) {
       const uint32_t top = tops >> (4 * (i / 2));
       const uint32_t entry = iq1_grid()[block[4 * index + i / 2] | ((top & 7) << 8)];
-      group.words[i] = bytes_minus(8 * byte_fields(entry, 4 * (i % 2), 2), (top & 8) != 0 ? 9 : 7);
+      group.words[i] = iq1_word(entry, i % 2, (top & 8) != 0);
     }
     return group;
   }
 };
 
-// The 16 int8 values of IQ4, the first in the low byte.
-inline constexpr uint64_t kIq4LowValues = 0xF6EADDCFBFAD9881;
-inline constexpr uint64_t kIq4HighValues = 0x7159453526190D01;
-
-VARVE_PORTABLE void expand_iq4(auto nibbles, Group& group) {
-  for (int32_t i = 0; i < kGroupWords; ++i) {
-    const uint32_t codes = nibble_word(nibbles, i);
-    for (int32_t shift = 0; shift < 32; shift += 8) {
-      const uint32_t code = codes >> shift;
-      const uint64_t values = (code & 8) != 0 ? +kIq4HighValues : +kIq4LowValues;
-      group.words[i] |= static_cast<uint32_t>((values >> (8 * (code & 7))) & 255) << shift;
-    }
-  }
-}
+using Iq4Table = NibbleTable<0xF6EADDCFBFAD9881, 0x7159453526190D01>;
 
 // Scale, 32 nibbles.
 template <>
@@ -164,7 +174,7 @@ struct Format<TensorType::iq4_nl> : BlockLayout<TensorType::iq4_nl> {
   static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
     Group group;
     group.scale = load_f16(block);
-    expand_iq4(block + 2, group);
+    look_up_nibbles(Iq4Table{}, block + 2, group);
     return group;
   }
 };
@@ -177,7 +187,7 @@ struct Format<TensorType::iq4_xs> : BlockLayout<TensorType::iq4_xs> {
     const uint32_t low = (load_u32(block + 4) >> (4 * index)) & 15;
     Group group;
     group.scale = load_f16(block) * (static_cast<float>(low | (high << 4)) - 32);
-    expand_iq4(block + 8 + 16 * index, group);
+    look_up_nibbles(Iq4Table{}, block + 8 + 16 * index, group);
     return group;
   }
 };

@@ -5,6 +5,32 @@
 // Blocks of 256 weights, with an fp16 scale and small integer scales under it.
 namespace varve::quant {
 
+// 16 bytes of a four-bit minimum over a four-bit scale, 64 of two-bit codes, a scale for the scales
+// and one for the minima.
+template <>
+struct Format<TensorType::q2_k> : BlockLayout<TensorType::q2_k> {
+  static constexpr bool kHasOffset = true;
+  static constexpr bool kHasHalfScales = true;
+  static constexpr bool kHasHalfOffsets = true;
+  static constexpr int32_t kScaleAt = 80;
+
+  static VARVE_PORTABLE Group decode(auto block, int32_t index) {
+    Group group;
+    group.scale = load_f16(block + kScaleAt);
+    group.offset = -load_f16(block + kScaleAt + 2);
+    const auto pairs = static_cast<int32_t>(load_u16(block + 2 * index));
+    for (int32_t half = 0; half < 2; ++half) {
+      group.half_scales[half] = (pairs >> (8 * half)) & 15;
+      group.half_offsets[half] = (pairs >> (8 * half + 4)) & 15;
+    }
+    const auto codes = block + 16 + 32 * (index / 4);
+    for (int32_t i = 0; i < kGroupWords; ++i) {
+      group.words[i] = byte_fields(load_u32(codes + 4 * i), 2 * (index % 4), 2);
+    }
+    return group;
+  }
+};
+
 // 32 bytes of third bits, 64 of two-bit codes, 16 six-bit scales, the scale.
 template <>
 struct Format<TensorType::q3_k> : BlockLayout<TensorType::q3_k> {

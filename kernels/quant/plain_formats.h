@@ -57,6 +57,35 @@ struct Format<TensorType::q4_0> : BlockLayout<TensorType::q4_0> {
   }
 };
 
+// Scale, offset, 32 nibbles.
+template <>
+struct Format<TensorType::q4_1> : BlockLayout<TensorType::q4_1> {
+  static constexpr bool kHasOffset = true;
+
+  static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
+    Group group;
+    group.scale = load_f16(block);
+    group.offset = load_f16(block + 2);
+    for (int32_t i = 0; i < kGroupWords; ++i) group.words[i] = nibble_word(block + 4, i);
+    return group;
+  }
+};
+
+// A byte e for the scale 2^(e - 127), and 32 nibbles that are floats with two bits of exponent. The
+// table doubles them into integers, so the scale is halved. Blocks have no alignment.
+template <>
+struct Format<TensorType::mxfp4> : BlockLayout<TensorType::mxfp4> {
+  using Table = NibbleTable<0x0C08060403020100, 0xF4F8FAFCFDFEFF00>;
+
+  static VARVE_PORTABLE Group decode(auto block, int32_t /*index*/) {
+    const uint32_t exponent = block[0];
+    Group group;
+    group.scale = math::from_bits(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23);
+    look_up_nibbles(Table{}, block + 1, group);
+    return group;
+  }
+};
+
 // From 32 fifth bits, followed by 32 nibbles.
 VARVE_PORTABLE uint32_t five_bit_word(auto codes, int32_t index) {
   return nibble_word(codes + 4, index) | (bits_to_bytes(load_u32(codes) >> (4 * index)) << 4);

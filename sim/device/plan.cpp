@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/device/gpu_limits.h"
 #include "sim/device/effects.h"
 
 namespace varve::sim {
@@ -84,9 +85,6 @@ class Planner {
   Status add_regions(const Operation& operation) {
     const auto* copy = std::get_if<ops::Copy>(&operation.work);
     if (copy != nullptr) VARVE_TRY(check_copy(*copy));
-    if (std::holds_alternative<ops::PageIn>(operation.work) && !unit_.is_cpu()) {
-      return misuse("only the CPU pages in");
-    }
     Status status;
     visit_work(operation, [&]<class Work>(const Work& work) {
       work.regions([&]<class T>(Region<T> region) {
@@ -147,10 +145,16 @@ class Planner {
 
 }  // namespace
 
+Status check_limits(const Operation& operation, const Context& context, const Unit& unit) {
+  if (unit.is_cpu()) return {};
+  return check_gpu_limits(operation, context.board.spec.profile.gpus[unit.gpu].shared_kib * 1024);
+}
+
 Result<Plan> make_plan(std::span<const Operation> operations, const Context& context,
                        const Unit& unit) {
   Planner planner(context, unit);
   for (const Operation& operation : operations) {
+    VARVE_TRY(check_limits(operation, context, unit));
     if (const Status added = planner.add(operation); !added.ok()) {
       return context.report(fmt::format("{} on {} ({}): {}", name_of(operation), unit.name,
                                         to_string(operation.label), added.error().message));

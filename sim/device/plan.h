@@ -30,7 +30,10 @@ struct Step {
 
 using Plan = std::vector<Step>;
 
-// Reports, and returns, the first misuse among the operations.
+// What the real device would say to the operation. A refusal is no misuse.
+Status check_limits(const Operation& operation, const Context& context, const Unit& unit);
+
+// Returns the first refusal among the operations, or reports and returns the first misuse.
 Result<Plan> make_plan(std::span<const Operation> operations, const Context& context,
                        const Unit& unit);
 

@@ -14,6 +14,7 @@ constexpr Range kRate = {0.001, 1e6};
 constexpr Range kShare = {0.001, 1000};
 constexpr Range kCapacity = {1, 1 << 24};
 constexpr Range kAmount = {0, 1 << 24};
+constexpr Range kSharedKib = {64, 1024};
 
 constexpr std::pair<std::string_view, std::string_view> kTexts[] = {
 #include "profile_texts.inc"
@@ -91,6 +92,7 @@ void fields(auto& f, GpuProfile& gpu) {
   f.required("vram_mib", gpu.vram_mib, kCapacity);
   f("other_vram_mib", gpu.other_vram_mib, kAmount);
   f("context_mib", gpu.context_mib, kAmount);
+  f("shared_kib", gpu.shared_kib, kSharedKib);
   f.required("vram_gb_s", gpu.vram_gb_s, kRate);
   f.required("link_gb_s", gpu.link_gb_s, kRate);
   f.required("int8_tops", gpu.int8_tops, kRate);

@@ -56,6 +56,7 @@ struct GpuProfile {
   uint64_t vram_mib = 0;
   uint64_t other_vram_mib = 0;  // held by the desktop and by other programs
   uint64_t context_mib = 0;     // taken by the driver for each process
+  uint64_t shared_kib = 64;     // the most shared memory that a block of threads can have
   double vram_gb_s = 0;
   double link_gb_s = 0;   // each way
   double int8_tops = 0;   // dense

@@ -24,8 +24,8 @@ VALUES = {
     Kind.FLOAT64: 0.1,
 }
 TYPES = (
-    "F32 F16 BF16 Q8_0 Q4_0 Q5_0 Q5_1 Q3_K Q4_K Q5_K Q6_K "
-    "IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL IQ4_XS"
+    "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K "
+    "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL IQ4_XS MXFP4"
 )
 
 
@@ -107,11 +107,17 @@ def test_a_foreign_file_is_named_for_what_it_is(varve, tmp_path, data, cause):
     assert cause in refusal(varve, tmp_path / "model.gguf")
 
 
-def test_a_bad_tensor_is_named(varve, tmp_path):
-    [path] = write_with_gguf(tmp_path / "model.gguf", types="F16 Q2_K")
-    assert "tensor 'Q2_K': its type Q2_K is not supported" in refusal(varve, path)
+@pytest.mark.parametrize(
+    "name",
+    [kind.name for kind in gguf.GGML_QUANT_SIZES if kind.name not in [*TYPES.split(), "Q2_0"]],
+)
+def test_every_other_type_is_refused_by_name(varve, tmp_path, name):
+    [path] = write_with_gguf(tmp_path / "model.gguf", types=f"F16 {name}")
+    assert f"tensor '{name}': its type {name} is not supported" in refusal(varve, path)
 
-    [path] = write_with_gguf(path, types="F16 Q8_0")
+
+def test_a_bad_tensor_is_named(varve, tmp_path):
+    [path] = write_with_gguf(tmp_path / "model.gguf", types="F16 Q8_0")
     whole = path.read_bytes()
     path.write_bytes(whole[:-100])
     assert "truncated" in refusal(varve, path) and "tensor 'Q8_0'" in refusal(varve, path)
@@ -126,7 +132,7 @@ def test_a_bad_tensor_is_named(varve, tmp_path):
 
 
 def test_a_split_model_must_be_whole(varve, tmp_path):
-    first, second, third = write_with_gguf(tmp_path / "model.gguf", split_max_tensors=7)
+    first, second, third = write_with_gguf(tmp_path / "model.gguf", split_max_tensors=8)
     assert varve.path_from("pull", first) == first
     renamed = second.rename(tmp_path / "renamed.gguf")
     assert f"{second}: part 2 of 3 of the model is missing" in refusal(varve, first)

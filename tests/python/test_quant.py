@@ -13,8 +13,8 @@ WEIGHTS = 1 << 20
 WRITTEN = ["F32", "F16", "BF16", "Q8_0", "Q4_0"]
 READ = [
     *WRITTEN,
-    *["Q5_0", "Q5_1", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"],
-    *["IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"],
+    *["Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"],
+    *["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"],
 ]
 
 
@@ -44,7 +44,7 @@ def assert_same_floats(actual_bytes, expected):
 def test_dequantisation_equals_the_gguf_package(convert, name):
     kind = gguf.GGMLQuantizationType[name]
     blocks = random_blocks(*gguf.GGML_QUANT_SIZES[kind])
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         expected = gguf.quants.dequantize(blocks, kind)
     assert_same_floats(convert("dequantize", name, blocks), expected)
 

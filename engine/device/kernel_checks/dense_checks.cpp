@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "engine/device/kernel_checks/support.h"
@@ -93,18 +94,21 @@ ProductCase pick_product(const Trial& trial, TensorType type, ops::Pass pass) {
   const bool decode = pass == ops::Pass::decode;
   ProductCase c{.pass = pass};
   c.rows = decode ? trial.pick(1, pick_flag(trial) ? ops::kMaxDecodeRows : 9) : trial.pick(1, 520);
-  c.columns = pick_columns(trial, type, decode && c.rows < 10 ? 13000 : c.rows < 280 ? 1100 : 512);
-  c.gated = trial.pick(0, 2) == 2;
+  c.gated = pick_flag(trial);
   c.accumulate = !c.gated && pick_flag(trial);
   const int32_t count = c.gated ? 2 : trial.pick(1, ops::MatMul::kMaxProducts);
+  std::vector<TensorType> types(count, type);
+  for (int32_t i = 1; i < count; ++i) types[i] = pick_flag(trial) ? pick_type(trial) : type;
+  std::swap(types[0], types[trial.pick(0, count - 1)]);
+  const TensorType coarsest =
+      std::ranges::max(types, {}, [](TensorType one) { return info_of(one).block_weights; });
+  const int32_t most_columns = decode && c.rows < 10 ? 13000 : c.rows < 280 ? 1100 : 512;
+  c.columns = pick_columns(trial, coarsest, most_columns);
   for (int32_t i = 0; i < count; ++i) {
     const bool second_of_gated = c.gated && i == 1;
     const int32_t rows = second_of_gated ? c.matrices[0].rows
                                          : 2 * trial.pick(16, 160 / count) + trial.pick(0, 7) / 7;
-    const bool other_type = !c.gated && i > 0 && trial.pick(0, 3) == 3;
-    const TensorType other =
-        is_quantized(type) || c.columns % 32 != 0 ? TensorType::bf16 : TensorType::q8_0;
-    c.matrices.push_back(HostMatrix::random(random, other_type ? other : type, rows, c.columns));
+    c.matrices.push_back(HostMatrix::random(random, types[i], rows, c.columns));
   }
   c.input = decode ? random_floats(random, c.rows * c.columns, 2)
                    : roundable_rows(random, c.rows, c.columns, c.gated ? 1 : 24);
@@ -131,13 +135,14 @@ Status check_product(const Trial& trial, TensorType type, ops::Pass pass) {
 Status check_wide_product(const Trial& trial, TensorType type) {
   Random random = pick_random(trial);
   ProductCase c{.pass = ops::Pass::prefill, .rows = trial.pick(513, 530)};
-  const int32_t grain = std::max(8, info_of(type).block_weights);
+  const TensorType other = pick_flag(trial) ? pick_type(trial) : type;
+  const int32_t grain = std::max({8, info_of(type).block_weights, info_of(other).block_weights});
   c.columns = grain * trial.pick(256 / grain, 512 / grain);
   c.gated = pick_flag(trial);
   c.accumulate = !c.gated && pick_flag(trial);
-  const int32_t rows = trial.pick(577, 640);
-  for (int32_t i = 0; i < 2; ++i)
-    c.matrices.push_back(HostMatrix::random(random, type, rows, c.columns));
+  const int32_t rows = 2 * trial.pick(289, 320) - (c.gated ? trial.pick(0, 3) / 3 : 0);
+  for (const TensorType own : {type, other})
+    c.matrices.push_back(HostMatrix::random(random, own, rows, c.columns));
   c.input = roundable_rows(random, c.rows, c.columns, c.gated ? 1 : 24);
   return compare_prefill(trial, c);
 }

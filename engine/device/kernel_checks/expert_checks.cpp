@@ -18,20 +18,20 @@ struct LayerCase {
 
   int32_t width() const { return gate.columns; }
 
-  ops::MatrixStack stack(Workbench& bench, const HostMatrix& all) const {
-    const uint64_t bytes = all.bytes.size() / experts;
-    return {all.type, all.rows / experts, all.columns, bytes, bytes, bench.upload(all.bytes)};
+  std::string shape() const {
+    return fmt::format("{} rows of {} through {}, {}, {} and {}", rows, width(), down.columns,
+                       info_of(gate.type).name, info_of(up.type).name, info_of(down.type).name);
   }
 
-  // Every third expert, with its gate and up changed over, so that the stacks cannot stand in.
+  // Every third expert, with the next one's weights, so that the stacks cannot stand in.
   In<ops::CachedExpert> cache(Workbench& bench) const {
     std::vector<ops::CachedExpert> table(experts);
     for (int32_t expert = 0; expert < std::min(experts, 30); expert += 3) {
       std::vector<std::byte> slot;
-      for (const HostMatrix* all : {&up, &gate, &down}) {
+      for (const HostMatrix* all : {&gate, &up, &down}) {
         const auto bytes = static_cast<int64_t>(all->bytes.size() / experts);
-        slot.insert(slot.end(), all->bytes.begin() + expert * bytes,
-                    all->bytes.begin() + (expert + 1) * bytes);
+        const auto first = all->bytes.begin() + (expert + 1) % experts * bytes;
+        slot.insert(slot.end(), first, first + bytes);
         slot.resize(ops::cached_matrix_bytes(slot.size()));
       }
       table[expert].data = bench.upload(slot).data;
@@ -72,9 +72,9 @@ struct LayerCase {
         host ? routed.handover.members : routed.members,
         0,
         experts / 2,
-        stack(bench, gate),
-        stack(bench, up),
-        stack(bench, down),
+        gate.upload_stack(bench, experts),
+        up.upload_stack(bench, experts),
+        down.upload_stack(bench, experts),
         routed.cached,
         bench.poisoned<float>(input.size() * used),
         bench.poisoned<std::byte>(ops::experts_scratch_bytes(rows, used, width(), down.columns))};
@@ -97,7 +97,7 @@ struct LayerCase {
                                  routed.choices,
                                  compute(bench, routed, ops::Worker::device),
                                  compute(bench, routed, ops::Worker::host),
-                                 bench.upload(shared),
+                                 shared_gate.empty() ? In<float>() : bench.upload(shared),
                                  bench.upload(shared_gate),
                                  bench.upload(shared),
                                  rows % 2 == 0};
@@ -112,19 +112,23 @@ LayerCase pick_layer(const Trial& trial, TensorType type, ops::Pass pass, int32_
   c.rows = trial.pick(1, pass == ops::Pass::prefill || trial.pick(0, 3) == 3 ? 280 : 9);
   c.used = trial.pick(1, std::min(c.experts, most_experts > 16 ? ops::kMaxExpertsUsed : 2));
   c.costs = {trial.pick(0, 30), trial.pick(0, 30), trial.pick(0, 10), trial.pick(0, 40) - 15};
-  const int32_t grain = std::max(info_of(type).block_weights, 32);
+  TensorType inputs[2] = {type, type};
+  if (most_experts <= 16 && pick_flag(trial)) inputs[trial.pick(0, 1)] = pick_type(trial);
+  const int32_t grain =
+      std::max({info_of(inputs[0]).block_weights, info_of(inputs[1]).block_weights, 32});
   const int32_t most = most_experts > 16 ? 1 : (c.rows > 9 ? 256 : 2560) / grain;
   const int32_t width = grain * trial.pick(1, most);
-  const int32_t hidden = 32 * trial.pick(1, std::min(most, 5));
-  c.gate = HostMatrix::random(random, type, c.experts * hidden, width);
-  c.up = HostMatrix::random(random, type, c.experts * hidden, width);
-  c.down = HostMatrix::random(random, hidden % grain == 0 ? type : TensorType::q5_1,
+  const int32_t hidden = most_experts > 16 ? 32 : pick_flag(trial) ? 256 : 32 * trial.pick(1, 9);
+  const bool same_down = hidden % info_of(type).block_weights == 0 && pick_flag(trial);
+  c.gate = HostMatrix::random(random, inputs[0], c.experts * hidden, width);
+  c.up = HostMatrix::random(random, inputs[1], c.experts * hidden, width);
+  c.down = HostMatrix::random(random, same_down ? type : pick_type(trial, hidden),
                               c.experts * width, hidden);
   c.logits = random_floats(random, c.rows * c.experts, 20);
   for (float& logit : c.logits) logit = std::round(logit) / 8;  // with ties
   c.input = random_floats(random, c.rows * width, 2);
   c.shared = random_floats(random, c.rows * width, 0.01F);
-  c.shared_gate = random_floats(random, c.rows);
+  if (pick_flag(trial)) c.shared_gate = random_floats(random, c.rows);
   return c;
 }
 
@@ -132,10 +136,11 @@ Status check_experts(const Trial& trial, TensorType type) {
   const ops::Pass pass = pick_flag(trial) ? ops::Pass::prefill : ops::Pass::decode;
   const LayerCase c = pick_layer(trial, type, pass, 5);
   // In prefill only the reference rounds activations to int8, in both stages.
-  const double tolerance = pass == ops::Pass::decode ? 0 : is_quantized(type) ? 5e-2 : 1e-2;
+  const bool rounds =
+      is_quantized(c.gate.type) || is_quantized(c.up.type) || is_quantized(c.down.type);
+  const double tolerance = pass == ops::Pass::decode ? 0 : rounds ? 5e-2 : 1e-2;
   return compare(
-      trial, [&](Workbench& bench) { return c.run(bench); }, c.width(), tolerance,
-      fmt::format("{} rows of {} through {}", c.rows, c.width(), c.down.columns));
+      trial, [&](Workbench& bench) { return c.run(bench); }, c.width(), tolerance, c.shape());
 }
 
 Status check_route(const Trial& trial) {

@@ -224,15 +224,18 @@ Status check_hyper_read(const Trial& trial, Sizes sizes) {
   Random random = pick_random(trial);
   const auto rows = static_cast<int32_t>(batch.rows.size());
   const int32_t streams = sizes == Sizes::chunk ? 4 : trial.pick(1, ops::kMaxStreams);
-  const int32_t width = 32 * trial.pick(1, 6);
+  const int32_t width = (pick_flag(trial) ? 64 : 32) * trial.pick(1, 6);
   const int32_t columns = streams * width;
   const int32_t rank = 32 * trial.pick(1, 10);
-  constexpr TensorType kTypes[] = {TensorType::bf16, TensorType::f32, TensorType::q8_0};
-  const TensorType type = kTypes[trial.pick(0, 2)];
-  const HostMatrix down = HostMatrix::random(random, type, rank, columns);
-  const HostMatrix up = HostMatrix::random(random, type, columns, rank);
-  const HostMatrix inject = HostMatrix::random(random, pick_flag(trial) ? TensorType::f32 : type,
-                                               pick_flag(trial) ? streams : 0, columns);
+  // As often as not, one of the types that published files have here.
+  const auto pick_matrix = [&](int32_t height, int32_t length) {
+    constexpr TensorType kCommon[] = {TensorType::bf16, TensorType::f32, TensorType::q8_0};
+    const TensorType type = pick_flag(trial) ? pick_type(trial, length) : kCommon[trial.pick(0, 2)];
+    return HostMatrix::random(random, type, height, length);
+  };
+  const HostMatrix down = pick_matrix(rank, columns);
+  const HostMatrix up = pick_matrix(columns, rank);
+  const HostMatrix inject = pick_matrix(trial.pick(0, 3) > 0 ? streams : 0, columns);
   const int32_t update_parts = trial.pick(0, 2);
   const Work work = [&](Workbench& bench) {
     const ops::HyperRead op{
@@ -254,9 +257,12 @@ Status check_hyper_read(const Trial& trial, Sizes sizes) {
     results.resize((results.size() + width - 1) / width * width);
     return results;
   };
-  const bool rounded = is_quantized(type) || batch.pass == ops::Pass::prefill;
-  return compare(trial, work, width, rounded ? kHalfTolerance : kTolerance,
-                 fmt::format("{} rows of {} x {}, {}", rows, streams, width, info_of(type).name));
+  const bool rounded = is_quantized(down.type) || is_quantized(up.type) ||
+                       is_quantized(inject.type) || batch.pass == ops::Pass::prefill;
+  return compare(
+      trial, work, width, rounded ? kHalfTolerance : kTolerance,
+      fmt::format("{} rows of {} x {}, rank {}, {}, {} and {}", rows, streams, width, rank,
+                  info_of(down.type).name, info_of(up.type).name, info_of(inject.type).name));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // What only the sizes and the graphs of a real decode step bring out.
+#include <array>
 #include <numeric>
 
 #include "engine/device/kernel_checks/support.h"
@@ -20,16 +21,21 @@ class HalfLayer {
       : rows(trial.pick(1, pick_flag(trial) ? 20 : 2)),
         width_(256 * trial.pick(1, 10)),
         rank_(32 * trial.pick(1, 10)),
-        hidden_(64 * trial.pick(1, 3)) {
+        hidden_(64 * trial.pick(1, 4)),
+        has_shared_(trial.pick(0, 2) < 2),
+        experts_place_(trial.pick(0, 3)) {
     Random random = pick_random(trial);
-    const auto add = [&](TensorType type, int32_t height, int32_t columns) {
+    // Half of them have the type that is usual in their place.
+    const auto add = [&](TensorType usual, int32_t height, int32_t columns) {
+      const TensorType type = pick_flag(trial) ? pick_type(trial, columns) : usual;
       return HostMatrix::random(random, type, height, columns);
     };
     const int32_t columns = kStreams * width_;
-    down_ = add(TensorType::bf16, rank_, columns);
-    up_ = add(TensorType::bf16, columns, rank_);
-    inject_ = add(TensorType::bf16, kStreams, columns);
-    router_ = add(pick_flag(trial) ? TensorType::q8_0 : TensorType::bf16, kExperts, width_);
+    const TensorType mixing = pick_flag(trial) ? TensorType::q8_0 : TensorType::bf16;
+    down_ = add(mixing, rank_, columns);
+    up_ = add(mixing, columns, rank_);
+    inject_ = add(pick_flag(trial) ? TensorType::f32 : TensorType::bf16, kStreams, columns);
+    router_ = add(TensorType::bf16, kExperts, width_);
     for (HostMatrix& matrix : shared_input_) matrix = add(TensorType::q3_k, hidden_, width_);
     shared_output_ = add(TensorType::iq4_nl, width_, hidden_);
     for (HostMatrix& all : routed_input_) all = add(TensorType::q2_0, kExperts * hidden_, width_);
@@ -75,11 +81,6 @@ class HalfLayer {
                          .product_count = 1,
                          .scratch = scratch};
     };
-    const auto stack = [&](const HostMatrix& all) {
-      const uint64_t bytes = all.bytes.size() / kExperts;
-      return ops::MatrixStack{all.type, all.rows / kExperts,    all.columns, bytes,
-                              bytes,    bench.upload(all.bytes)};
-    };
     const ops::MatMul router = product(read.output, router_);
     const ops::Route route{count,
                            kExperts,
@@ -102,9 +103,9 @@ class HalfLayer {
                                .groups = route.groups,
                                .members = route.members,
                                .expert_count = kExperts,
-                               .gate = stack(routed_input_[0]),
-                               .up = stack(routed_input_[1]),
-                               .down = stack(routed_output_),
+                               .gate = routed_input_[0].upload_stack(bench, kExperts),
+                               .up = routed_input_[1].upload_stack(bench, kExperts),
+                               .down = routed_output_.upload_stack(bench, kExperts),
                                .outputs = room(kUsed * width_),
                                .scratch = scratch};
     const ops::MatMul further = product(read.output, router_);
@@ -114,31 +115,32 @@ class HalfLayer {
                                       route.choices,
                                       experts.outputs,
                                       {},
-                                      shared.products[0].output,
-                                      own(shared_gate_),
+                                      has_shared_ ? shared.products[0].output : Out<float>(),
+                                      has_shared_ ? own(shared_gate_) : Out<float>(),
                                       room(width_)};
 
-    const Flag flags[] = {bench.new_flag(0), bench.new_flag(0), bench.new_flag(0)};
-    const std::vector<Operation> operations = {{ops::RaiseFlag{flags[0], 1}},
-                                               {read},
-                                               {router},
-                                               {route},
-                                               {ops::RaiseFlag{flags[1], 2}},
-                                               {gated},
-                                               {shared},
-                                               {experts},
-                                               {further},
-                                               {ops::RaiseFlag{flags[2], 3}},
-                                               {ops::AwaitFlag{flags[2], 3, 10s}},
-                                               {combine}};
+    const ops::RmsNorm norm{combine.output, read.gain.first(width_), room(width_), width_, 1e-6F};
+
+    std::array<Flag, 6> flags;
+    for (Flag& flag : flags) flag = bench.new_flag(0);
+    const auto raise = [&](uint32_t i) { return Operation{ops::RaiseFlag{flags[i], i + 1}}; };
+    std::vector<Operation> middle = {{further}};
+    if (has_shared_) middle.insert(middle.begin(), {{gated}, {shared}});
+    middle.insert(middle.begin() + std::min<int64_t>(experts_place_, std::ssize(middle)),
+                  {experts});
+    std::vector<Operation> operations = {raise(0), {read}, raise(1), {router}, {route}, raise(2)};
+    operations.insert(operations.end(), middle.begin(), middle.end());
+    operations.insert(
+        operations.end(),
+        {raise(3), {ops::AwaitFlag{flags[3], 4, 5s}}, {combine}, raise(4), {norm}, raise(5)});
     const size_t length = way == Way::as_graph ? operations.size() : 1;
     for (size_t at = 0; at < operations.size(); at += length) {
       bench.run_as_graph(std::span(operations).subspan(at, length));
     }
 
     std::vector<std::vector<float>> parts;
-    for (const Out<float> part :
-         {read.update.residual, read.weights, further.products[0].output, combine.output}) {
+    for (const Out<float> part : {read.update.residual, read.weights, further.products[0].output,
+                                  combine.output, norm.output}) {
       parts.push_back(bench.download(part));
     }
     std::vector<float> results;
@@ -153,6 +155,20 @@ class HalfLayer {
   }
 
   int32_t width() const { return width_; }
+  // Against quantised weights, only the reference is sure to round the read's activations to int8.
+  double read_tolerance() const {
+    return is_quantized(down_.type) || is_quantized(up_.type) ? 5e-3 : 1e-4;
+  }
+  std::string shape() const {
+    std::string text =
+        fmt::format("{} rows of {}{},", rows, width_, has_shared_ ? "" : ", no shared expert");
+    for (const HostMatrix* matrix :
+         {&down_, &up_, &inject_, &router_, &shared_input_[0], &shared_input_[1], &shared_output_,
+          &routed_input_[0], &routed_input_[1], &routed_output_}) {
+      text += fmt::format(" {}", info_of(matrix->type).name);
+    }
+    return text;
+  }
 
   int32_t rows;
 
@@ -162,6 +178,8 @@ class HalfLayer {
   static constexpr int32_t kUsed = 3;
 
   int32_t width_, rank_, hidden_;
+  bool has_shared_;
+  int32_t experts_place_;  // among the products beside them
   HostMatrix down_, up_, inject_, router_;
   HostMatrix shared_input_[2], shared_output_, routed_input_[2], routed_output_;
   std::vector<float> gain_, residual_, branch_, weights_, shared_gate_;
@@ -173,8 +191,9 @@ Status check_fusion(const Trial& trial) {
   const auto work = [&](HalfLayer::Way way, int32_t first, int32_t count) -> Work {
     return [=, &layer](Workbench& bench) { return layer.run(bench, way, first, count); };
   };
-  const std::string shape = fmt::format("{} rows of {}", layer.rows, layer.width());
-  VARVE_TRY(compare(trial, work(read_only, 0, layer.rows), layer.width(), 1e-4, shape));
+  const std::string shape = layer.shape();
+  VARVE_TRY(
+      compare(trial, work(read_only, 0, layer.rows), layer.width(), layer.read_tolerance(), shape));
   const Work fused = work(as_graph, 0, layer.rows);
   VARVE_TRY(expect_same_alone(trial, fused, work(apart, 0, layer.rows), 0, shape + ", unfused"));
   const int32_t row = trial.pick(0, layer.rows - 1);

@@ -18,6 +18,14 @@ std::vector<Check> all_checks() {
   return checks;
 }
 
+TensorType pick_type(const Trial& trial, int32_t columns) {
+  std::vector<TensorType> fitting;
+  for (const TensorTypeInfo& info : kTensorTypes) {
+    if (columns % info.block_weights == 0) fitting.push_back(info.type);
+  }
+  return fitting[trial.pick(0, static_cast<int32_t>(fitting.size()) - 1)];
+}
+
 std::vector<float> random_floats(Random& random, uint64_t count, float limit) {
   std::vector<float> values(count);
   for (float& value : values) value = static_cast<float>(2 * random.unit() - 1) * limit;
@@ -27,7 +35,21 @@ std::vector<float> random_floats(Random& random, uint64_t count, float limit) {
 HostMatrix HostMatrix::random(Random& random, TensorType type, int32_t rows, int32_t columns) {
   HostMatrix matrix{type, rows, columns, std::vector<std::byte>(rows * row_bytes(type, columns))};
   quant::fill_random(type, random.next(), 1 / std::sqrt(static_cast<float>(columns)), matrix.bytes);
+  if (random.chance(0.5)) matrix.rows_before = static_cast<int32_t>(random.between(1, 5));
   return matrix;
+}
+
+ops::Matrix HostMatrix::upload(Workbench& bench) const {
+  const uint64_t before = rows_before * row_bytes(type, columns);
+  std::vector<std::byte> tensor(before, std::byte{0xFF});
+  tensor.insert(tensor.end(), bytes.begin(), bytes.end());
+  const In<std::byte> all = bench.upload(tensor);
+  return {type, rows, columns, all.empty() ? all : all.slice(before, bytes.size())};
+}
+
+ops::MatrixStack HostMatrix::upload_stack(Workbench& bench, int32_t count) const {
+  const uint64_t each = bytes.size() / count;
+  return {type, rows / count, columns, each, each, upload(bench).data};
 }
 
 std::vector<float> download_all(Workbench& bench, std::initializer_list<Out<float>> regions) {

@@ -20,6 +20,9 @@ void add_sampling_checks(std::vector<Check>& checks);
 inline Random pick_random(const Trial& trial) { return Random(trial.pick(0, 1 << 30)); }
 inline bool pick_flag(const Trial& trial) { return trial.pick(0, 1) == 1; }
 
+// Any type whose blocks fill a row of `columns`.
+TensorType pick_type(const Trial& trial, int32_t columns = 256);
+
 // Uniform between -limit and limit.
 std::vector<float> random_floats(Random& random, uint64_t count, float limit = 1);
 
@@ -28,10 +31,15 @@ struct HostMatrix {
   int32_t rows = 0;
   int32_t columns = 0;
   std::vector<std::byte> bytes;
+  // Half of them lie behind a few rows of another matrix, as the second part of a merged tensor
+  // does.
+  int32_t rows_before = 0;
 
   // Its products with values near 1 are near 1.
   static HostMatrix random(Random& random, TensorType type, int32_t rows, int32_t columns);
-  ops::Matrix upload(Workbench& bench) const { return {type, rows, columns, bench.upload(bytes)}; }
+  ops::Matrix upload(Workbench& bench) const;
+  // As `count` matrices, one under the other.
+  ops::MatrixStack upload_stack(Workbench& bench, int32_t count) const;
 };
 
 // Gives the same work to a device that it is handed, and returns the results.

@@ -183,9 +183,13 @@ VARVE_INLINE Floats pick_f16(const uint8_t* base) {
   return load_block_scales<Spacing::offset(1)>(base, base + Spacing::offset(4));
 }
 
-// How many words' products can be summed in 16 bits.
+VARVE_INLINE Ints multiply_pairs(Words a, Words b) {
+  return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+
+// How many words' products can be summed in 16 bits, as a power of two.
 template <int32_t kLargest>
-inline constexpr int32_t kShortRun = std::max(1, 32767 / (2 * 127 * kLargest));
+inline constexpr int32_t kShortRun = std::bit_floor(std::max(1U, 32767U / (2 * 127 * kLargest)));
 
 template <int32_t kLargest, int32_t kCount>
 VARVE_INLINE Ints add_products(Ints sum, const Words* weights, const Words* inputs) {

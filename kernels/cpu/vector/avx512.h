@@ -176,6 +176,11 @@ VARVE_INLINE Floats pick_f16(const uint8_t* base) {
   return from_low_f16(pick<Spacing>(base));
 }
 
+// Each lane's sum of two products of int16.
+VARVE_INLINE Ints multiply_pairs(Words a, Words b) {
+  return Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+}
+
 // Adds to each lane the products of its bytes in `kCount` words: weights from 0 to kLargest, by
 // int8 inputs above -128. kLargest = 255 stands for int8 weights plus kFullRangeBias.
 template <int32_t kLargest, int32_t kCount>

@@ -20,8 +20,12 @@ class InputSlice {
   // Step 3 of the specification, for the groups' sums of products.
   VARVE_INLINE Floats add_to_lanes(Floats totals, const Slice& weights, Floats lanes) const {
     lanes = fma(totals, weights.scale * read<Floats>(chunk_.scale), lanes);
-    if constexpr (U::kHasOffset)
+    if constexpr (U::kHasHalfOffsets) {
+      const Ints inputs = multiply_pairs(weights.half_offsets, Words(half_sums()));
+      lanes = fma(weights.offset, read<Floats>(chunk_.scale) * to_floats(inputs), lanes);
+    } else if constexpr (U::kHasOffset) {
       lanes = fma(weights.offset, read<Floats>(chunk_.scaled_sum), lanes);
+    }
     return lanes;
   }
 

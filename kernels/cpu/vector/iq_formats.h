@@ -123,6 +123,23 @@ struct Unpacker<TensorType::iq3_s>
 };
 
 template <>
+struct Unpacker<TensorType::iq1_s> : CodebookLayout<TensorType::iq1_s, Iq1Book> {
+  // A group's 16-bit word, in the low half.
+  VARVE_INLINE static Words tops(const uint8_t* blocks) { return pick<Every<2>>(blocks + 34); }
+
+  VARVE_INLINE static SliceIndices indices(const uint8_t* blocks) {
+    const Words sixes = (tops(blocks) & 63) | ((tops(blocks) << 10) & 0x003F0000);
+    return {Indices{pick<Every<4>>(blocks + 2), byte_fields(sixes | (sixes << 5), 0, 3)}};
+  }
+  VARVE_INLINE static Words flags(const uint8_t* blocks) {
+    return Words(Ints(tops(blocks) << 16) >> 31);
+  }
+  VARVE_INLINE static void unpack_scales(const uint8_t* blocks, Slice& slice) {
+    slice.scale = block_scale(blocks) * 0.125F * to_floats(odd_number(tops(blocks) >> 12, 3));
+  }
+};
+
+template <>
 struct Unpacker<TensorType::iq1_m> : CodebookLayout<TensorType::iq1_m, Iq1Book> {
   // Each entry's nibble, at the bottom of a byte.
   VARVE_INLINE static Words tops(const uint8_t* blocks) {
@@ -147,20 +164,11 @@ struct Unpacker<TensorType::iq1_m> : CodebookLayout<TensorType::iq1_m, Iq1Book> 
   }
 };
 
-template <class Spacing>
-VARVE_INLINE void load_iq4(const uint8_t* nibbles, Words* words) {
-  const Words values =
-      byte_table(quant::kIq4LowValues, quant::kIq4HighValues) ^ (kFullRangeBias * kEachByte);
-  load_nibbles<Spacing>(nibbles, words);
-  VARVE_UNROLL
-  for (int32_t i = 0; i < kGroupWords; ++i) words[i] = shuffle_bytes(values, words[i]);
-}
-
 template <>
 struct Unpacker<TensorType::iq4_nl> : SliceLayout<TensorType::iq4_nl, kFullRangeBias, 255> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
     slice.scale = block_scale(blocks);
-    load_iq4<Every<0>>(blocks + 2, slice.words);
+    look_up_nibbles<Every<0>, quant::Iq4Table, kBias>(blocks + 2, slice.words);
   }
 };
 
@@ -170,7 +178,7 @@ struct Unpacker<TensorType::iq4_xs> : SliceLayout<TensorType::iq4_xs, kFullRange
     const Words high = (block_word(blocks) >> (12 + 2 * group_numbers())) & 48;
     const Words low = (block_word(blocks + 4) >> (4 * group_numbers())) & 15;
     slice.scale = block_scale(blocks) * (to_floats(low | high) - 32);
-    load_iq4<Every<16>>(blocks + 8, slice.words);
+    look_up_nibbles<Every<16>, quant::Iq4Table, kBias>(blocks + 8, slice.words);
   }
 };
 

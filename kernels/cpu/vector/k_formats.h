@@ -6,6 +6,23 @@
 namespace varve::cpu::VARVE_ISA {
 
 template <>
+struct Unpacker<TensorType::q2_k> : SliceLayout<TensorType::q2_k, 0, 3> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    slice.scale = block_scale(blocks);
+    slice.offset = -block_scale<1>(blocks);
+    const Words pairs = pick<Every<2>>(blocks);
+    slice.half_scales[0] = to_half_scales(Ints(pairs & 15));
+    slice.half_scales[1] = to_half_scales(Ints((pairs >> 8) & 15));
+    slice.half_offsets = ((pairs << 12) & 0x000F0000) | ((pairs >> 12) & 15);
+    VARVE_UNROLL
+    for (int32_t i = 0; i < kGroupWords; ++i) {
+      slice.words[i] =
+          byte_fields(pick<Every<32, 4>>(blocks + 16 + 4 * i), group_numbers() % 4 * 2, 2);
+    }
+  }
+};
+
+template <>
 struct Unpacker<TensorType::q3_k> : SliceLayout<TensorType::q3_k, 4, 7> {
   VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
     const Words group = group_numbers();

@@ -24,6 +24,25 @@ struct Unpacker<TensorType::q4_0> : SliceLayout<TensorType::q4_0, 8, 15> {
   }
 };
 
+template <>
+struct Unpacker<TensorType::q4_1> : SliceLayout<TensorType::q4_1, 0, 15> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    const Words scales = block_word(blocks);
+    slice.scale = from_low_f16(scales);
+    slice.offset = from_low_f16(scales >> 16);
+    load_nibbles<Every<0>>(blocks + 4, slice.words);
+  }
+};
+
+template <>
+struct Unpacker<TensorType::mxfp4> : SliceLayout<TensorType::mxfp4, 12, 24> {
+  VARVE_INLINE static void unpack(const uint8_t* blocks, Slice& slice) {
+    const Words exponent = block_word(blocks) & 255;
+    slice.scale = Floats(Ints(exponent) < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23);
+    look_up_nibbles<Every<0>, Table, kBias>(blocks + 1, slice.words);
+  }
+};
+
 template <class Spacing>
 VARVE_INLINE void load_five_bits(const uint8_t* nibbles, Words fifths, Words* words) {
   load_nibbles<Spacing>(nibbles, words);

@@ -43,8 +43,7 @@ template <class F>
 VARVE_INLINE Ints multiply_group(Rows blocks, const InputQuarter& input, int32_t g) {
   const Rows codes = blocks + (g * F::kBlockBytes + 2);
   if constexpr (F::kType == TensorType::q8_0) return multiply_bytes(codes, input.groups[g]);
-  return multiply_nibbles(codes, byte_table(quant::kIq4LowValues, quant::kIq4HighValues),
-                          input.groups[g]);
+  return multiply_nibbles(codes, byte_table<quant::Iq4Table>(), input.groups[g]);
 }
 
 template <int kOrder, int kOtherOrder>

@@ -14,6 +14,7 @@ struct Slice {
   Floats scale;
   Floats offset;              // if the format has them
   HalfScales half_scales[2];  // likewise
+  Words half_offsets;         // likewise, in the order of RoundedChunk::half_sums
 };
 
 // A quantised format derives from SliceLayout, and has
@@ -70,6 +71,11 @@ VARVE_INLINE Words byte_table(uint64_t low, uint64_t high = 0) {
   return Words((Longs(lane_numbers()) & 2) == 0 ? low + Longs{} : high + Longs{});
 }
 
+template <class Table>
+VARVE_INLINE Words byte_table() {
+  return byte_table(Table::kLowValues, Table::kHighValues);
+}
+
 // Adds `amount` to byte b of `bytes` if bit 4 * word + b of its lane's `bits` is set.
 VARVE_INLINE Words add_by_bits(Words bytes, uint8_t amount, Words bits, int32_t word) {
   const Words spread = shuffle_bytes(bits, (lane_numbers() % 4 * 4 + word / 2) * kEachByte);
@@ -85,6 +91,15 @@ VARVE_INLINE void load_nibbles(const uint8_t* codes, Words* words) {
     words[i + 4] = byte_fields(words[i], 4, 4);
     words[i] = byte_fields(words[i], 0, 4);
   }
+}
+
+// The same, looked up in a quant::NibbleTable, plus kBias.
+template <class Spacing, class Table, uint8_t kBias>
+VARVE_INLINE void look_up_nibbles(const uint8_t* codes, Words* words) {
+  const auto values = Words(Bytes(byte_table<Table>()) + kBias);
+  load_nibbles<Spacing>(codes, words);
+  VARVE_UNROLL
+  for (int32_t i = 0; i < kGroupWords; ++i) words[i] = shuffle_bytes(values, words[i]);
 }
 
 }  // namespace varve::cpu::VARVE_ISA

@@ -39,6 +39,15 @@ double tolerance_of(TensorType type) { return is_quantized(type) ? 0.05 : 1e-4; 
 struct Mixture {
   static constexpr int32_t kWidth = 256;
 
+  static TensorType draw_input_type() {
+    return draw_one_of({TensorType::f32, TensorType::q2_0, TensorType::iq2_s});
+  }
+
+  double tolerance() const {
+    return std::max({tolerance_of(gate.stack.type), tolerance_of(up.stack.type),
+                     tolerance_of(down.stack.type)});
+  }
+
   Mixture() {
     // Rounded, so that some tie.
     for (float& logit : logits) logit = std::round(logit * 2) / 2;
@@ -102,9 +111,10 @@ struct Mixture {
                          {},
                          region_of(host_outputs),
                          region_of(scratch)});
-    execute(ops::CombineExperts{rows, used, kWidth, region_of(choices), region_of(outputs),
-                                region_of(host_outputs), region_of(shared), region_of(shared_gate),
-                                region_of(output)});
+    execute(
+        ops::CombineExperts{rows, used, kWidth, region_of(choices), region_of(outputs),
+                            region_of(host_outputs), has_shared ? region_of(shared) : In<float>(),
+                            has_shared ? region_of(shared_gate) : In<float>(), region_of(output)});
 
     int32_t misses = 0;
     int32_t fetched = 0;
@@ -126,7 +136,7 @@ struct Mixture {
     double sum = 0;
     for (const int32_t expert : chosen) sum += std::exp(scores[expert]);
     Doubles result = slice(shared, row, kWidth);
-    for (double& value : result) value *= sigmoid(shared_gate[row]);
+    for (double& value : result) value *= has_shared ? sigmoid(shared_gate[row]) : 0;
     for (const int32_t expert : chosen) {
       --totals[expert];
       Doubles inner = gate.times(slice(input, row, kWidth), expert);
@@ -142,9 +152,10 @@ struct Mixture {
   int32_t experts = draw(1, rows > 4 ? 2 : 9);
   int32_t used = draw(1, std::min(experts, 3));
   int32_t hidden = draw_one_of({64, 192});
-  TensorType type = draw_one_of({TensorType::f32, TensorType::q2_0, TensorType::iq2_s});
-  RandomStack gate{type, hidden, kWidth, experts}, up{type, hidden, kWidth, experts};
-  RandomStack down{is_quantized(type) ? TensorType::iq4_nl : type, kWidth, hidden, experts};
+  bool has_shared = draw_flag();
+  RandomStack gate{draw_input_type(), hidden, kWidth, experts};
+  RandomStack up{draw_input_type(), hidden, kWidth, experts};
+  RandomStack down{draw_one_of({TensorType::f32, TensorType::iq4_nl}), kWidth, hidden, experts};
   std::vector<float> input = draw_floats(size_t{1} * rows * kWidth);
   std::vector<float> logits = draw_floats(size_t{1} * rows * experts);
   std::vector<float> shared = draw_floats(input.size(), 0.2F);
@@ -153,7 +164,7 @@ struct Mixture {
 };
 
 TEST(Experts, AgreeWithDoublesAndHaveTheSameBitsInAnyPlace) {
-  check_property(20, [] {
+  check_property(40, [] {
     Mixture mixture;
     std::vector<bool> cached(mixture.experts);
     const std::vector<float> expected = mixture.run(cached, 1000, mixture.experts, Isa::scalar);
@@ -163,7 +174,7 @@ TEST(Experts, AgreeWithDoublesAndHaveTheSameBitsInAnyPlace) {
     }
     for (int32_t row = 0; row < mixture.rows; ++row) {
       require_close(slice(expected, row, Mixture::kWidth), mixture.naive_row(row),
-                    tolerance_of(mixture.type));
+                    mixture.tolerance());
     }
     require(mixture.totals == std::vector<uint32_t>(mixture.experts), "the totals are wrong");
   });

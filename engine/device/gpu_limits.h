@@ -1,0 +1,15 @@
+// What the GPU's kernels cannot do. The real GPU device and the simulated one both go by these
+// rules, which need neither a card nor a GPU toolkit.
+#pragma once
+
+#include "engine/device/operation.h"
+#include "engine/runtime/status.h"
+#include "kernels/gpu_shared_memory.h"
+
+namespace varve {
+
+// Device::check() of a card whose thread blocks can have `shared_bytes` of shared memory. What
+// passes with the default runs on every supported card.
+Status check_gpu_limits(const Operation& operation, uint64_t shared_bytes = gpu::kLeastSharedBytes);
+
+}  // namespace varve

@@ -1,0 +1,25 @@
+// How a GPU's matrix-vector kernel uses shared memory. It is plain C++, so that a model can be
+// checked against a card without one.
+#pragma once
+
+#include "kernels/ops/operands.h"
+
+namespace varve::gpu {
+
+// What a block of threads can have on every supported card.
+inline constexpr uint32_t kLeastSharedBytes = 64 * 1024;
+// The kernel's own, beside a block's rows of weights and its rounded input.
+inline constexpr uint32_t kOtherSharedBytes = 2 * 1024;
+// Weights are staged in whole lines: otherwise pinned RAM is read at 40% of the link's rate.
+inline constexpr uint32_t kLineBytes = 128;
+
+// Quantised rows are copied to shared memory, since their fields are too small to be read well from
+// where they lie. So are experts' rows of any type, which may lie across the bus.
+constexpr bool is_staged(TensorType type, bool routed) { return routed || is_quantized(type); }
+
+// The room for some consecutive rows, wherever in a line they begin.
+VARVE_PORTABLE uint32_t staged_bytes(uint32_t rows, uint32_t row_bytes) {
+  return (rows * row_bytes / kLineBytes + 2) * kLineBytes;
+}
+
+}  // namespace varve::gpu
