@@ -5,6 +5,7 @@
 #include "engine/gguf/context.h"
 #include "engine/gguf/mmproj.h"
 #include "engine/gguf/mtp_file.h"
+#include "engine/gguf/shard_names.h"
 #include "server/api/access.h"
 #include "server/api/routes.h"
 #include "server/cache_memory.h"
@@ -25,11 +26,8 @@ constexpr Duration kLastWrites = 1s;
 // "models/Name-00001-of-00002.gguf" gives "Name".
 std::string name_of_file(std::string_view path) {
   std::string_view name = path.substr(path.rfind('/') + 1);
+  if (const auto shard = gguf::ShardName::parse(name)) return shard->stem;
   if (name.ends_with(".gguf")) name = name.substr(0, name.rfind('.'));
-  constexpr size_t kSplitSuffix = std::string_view("-00001-of-00002").size();
-  if (name.size() > kSplitSuffix && name.substr(name.size() - 9, 4) == "-of-") {
-    name.remove_suffix(kSplitSuffix);
-  }
   return std::string(name);
 }
 

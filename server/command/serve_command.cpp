@@ -65,14 +65,14 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust) {
   config::Settings& settings = request.settings;
   Options& options = settings.options;
   if (!request.config_file.empty()) {
-    VARVE_TRY(config::apply_config_file(runtime.files(), request.config_file, settings));
+    VARVE_TRY(config::apply_config_file(runtime, request.config_file, settings));
   }
   for (const std::string& assignment : request.assignments) {
     VARVE_TRY(set_option(options, assignment));
   }
   if (!request.model.empty()) options.engine.model = request.model;
+  VARVE_TRY(config::review(runtime, settings));
   VARVE_TRY(config::find_model(runtime.files(), settings));
-  for (const std::string& note : config::notes(settings)) runtime.log(LogLevel::info, note);
   adjust(runtime, options);
 
   VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));

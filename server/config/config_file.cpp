@@ -1,120 +1,84 @@
-#include <fmt/ranges.h>
-
+// Reads a config file, and finds the files that it names.
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 
-#include "engine/options/values.h"
-#include "server/api/json.h"
-#include "server/config/settings.h"
-#include "server/config/strata.h"
+#include "server/config/keys.h"
 
 namespace varve::config {
 namespace {
 
-using api::Field;
 using Path = std::filesystem::path;
 
 constexpr uint64_t kMaxConfigBytes = kMiB;
 
-// Each as it would be typed after a flag.
-std::vector<std::string> values_of(const Field& field) {
-  std::vector<std::string> values;
-  for (const Field& item : field.is_array() ? field.items() : std::vector{field}) {
-    std::string value = item.is_text() ? item.text() : item.json_text();
-    if (!value.empty()) values.push_back(std::move(value));
-  }
-  return values;
-}
-
-Status apply_args(const Field& args, Settings& settings) {
-  if (!args.is_array()) args.expected("an array of flags");
-  VARVE_ASSIGN(const auto flags, normalize_flags(values_of(args), settings));
-  for (const std::string& flag : flags) {
-    if (!flag.starts_with("--")) {
-      return make_error(ErrorCode::invalid_input, "args: unexpected argument '{}'", flag);
-    }
-    // An unknown flag has no value yet; set_option suggests what was meant.
-    VARVE_TRY(set_option(settings.options,
-                         flag.substr(2) + (flag.find('=') == std::string::npos ? "=" : "")));
-  }
-  return {};
-}
-
-Status apply_key(const std::string& key, const Field& field, Settings& settings) {
-  std::string name = key;
-  std::replace(name.begin(), name.end(), '_', '-');
-  const std::vector<Option> table = option_table(settings.options);
-  const auto option = std::ranges::find(table, name, &Option::name);
-  const StrataSetting* strata = option == table.end() ? find_strata_setting(name) : nullptr;
-  std::vector<std::string> values = values_of(field);
-  if (option != table.end() && std::holds_alternative<Option::Integers>(option->target)) {
-    return set_option(settings.options, key, fmt::format("{}", fmt::join(values, ",")));
-  }
-  const bool is_list =
-      option != table.end()
-          ? std::holds_alternative<Option::List>(option->target)
-          : strata != nullptr && strata->treatment == StrataSetting::Treatment::renamed;
-  if (values.size() > 1 && !is_list) {
-    if (option != table.end()) field.expected("one value");
-    values.resize(1);
-  }
-  for (const std::string& value : values) {
-    if (strata == nullptr) {
-      VARVE_TRY(set_option(settings.options, key, value));
-      continue;
-    }
-    VARVE_ASSIGN(const auto assignment, translate(*strata, key, value, settings));
-    if (assignment) VARVE_TRY(set_option(settings.options, *assignment));
-  }
-  return {};
-}
-
-// Strata's object describes its separate encoder; `exe`, `model` and `threads` have no use here.
-Status apply_vision(const Field& vision, Options& options) {
-  const auto set = [&](std::string_view key, const Field& field) -> Status {
-    for (const std::string& value : values_of(field)) {
-      VARVE_TRY(set_option(options, key, key == "vision" ? vision_choice(value) : value));
-    }
-    return {};
-  };
-  if (!vision.is_object()) return set("vision", vision);
-  const Field gpu = vision["gpu"];
-  options.engine.vision = !gpu.present() ? "on" : gpu.json_text() == "false" ? "cpu" : "gpu";
-  VARVE_TRY(set("mmproj", vision["mmproj"]));
-  return set("max_picture_tokens", vision["max_tokens"]);
-}
-
-Status apply_keys(const Field& root, Settings& settings) {
+Status apply_own_keys(const api::Field& root, Settings& settings) {
   for (const auto& [key, field] : root.members()) {
-    if (key == "cwd" || key == "vision" || !field.present()) continue;
-    VARVE_TRY(key == "args" ? apply_args(field, settings) : apply_key(key, field, settings));
+    if (key == "cwd" || !field.present()) continue;
+    VARVE_TRY(key == "vision" ? apply_vision(field, settings) : apply_key(key, field, settings));
   }
-  // Last, since it says more than the bare --vision among the args.
-  return apply_vision(root["vision"], settings.options);
+  return {};
 }
 
-// A name that is no file there may be one on the hub, and stays as it is.
-void resolve_in(FileSystem& files, const Path& folder, std::string& path) {
-  const std::string candidate = (folder / path).string();
-  if (!path.empty() && files.info(candidate).ok()) path = candidate;
+std::string with_slashes(std::string path) {
+  std::ranges::replace(path, '\\', '/');
+  return path;
+}
+
+// Where a path of the config file is now. Strata's installer writes whole paths, and `cwd` is the
+// folder into which it put the file. So they can be followed after a move, or from Windows.
+std::optional<std::string> locate(FileSystem& files, const Path& folder, const std::string& cwd,
+                                  const std::string& written) {
+  const std::string path = with_slashes(written);
+  std::vector<Path> places = {folder / cwd / written, folder / with_slashes(cwd) / path};
+  const Path from_cwd = Path(path).lexically_relative(with_slashes(cwd));
+  if (!cwd.empty()) places.push_back(folder / (from_cwd.empty() ? Path(path) : from_cwd));
+  if (path.find(":/") == 1) {
+    const auto drive = static_cast<char>(std::tolower(static_cast<unsigned char>(path[0])));
+    places.emplace_back(fmt::format("/mnt/{}{}", drive, path.substr(2)));  // as WSL mounts it
+  }
+  for (const Path& place : places) {
+    if (files.info(place.string()).ok()) return place.string();
+  }
+  return std::nullopt;
+}
+
+// A name that is no file may be one on the hub, and stays as it is.
+void locate_all(Runtime& runtime, const Path& folder, const std::string& cwd, Settings& settings) {
+  EngineOptions& engine = settings.options.engine;
+  for (std::string* path : {&engine.model, &engine.mtp, &engine.mmproj, &settings.strata_pack}) {
+    if (path->empty()) continue;
+    const bool is_optional = path == &engine.mtp || path == &engine.mmproj;
+    if (const auto found = locate(runtime.files(), folder, cwd, *path)) {
+      *path = *found;
+    } else if (settings.has_strata_file && is_optional && path->ends_with(".gguf") &&
+               !runtime.files().info(*path).ok()) {
+      runtime.log(LogLevel::warning, *path + " is missing; looking for another beside the model");
+      *path = path == &engine.mtp ? "on" : "";
+    }
+  }
 }
 
 }  // namespace
 
-Status apply_config_file(FileSystem& files, const std::string& path, Settings& settings) {
-  VARVE_ASSIGN(const std::string text, read_file(files, path, kMaxConfigBytes));
-  Path folder = Path(path).parent_path();
+Status apply_config_file(Runtime& runtime, const std::string& path, Settings& settings) {
+  VARVE_ASSIGN(const std::string text, read_file(runtime.files(), path, kMaxConfigBytes));
+  std::string cwd;
   Status applied;
-  const Status read = api::read_json(text, [&](const Field& root) {
-    folder /= root["cwd"].text();
-    applied = apply_keys(root, settings);
+  const Status read = api::read_json(text, [&](const api::Field& root) {
+    cwd = root["cwd"].text();
+    settings.has_strata_file = root["exe"].present() || root["args"].present();
+    if (settings.has_strata_file) {
+      apply_strata_keys(root, settings);
+      // A server that Strata would guard with this key must not be open under varve.
+      add_strata_api_keys(runtime.environment("STRATA_API_KEY").value_or(""), settings);
+    } else {
+      applied = apply_own_keys(root, settings);
+    }
   });
   if (!read.ok()) return read.error().within(path);
   if (!applied.ok()) return applied.error().within(path);
-  resolve_in(files, folder, settings.options.engine.model);
-  resolve_in(files, folder, settings.options.engine.mtp);
-  resolve_in(files, folder, settings.options.engine.mmproj);
-  resolve_in(files, folder, settings.strata_pack);
+  locate_all(runtime, Path(path).parent_path(), cwd, settings);
   return {};
 }
 

@@ -1,5 +1,7 @@
+// Finds the GGUF file that a Strata config means, or says how to get it.
 #include <filesystem>
 
+#include "engine/gguf/shard_names.h"
 #include "server/config/settings.h"
 #include "server/http/message.h"
 
@@ -8,9 +10,9 @@ namespace {
 
 // Not a picture encoder, a drafter, or a later file of a split model.
 bool opens_a_model(std::string_view name) {
-  const bool is_split = name.find("-of-0") != std::string_view::npos;
+  const auto shard = gguf::ShardName::parse(name);
   return name.ends_with(".gguf") && !name.starts_with("mmproj") && !name.starts_with("mtp") &&
-         (!is_split || name.find("-00001-of-") != std::string_view::npos);
+         (!shard || shard->number == 1);
 }
 
 std::vector<std::string> models_in(FileSystem& files, const std::filesystem::path& folder) {

@@ -1,3 +1,4 @@
+// Flags, varve's or Strata's, into the one form that the parser and config files share.
 #include <algorithm>
 #include <array>
 
@@ -34,7 +35,7 @@ Result<std::vector<std::string>> normalize_flags(const std::vector<std::string>&
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string& word = words[i];
     const size_t equals = word.find('=');
-    const std::string name = word.starts_with("--") ? word.substr(0, equals).substr(2) : "";
+    const std::string name = word.starts_with("--") ? option_name(word) : "";
     const auto option = std::ranges::find(table, name, &Option::name);
     const StrataSetting* strata = find_strata_setting(name);
     if (option == table.end() && strata == nullptr) {
@@ -49,15 +50,17 @@ Result<std::vector<std::string>> normalize_flags(const std::vector<std::string>&
                                       : is_value_of_strata_flag(name, words[i + 1]))) {
       value = words[++i];
     }
-    // Strata's auto:N is a cap on the chunk, as varve's N is.
-    if (name == "prefill" && value && value->starts_with("auto:")) value->erase(0, 5);
-    if (name == "mtp" && !value) value = "on";
+    if ((name == "mtp" || name == "vision") && !value) value = "on";
     if (name == "layer-split" && !value) value = "auto";
-    if (name == "vision") value = vision_choice(value.value_or("on"));
+    if (value) value = translate_value(name, *value, settings);
     if (option == table.end()) {
-      VARVE_ASSIGN(const auto assignment,
-                   translate(*strata, "--" + name, value.value_or(""), settings));
+      const auto assignment = translate(*strata, "--" + name, value.value_or(""), settings);
       if (assignment) result.push_back("--" + *assignment);
+      // Some take two values, and the second must not be blamed in the flag's place.
+      while (strata->treatment == StrataSetting::Treatment::refused && i + 1 < words.size() &&
+             !words[i + 1].starts_with("--")) {
+        ++i;
+      }
     } else if (value ? !value->empty() : std::holds_alternative<Option::Switch>(option->target)) {
       result.push_back(fmt::format("--{}={}", name, value.value_or("on")));
     } else {

@@ -1,24 +1,27 @@
+// From command lines and config files, varve's or Strata's, to Options.
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "engine/options/options.h"
-#include "engine/runtime/files.h"
+#include "engine/runtime/runtime.h"
 
-// From command lines and config files, varve's or Strata's, to Options.
 namespace varve::config {
 
-// A setting of Strata's that was accepted and has no effect.
-struct Ignored {
-  std::string name;
-  std::string_view reason;
-};
+// The names of settings as the user wrote them, under the reason that they share.
+using NamesByReason = std::map<std::string, std::set<std::string>>;
 
 struct Settings {
   Options options;
-  std::vector<Ignored> ignored;
+  NamesByReason ignored;
+  NamesByReason refused;
+  bool has_strata_file = false;
   std::string strata_pack;  // the folder of --pack, near which the GGUF files may lie
+  std::string strata_host;  // the address that Strata's file asks for
+  std::string strata_kv;    // a type of Strata's for which int8 stands in
 };
 
 // Rewrites every option as --name=value, and Strata's flags as the options that they mean or as
@@ -26,16 +29,17 @@ struct Settings {
 Result<std::vector<std::string>> normalize_flags(const std::vector<std::string>& words,
                                                  Settings& settings);
 
-// A JSON object whose keys are options, or those of Strata's strata-MODEL.json.
-Status apply_config_file(FileSystem& files, const std::string& path, Settings& settings);
+// A JSON object whose keys are options, or Strata's strata-MODEL.json, which has `exe` or `args`.
+// Only Strata's may hold what varve does not know.
+Status apply_config_file(Runtime& runtime, const std::string& path, Settings& settings);
 
-// Once all is applied: makes sure that there is a model to serve.
+// Once all is applied: logs what is not followed, and fails with all that is refused.
+Status review(Runtime& runtime, Settings& settings);
+
+// Then: makes sure that there is a model to serve.
 Status find_model(FileSystem& files, Settings& settings);
 
 // The first file named mmproj*.gguf in the model's folder or the one above; empty if there is none.
 std::string find_encoder(FileSystem& files, const std::string& model);
-
-// One line for each reason in `settings.ignored`.
-std::vector<std::string> notes(const Settings& settings);
 
 }  // namespace varve::config

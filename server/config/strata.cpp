@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
 
 #include "engine/options/values.h"
 
@@ -37,11 +39,23 @@ constexpr auto kSettings = std::to_array<StrataSetting>({
     {"reasoning-loop-recovery effort-position anthropic-thinking "
      "fit-max-tokens tool-call-recovery tool-markup-retry undeclared-tool-calls",
      ignored, "varve has one way of shaping replies"},
-    {"memory-limit-mib ram-keep-gib", refused,
+    {"memory-limit-mib ram-keep-gib", ignored,
      "varve has no cap of its own on RAM; it keeps within the limit of its cgroup"},
-    {"before-load", refused, "varve runs no commands"},
-    {"mcp mcp-servers", refused, "varve is neither an MCP client nor an MCP server"},
+    {"before-load", ignored, "varve runs no commands"},
+    {"control-vector* cvec-* lora*", refused, "varve applies no control vectors or adapters"},
+    {"rope-freq-* yarn-*", refused, "varve takes only --rope-scaling and --rope-scale"},
+    {"embd-gguf no-ple", refused, "varve runs all the weights of one model, and no others"},
+    {"mcp mcp-servers mcp-config", refused_unless_off, "varve gives the model no tools of its own"},
 });
+
+bool is_among(std::string_view name, std::string_view names) {
+  std::vector<std::string> patterns;
+  boost::split(patterns, names, boost::is_any_of(" "));
+  return std::ranges::any_of(patterns, [&](std::string_view pattern) {
+    return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1))
+                                  : name == pattern;
+  });
+}
 
 bool is_off(std::string_view value) {
   const Result<bool> on = parse_switch(value);
@@ -50,55 +64,50 @@ bool is_off(std::string_view value) {
 
 }  // namespace
 
+std::string option_name(std::string_view key_or_flag) {
+  if (key_or_flag.starts_with("--")) key_or_flag = key_or_flag.substr(2, key_or_flag.find('=') - 2);
+  std::string name(key_or_flag);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
 const StrataSetting* find_strata_setting(std::string_view name) {
-  if (name.find(' ') != std::string_view::npos) return nullptr;
-  const auto found = std::find_if(kSettings.begin(), kSettings.end(), [&](const auto& setting) {
-    return fmt::format(" {} ", setting.names).find(fmt::format(" {} ", name)) != std::string::npos;
-  });
+  const auto found = std::ranges::find_if(
+      kSettings, [&](const StrataSetting& setting) { return is_among(name, setting.names); });
   return found == kSettings.end() ? nullptr : &*found;
 }
 
-Result<std::optional<std::string>> translate(const StrataSetting& setting, std::string_view shown,
-                                             std::string_view value, Settings& settings) {
-  std::optional<std::string> assignment;
-  switch (setting.treatment) {
-    case renamed:
-      // Strata's --batch 0 is one request at a time.
-      assignment = fmt::format("{}={}", setting.text,
-                               setting.text == "parallel" && value == "0" ? "1" : value);
-      break;
-    case pack:
-      settings.strata_pack = value;
-      [[fallthrough]];
-    case ignored:
-      settings.ignored.push_back({std::string(shown), setting.text});
-      break;
-    case refused:
-      if (is_off(value)) break;
-      return make_error(ErrorCode::unsupported, "Strata's {} is not offered: {}", shown,
-                        setting.text);
+std::optional<std::string> translate(const StrataSetting& setting, const std::string& shown,
+                                     std::string_view value, Settings& settings) {
+  if (setting.treatment == renamed) {
+    // Strata's --batch 0 is one request at a time.
+    return fmt::format("{}={}", setting.text,
+                       setting.text == "parallel" && value == "0" ? "1" : value);
   }
-  return assignment;
+  if (setting.treatment == pack) settings.strata_pack = value;
+  if (setting.treatment == refused_unless_off && is_off(value)) return std::nullopt;
+  const bool is_harmless = setting.treatment == pack || setting.treatment == ignored;
+  (is_harmless ? settings.ignored : settings.refused)[std::string(setting.text)].insert(shown);
+  return std::nullopt;
 }
 
-std::string vision_choice(const std::string& word) {
-  const Result<bool> on = parse_switch(word);
-  if (!on.ok()) return word;
-  return *on ? "on" : "off";
+std::string translate_value(std::string_view name, const std::string& value, Settings& settings) {
+  // Strata's auto:N is a cap on the chunk, as varve's N is.
+  if (name == "prefill" && value.starts_with("auto:")) return value.substr(value.find(':') + 1);
+  if (name == "kv" && (value == "q4_0" || value == "k8v4")) {
+    settings.strata_kv = value;
+    return "int8";
+  }
+  const Result<bool> on = parse_switch(value);
+  if (name == "vision" && on.ok()) return *on ? "on" : "off";
+  return value;
 }
 
-std::vector<std::string> notes(const Settings& settings) {
-  std::vector<std::string> lines;
-  for (std::vector<Ignored> rest = settings.ignored; !rest.empty();) {
-    const std::string_view reason = rest.front().reason;
-    std::string names;
-    for (const Ignored& setting : rest) {
-      if (setting.reason == reason) names += (names.empty() ? "" : ", ") + setting.name;
-    }
-    std::erase_if(rest, [&](const Ignored& setting) { return setting.reason == reason; });
-    lines.push_back(fmt::format("no effect: {} ({})", names, reason));
-  }
-  return lines;
+bool only_tunes(std::string_view name) {
+  return is_among(name,
+                  "backend batch conversation-cache-* device expert-cache graphs kv kv-* "
+                  "layer-split max-picture-tokens parallel pcie-frac pool-workers prefill slots "
+                  "spec spec-min-p suffix-draft vram-reserve-mib");
 }
 
 }  // namespace varve::config

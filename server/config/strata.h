@@ -1,3 +1,4 @@
+// What Strata's flags and config keys mean to varve.
 #pragma once
 
 #include <optional>
@@ -13,22 +14,28 @@ struct StrataSetting {
     renamed,  // `text` is the option
     pack,
     ignored,  // `text` says why it does not matter
-    refused,  // unless its value is off; `text` says why
+    refused,  // without it the answers would be others; `text` says why
+    refused_unless_off,
   };
 
-  std::string_view names;  // with spaces between them
+  std::string_view names;  // with spaces between them; a final * stands for any ending
   Treatment treatment;
   std::string_view text;
 };
 
-// `name` has dashes for underscores.
+// "max_context" and "--max-context=8" both give "max-context".
+std::string option_name(std::string_view key_or_flag);
+
 const StrataSetting* find_strata_setting(std::string_view name);
 
 // `shown` is the name as the user wrote it. Returns "option=value" if that is what it means.
-Result<std::optional<std::string>> translate(const StrataSetting& setting, std::string_view shown,
-                                             std::string_view value, Settings& settings);
+std::optional<std::string> translate(const StrataSetting& setting, const std::string& shown,
+                                     std::string_view value, Settings& settings);
 
-// Strata's "no", "true" and their like as a value of --vision; any other word stays as it is.
-std::string vision_choice(const std::string& word);
+// For an option that both have: what Strata's value means in varve's words.
+std::string translate_value(std::string_view name, const std::string& value, Settings& settings);
+
+// Whether the default can stand in for a value that varve does not take, with the same answers.
+bool only_tunes(std::string_view name);
 
 }  // namespace varve::config

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from serving import HELLO, client, get
+from serving import HELLO, client, fetch, get
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -74,15 +74,94 @@ def test_an_installers_config_finds_its_model_and_flags_override_it(varve, tiny_
         assert ask() == ask(temperature=0, reasoning_effort="none") != ask(extra_body={"top_k": 0})
 
 
+@pytest.fixture
+def strata(varve, tiny_model, tmp_path):
+    """Serves a config of Strata's with these further flags and keys, and loads nothing."""
+
+    def serve(*flags, env=None, **keys):
+        config = {"exe": "strata", "args": ["--native", str(tiny_model()), *flags], **keys}
+        return varve.serve(f"--config={write_config(tmp_path, config)}", "--lazy-load", env=env)
+
+    return serve
+
+
+def settings_of(server):
+    props = get(server, "/props")
+    return props["default_generation_settings"] | {"slots": props["total_slots"]}
+
+
+def test_what_varve_does_not_know_is_listed_once(strata):
+    flags = "--bare --max-context 96 --pair secret -1 -ngl 99 --batch 3 --joined=secret --bare"
+    keys = {"lib_dirs": [], "newer": {"a": "secret"}, "sampling": {"top_k": 7, "penalty_last_n": 9}}
+    with strata(*flags.split(), "--ram-keep-gib", 8, **keys) as server:
+        settings = settings_of(server)
+        assert (settings["n_ctx"], settings["slots"], settings["params"]["top_k"]) == (96, 3, 7)
+        names = "--bare, --joined, --pair, -ngl, lib_dirs, newer, sampling.penalty_last_n"
+        assert f"no effect: {names} (unknown to varve)" in server.log()
+        assert server.log().count("--bare") == server.log().count("--ram-keep-gib") == 1
+        assert "secret" not in server.log()
+
+
+@pytest.mark.parametrize(
+    ("flags", "note"),
+    [
+        (["--kv", "q4_0"], "--kv q4_0 becomes int8"),
+        (["--kv k8v4"], "--kv k8v4 becomes int8"),
+        (["--spec", "12"], "no effect: --spec (spec: 12 is not between"),
+        (["--expert-profile", "data/expert-profile.bin"], "no effect: --expert-profile"),
+        (["--vision", "--mmproj", "gone.gguf"], "gone.gguf is missing"),
+    ],
+)
+def test_a_value_that_varve_lacks_gets_a_note(strata, flags, note):
+    with strata(*flags) as server:
+        assert note in server.log()
+
+
+def test_user_args_go_on_top_unless_args_was_edited(strata):
+    own = ["--max-context", "64", "--batch", "5"]
+    written = ["--max-context", "96", "--batch", "2"]
+    keys = {"user_args": own, "args_written": written, "parallel": 7}
+    with strata("--max-context", "96", "--batch", "3", **keys) as server:
+        assert (settings_of(server)["n_ctx"], settings_of(server)["slots"]) == (64, 3)
+
+
+def test_stratas_file_never_opens_the_server_without_a_key(strata):
+    with strata(host="0.0.0.0") as server:
+        assert server.host == "127.0.0.1" and "serving this machine only" in server.log()
+    with strata(api_key="one, two", env={"STRATA_API_KEY": "three"}) as server:
+        for key, status in [("two", 200), ("three", 200), ("", 401)]:
+            assert fetch(server, "/props", headers={"x-api-key": key})[0] == status
+
+
+def test_a_file_from_windows_finds_its_model_where_it_lies_now(varve, tiny_model, tmp_path):
+    for folder in ("Strata", "Strata-data"):
+        (tmp_path / folder).mkdir()
+    model = Path(shutil.copy(tiny_model(), tmp_path / "Strata-data/m 1.gguf"))
+    config = {"args": ["--native", r"D:\AI\Strata-data\m 1.gguf"], "cwd": r"D:\AI\Strata"}
+    path = tmp_path / "Strata/strata-model.json"
+    path.write_text(json.dumps(config, indent=1), encoding="utf-8-sig", newline="\r\n")
+    with varve.serve(f"--config={path}", "--lazy-load") as server:
+        assert model.samefile(get(server, "/props")["model_path"])
+
+
+def test_all_that_would_change_answers_is_refused_at_once(varve, tmp_path):
+    flags = "--control-vector-scaled v.gguf:1 --cvec-mode add --yarn-beta-fast 8 --rope-scale x"
+    config = {"args": flags.split(), "mcp_servers": {"a": {}}, "sampling": {"top_p": 7}}
+    error = varve.run("serve", "--config", write_config(tmp_path, config), status=2).stderr
+    for name in [*flags.split()[::2], "mcp_servers", "top_p"]:
+        assert name in error.splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("config", "words"),
     [
         ({"max_contxt": 5}, "did you mean max-context?"),
-        ({"args": ["--paralel", "2"]}, "did you mean parallel?"),
+        ({"model": "m.gguf", "lib_dirs": []}, "there is no option 'lib_dirs'"),
+        ({"kv": "q4_0"}, "'q4_0' is not one of"),
+        ({"args": "--kv int8"}, "'args' must be an array of flags"),
         ({"port": [1, 2]}, "'port' must be one value"),
         ({"port": "eighty"}, "'eighty' is not a whole number"),
-        ({"args": ["--ram-keep-gib", "8"]}, "--ram-keep-gib is not offered"),
-        ({"mcp_servers": {"files": {}}}, "mcp_servers is not offered"),
+        ({"mcp_servers": {"files": {}}}, "mcp_servers (varve gives the model no tools"),
         ({"args": ["--pack", "packs/iq2_xs"]}, "varve pull flash-next:IQ2_XS"),
         ({}, "no model was named"),
         ([], "must be an object"),
@@ -97,6 +176,7 @@ def test_a_config_that_cannot_work_names_its_cause(varve, tmp_path, config, word
     [
         ("--max-contxt 5", "did you mean --max-context?"),
         ("--max-context", "--max-context needs a value"),
+        ("--control-vector-layer-range 4 44", "--control-vector-layer-range (varve applies no"),
         ("--set parallel=99", "99 is not between"),
         ('--sampling {"temprature":1}', "did you mean temperature?"),
     ],
