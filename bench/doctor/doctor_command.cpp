@@ -152,8 +152,7 @@ class Doctor {
           found, [&](const FoundDevice& each) { return each.request.index == index; });
       if (device == found.end() && choice.as_many_as_exist && !cards.empty()) break;
       if (device == found.end()) return make_error(ErrorCode::not_found, "there is no GPU {}", gpu);
-      cards.push_back(
-          {gpu, {device->name, device->request.kind == DeviceKind::cpu}, device->memory});
+      cards.push_back({gpu, device->info, device->memory});
     }
     return cards;
   }

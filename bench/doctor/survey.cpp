@@ -8,7 +8,7 @@ constexpr int32_t kMostGpus = 16;
 Result<FoundDevice> look_at(DeviceProvider& devices, const DeviceRequest& request) {
   VARVE_ASSIGN(const auto device, devices.open(request));
   VARVE_ASSIGN(const MemoryReading memory, device->read_memory());
-  return FoundDevice{request, device->info().name, memory};
+  return FoundDevice{request, device->info().name, memory, device->info()};
 }
 
 void look_for_gpus(DeviceProvider& devices, DeviceKind kind, Survey& survey) {

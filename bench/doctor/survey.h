@@ -11,6 +11,7 @@ struct FoundDevice {
   DeviceRequest request;
   std::string name;
   MemoryReading memory;
+  DeviceInfo info;
 };
 
 struct Survey {

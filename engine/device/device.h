@@ -11,6 +11,7 @@
 #include "engine/runtime/memory.h"
 #include "engine/runtime/status.h"
 #include "engine/runtime/time.h"
+#include "kernels/gpu_shared_memory.h"
 
 // The seam for whatever computes: a GPU, or the CPU pool. One host task drives a GPU at a time, and
 // one each stream of the CPU.
@@ -64,6 +65,7 @@ struct DeviceInfo {
   std::string name;         // "NVIDIA GeForce RTX 5070", "CPU (AVX2, 6 threads)"
   bool is_cpu = false;      // its memory is RAM, and its kernels read mapped files in place
   bool reads_peer = false;  // its Copy may read the device memory of DeviceRequest::peer
+  uint64_t shared_bytes = gpu::kLeastSharedBytes;  // that a block of a GPU's kernel may have
 };
 
 class Device {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/execute/load_weights.h"
-#include "engine/model/catalog/catalog.h"
 
 namespace varve {
 

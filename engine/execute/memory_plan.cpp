@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/execute/check_operations.h"
+#include "engine/gguf/architectures.h"
 #include "engine/gguf/mtp_file.h"
 #include "engine/memory/ledger.h"
-#include "engine/model/hyperparameters.h"
 
 namespace varve {
 namespace {
@@ -26,7 +27,7 @@ ops::KvType kv_type_named(std::string_view name) {
 // However long a chunk is, the experts that are not cached cross PCIe once for it.
 int64_t usual_chunk(const DeviceInfo& device, const gguf::ModelFile& file) {
   if (device.is_cpu) return 256;
-  return Hyperparameters(file.metadata).has("expert_count") ? 8192 : 2048;
+  return layout::has_experts(file.metadata) ? 8192 : 2048;
 }
 
 Capacity capacity_for(const EngineOptions& options, int64_t usual_chunk, bool has_mtp) {
@@ -141,6 +142,7 @@ Result<MemoryPlan> plan_memory(const EngineOptions& options, const DeviceInfo& d
   if (!device.is_cpu) {
     VARVE_ASSIGN(plan.layout.resident_tokens, resident_tokens(options, file, plan, ram));
   }
+  VARVE_TRY(check_operations(file, plan.layout, device));
   plan.graphs = options.graphs ? std::min(plan.layout.capacity.decode_rows, kMostGraphs) : 0;
   while (true) {
     VARVE_ASSIGN(plan.footprint, Assembly::measure(file, plan.layout));

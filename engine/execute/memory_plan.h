@@ -46,6 +46,7 @@ uint64_t device_budget(const EngineOptions& options, const DeviceInfo& device,
 
 // Fits the options into the budget. It gives up cached experts and pages beyond one context first,
 // then graphs, then chunk size, then slots; out_of_memory, with the figures, if that is not enough.
+// `unsupported` if the device cannot run one of the model's operations.
 Result<MemoryPlan> plan_memory(const EngineOptions& options, const DeviceInfo& device,
                                const gguf::ModelFile& file, uint64_t budget_bytes,
                                MemoryReading ram, LayerRange held = {});

@@ -8,10 +8,11 @@ namespace {
 constexpr std::array kMatrices = {&ExpertLayer::gate, &ExpertLayer::up, &ExpertLayer::down};
 
 bool is_block(const ExpertLayer& layer) {
-  const uint64_t padded = ops::cached_matrix_bytes(layer.gate.matrix_bytes);
-  return layer.gate.stride_bytes == layer.cached_bytes() &&
-         layer.up.data.data == layer.gate.data.data + padded &&
-         layer.down.data.data == layer.up.data.data + padded;
+  const auto follows = [](const ops::MatrixStack& stack, const ops::MatrixStack& before) {
+    return stack.data.data == before.data.data + ops::cached_matrix_bytes(before.matrix_bytes);
+  };
+  return layer.gate.stride_bytes == layer.cached_bytes() && follows(layer.up, layer.gate) &&
+         follows(layer.down, layer.up);
 }
 
 }  // namespace

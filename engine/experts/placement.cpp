@@ -1,6 +1,5 @@
 #include "engine/experts/placement.h"
 
-#include <map>
 #include <utility>
 
 #include "kernels/cpu/warming.h"
@@ -10,29 +9,13 @@ namespace {
 
 constexpr ops::Worker kHost = ops::Worker::host;
 
-using Routers = std::map<int32_t, ops::Matrix>;  // by layer
-
-Routers find_routers(std::span<const Operation> operations) {
-  Routers routers;
-  const ops::MatMul* last = nullptr;
-  for (const Operation& operation : operations) {
-    const auto* kernel = std::get_if<ops::Kernel>(&operation.work);
-    if (const auto* product = std::get_if<ops::MatMul>(kernel)) last = product;
-    const auto* route = std::get_if<ops::Route>(kernel);
-    if (route == nullptr || last == nullptr || last->products[0].output.data != route->logits.data)
-      continue;
-    routers[operation.label.layer] = last->products[0].weights;
-  }
-  return routers;
-}
-
 class Rewriter {
  public:
   Rewriter(const Placement& placement, Program& program)
       : placement_(placement),
         buffers_(placement.buffers),
         program_(program),
-        routers_(find_routers(program.operations)) {}
+        last_layer_(program.operations.empty() ? 0 : program.operations.back().label.layer) {}
 
   void operator()(ops::Route op) {
     const uint64_t all_experts = placement_.home.experts().count();
@@ -121,18 +104,20 @@ class Rewriter {
   // tries that while it waits for the CPU, and the CPU reads ahead while it waits for the GPU.
   void warm_next_layer(const ops::Experts& op) {
     const int32_t next = program_.label.layer + 1;
-    if (op.rows > cpu::kMostWarmedRows || !routers_.contains(next)) return;
     const ExpertLayers& experts = placement_.home.experts();
+    if (op.rows > cpu::kMostWarmedRows || next > last_layer_ ||
+        next >= std::ssize(experts.of_tokens()))
+      return;
+    const ExpertLayer& home = placement_.home.layer(next);
     const uint64_t first = uint64_t{1} * next * experts.per_layer;
     const Out<float> logits = buffers_.guessed_logits.slice(
         first * cpu::kMostWarmedRows, uint64_t{1} * op.rows * experts.per_layer);
     program_.add(ops::MatMul{.rows = op.rows,
                              .input = op.input,
-                             .products = {{routers_.at(next), logits}},
+                             .products = {{home.router, logits}},
                              .product_count = 1,
                              .scratch = op.scratch});
     program_.add(ops::RaiseFlag{buffers_.guessed, handovers_});
-    const ExpertLayer& home = placement_.home.layer(next);
     program_.add_for(kHost, ops::AwaitFlag{buffers_.guessed, handovers_, placement_.wait_limit});
     program_.add_for(
         kHost, ops::WarmExperts{.per_row = 2 * experts.used,
@@ -148,7 +133,7 @@ class Rewriter {
   const Placement& placement_;
   const Buffers& buffers_;
   Program& program_;
-  const Routers routers_;
+  const int32_t last_layer_;  // of this program, which may hold only some of a prompt's layers
   ops::Handover handover_;
   uint32_t handovers_ = 0;
 };

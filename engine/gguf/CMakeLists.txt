@@ -1,2 +1,1 @@
 varve_library(varve_gguf varve_runtime)
-varve_subfolders()

@@ -10,13 +10,6 @@
 // How long a model's context is, and the RAM for past ones. Server, engine and doctor all ask.
 namespace varve::gguf {
 
-struct RopeScaling {
-  std::string type;
-  double factor = 1;
-};
-
-Result<RopeScaling> rope_scaling(const Metadata& metadata);
-
 // Writes --rope-scaling and --rope-scale over the file's own keys.
 Status apply_rope_options(Metadata& metadata, const EngineOptions& options);
 

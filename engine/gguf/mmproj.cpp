@@ -1,6 +1,6 @@
 #include "engine/gguf/mmproj.h"
 
-#include <algorithm>
+#include "engine/gguf/geometry.h"
 
 namespace varve::gguf {
 namespace {
@@ -29,22 +29,21 @@ Result<std::array<float, 3>> by_colour(const Metadata& encoder, std::string_view
 
 // The kernels let a head's pairs follow time, row and column in turn.
 Status check_model_takes(const Metadata& model, int32_t width) {
-  VARVE_ASSIGN(const std::string architecture, model.text("general.architecture"));
-  if (!architecture.starts_with("qwen35") && architecture != "qwen4exp") {
-    return make_error(ErrorCode::unsupported, "a {} model cannot see pictures", architecture);
+  VARVE_ASSIGN(const layout::Geometry geometry, layout::read_geometry(model));
+  if (!geometry.features().pictures) {
+    return make_error(ErrorCode::unsupported, "a {} model cannot see pictures",
+                      name_of(geometry.architecture));
   }
-  VARVE_ASSIGN(const int64_t own_width, model.integer(architecture + ".embedding_length"));
-  if (own_width != width) {
+  if (geometry.width != width) {
     return make_error(ErrorCode::invalid_input, "it is for a model of width {}, not {}", width,
-                      own_width);
+                      geometry.width);
   }
-  VARVE_ASSIGN(const int64_t dimensions, model.integer(architecture + ".rope.dimension_count"));
-  VARVE_ASSIGN(const auto sections, model.integers(architecture + ".rope.dimension_sections"));
-  const int64_t pairs = dimensions / 2;
+  const std::vector<int32_t>& sections = geometry.attention.rope_sections;
+  const int32_t pairs = geometry.attention.rope_size / 2;
   if (sections.size() < 3 || sections[1] < (pairs + 1) / 3 || sections[2] < pairs / 3) {
     return make_error(ErrorCode::unsupported, "the model's RoPE sections are not even thirds");
   }
-  return attention_block_tokens(model).status();
+  return {};
 }
 
 }  // namespace
@@ -101,16 +100,8 @@ Metadata metadata_of(const EncoderGeometry& geometry) {
 }
 
 Result<int32_t> attention_block_tokens(const Metadata& model) {
-  VARVE_ASSIGN(const std::string architecture, model.text("general.architecture"));
-  const std::string key = architecture + ".attention.compress_ratios";
-  if (!model.has(key)) return 1;
-  VARVE_ASSIGN(std::vector<int64_t> sizes, model.integers(key));
-  std::erase(sizes, 0);
-  if (sizes.empty()) return 1;
-  if (std::ranges::count(sizes, sizes[0]) != std::ssize(sizes) || sizes[0] < 1 || sizes[0] > 16) {
-    return make_error(ErrorCode::unsupported, "pictures need one block size in {}", key);
-  }
-  return static_cast<int32_t>(sizes[0]);
+  VARVE_ASSIGN(const layout::Geometry geometry, layout::read_geometry(model));
+  return geometry.features().sparse_attention ? geometry.indexer.block_tokens : 1;
 }
 
 }  // namespace varve::gguf

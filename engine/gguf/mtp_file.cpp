@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/gguf/geometry.h"
+
 namespace varve::gguf {
 namespace {
 
@@ -21,10 +23,9 @@ struct MtpBlock {
 };
 
 Result<MtpBlock> mtp_block_of(const Metadata& metadata) {
-  VARVE_ASSIGN(const std::string name, metadata.text(kArchitectureKey));
-  VARVE_ASSIGN(const int64_t blocks, metadata.integer(name + ".block_count"));
-  VARVE_ASSIGN(const int64_t drafting, metadata.integer(name + ".nextn_predict_layers", 0));
-  return MtpBlock{name, fmt::format("blk.{}.", static_cast<uint64_t>(blocks) - drafting)};
+  VARVE_ASSIGN(const layout::Geometry geometry, layout::read_geometry(metadata));
+  return MtpBlock{std::string(name_of(geometry.architecture)),
+                  fmt::format("blk.{}.", geometry.layers)};
 }
 
 Status check_belongs(const ModelFile& mtp, const ModelFile& model, const MtpBlock& block) {

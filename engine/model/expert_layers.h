@@ -11,10 +11,11 @@ namespace varve {
 // One layer's routed experts.
 struct ExpertLayer {
   ops::MatrixStack gate, up, down;
+  ops::Matrix router;  // on the device
 
   // Of one expert, in the VRAM cache.
   uint64_t cached_bytes() const {
-    return 2 * ops::cached_matrix_bytes(gate.matrix_bytes) +
+    return ops::cached_matrix_bytes(gate.matrix_bytes) + ops::cached_matrix_bytes(up.matrix_bytes) +
            ops::cached_matrix_bytes(down.matrix_bytes);
   }
 };

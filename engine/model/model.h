@@ -72,7 +72,7 @@ struct Inlay {
   In<float> values;
 };
 
-// An architecture, written as the operations of its forward pass. Whole decode steps may run
+// A model, written as the operations of its forward pass. Whole decode steps may run
 // between two layers of a prefill, so each pass keeps a residual stream of its own; all else in the
 // workspace lasts for one call only.
 class Model {
@@ -82,26 +82,29 @@ class Model {
   virtual const ModelShape& shape() const = 0;
 
   virtual void embed(const Batch& batch, Program& program) const = 0;
-  // Where embed() leaves its rows, if the architecture takes pictures.
-  virtual Out<float> embedded(const Batch& /*batch*/) const { return {}; }
+  // Where embed() leaves its rows.
+  virtual Out<float> embedded(const Batch& batch) const = 0;
   virtual void layer(int32_t index, const Batch& batch, Program& program) const = 0;
   // The logits of the batch's last `rows` rows.
   virtual void head(const Batch& batch, int32_t rows, Out<float> logits,
                     Program& program) const = 0;
   // After a decode step with drafts: takes those of its rows that are now `kept` into the recurrent
   // state. No other decode step may come between.
-  virtual void replay(const Batch& /*batch*/, Program& /*program*/) const {}
+  virtual void replay(const Batch& batch, Program& program) const = 0;
 
   // For a model that drafts, between steps. A sequence's drafts start from its committed state, and
   // each draft() takes one more row of it: its last token, and then each draft in turn.
-  virtual void begin_drafts(int32_t /*slot*/, Program& /*program*/) const {}
-  virtual void draft(const Batch& /*batch*/, Out<float> /*logits*/, Program& /*program*/) const {}
+  virtual void begin_drafts(int32_t slot, Program& program) const = 0;
+  virtual void draft(const Batch& batch, Out<float> logits, Program& program) const = 0;
 
   // All that passes from one layer to the next, for a batch of this many rows.
   virtual Out<std::byte> carried(ops::Pass pass, int32_t rows) const = 0;
   // A part of the workspace that only prompt chunks of more than `rows` rows use.
-  virtual Out<std::byte> spare_workspace(int32_t /*rows*/) const { return {}; }
+  virtual Out<std::byte> spare_workspace(int32_t rows) const = 0;
 };
+
+// Builds the transformer that the file describes, and checks that its tensors are those it needs.
+Result<std::unique_ptr<Model>> make_model(const ModelSetup& setup);
 
 // A few rows of a prefill take the decode kernels, which read the output matrix only once.
 inline ops::Pass head_pass(int32_t rows) {

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "engine/model/hyperparameters.h"
+#include "engine/gguf/geometry.h"
 #include "engine/model/weights.h"
 #include "kernels/ops/attention.h"
 
 namespace varve {
 
-// The rotation that a file's rope.* keys and its rope_freqs tensor describe.
-ops::Rope read_rope(Hyperparameters& keys, Weights& weights, int32_t head_size,
-                    ops::RopePairing pairing);
+// The rotation that a file's geometry and its rope_freqs tensor describe.
+ops::Rope read_rope(const layout::Geometry& geometry, Weights& weights);
 
 }  // namespace varve

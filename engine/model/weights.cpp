@@ -38,6 +38,27 @@ ops::Matrix Weights::table(const std::string& name, int32_t columns, int32_t row
   return {tensor->type, rows, columns, place(name, *tensor)};
 }
 
+ops::Matrix Weights::ungrouped(const std::string& name, int32_t columns, int32_t groups,
+                               const std::vector<int32_t>& part_rows) {
+  const int32_t rows = groups * std::reduce(part_rows.begin(), part_rows.end());
+  const gguf::Tensor* tensor =
+      find_shaped(name, {static_cast<uint64_t>(columns), static_cast<uint64_t>(rows)});
+  if (tensor == nullptr) return {};
+  const Out<std::byte> to = device_.take<std::byte>(tensor->bytes);
+  const uint64_t group_bytes = tensor->bytes / groups;
+  uint64_t before = 0;  // the bytes of earlier parts in one group
+  for (const int32_t part : part_rows) {
+    const uint64_t bytes = tensor->bytes / rows * part;
+    for (int32_t group = 0; group < groups; ++group) {
+      transfers_.push_back({mapped(*tensor).slice(group * group_bytes + before, bytes),
+                            to.slice(groups * before + group * bytes, bytes)});
+    }
+    before += bytes;
+  }
+  if (counts_reads_) bytes_read_per_token_ += tensor->bytes;
+  return {tensor->type, rows, columns, to};
+}
+
 ops::MatrixStack Weights::in_file(const std::string& name, int32_t columns, int32_t rows,
                                   int32_t count) {
   const gguf::Tensor* tensor = find_shaped(
@@ -62,19 +83,15 @@ void Weights::ignore(std::string_view prefix) {
 
 In<float> Weights::floats(const std::string& name, uint64_t count) {
   const gguf::Tensor* tensor = find_floats(name, count);
-  return tensor == nullptr ? In<float>() : place(name, *tensor).as<float>();
+  if (tensor == nullptr) return {};
+  return tensor->type == TensorType::f32 ? place(name, *tensor).as<float>()
+                                         : constant(read_floats(name, count));
 }
 
 std::vector<float> Weights::read_floats(const std::string& name, uint64_t count) {
-  std::vector<float> values(count);
-  const gguf::Tensor* tensor = find(name);
-  if (tensor == nullptr) return values;
-  if (std::reduce(tensor->shape.begin(), tensor->shape.end(), uint64_t{1}, std::multiplies()) !=
-      count) {
-    fail(make_error(ErrorCode::invalid_input, "tensor {} is {}; it must have {} values", name,
-                    shape_text(tensor->shape), count));
-    return values;
-  }
+  std::vector<float> values(count, 1);
+  const gguf::Tensor* tensor = find_floats(name, count);
+  if (tensor == nullptr || storage_.files.empty()) return values;
   std::vector<std::byte> bytes(tensor->bytes);
   const Status read = file_.files[tensor->file]->read_at(tensor->offset, bytes);
   if (!read.ok()) fail(read.error());
@@ -122,9 +139,12 @@ const gguf::Tensor* Weights::find_shaped(const std::string& name,
 const gguf::Tensor* Weights::find_floats(const std::string& name, uint64_t count) {
   const gguf::Tensor* tensor = find(name);
   if (tensor == nullptr) return nullptr;
-  if (tensor->type == TensorType::f32 && tensor->bytes == count * sizeof(float)) return tensor;
-  fail(make_error(ErrorCode::invalid_input, "tensor {} is {} of {}; it must be {} of F32", name,
-                  shape_text(tensor->shape), info_of(tensor->type).name, count));
+  const std::vector<uint64_t>& shape = tensor->shape;
+  if (std::reduce(shape.begin(), shape.end(), uint64_t{1}, std::multiplies()) == count) {
+    return tensor;
+  }
+  fail(make_error(ErrorCode::invalid_input, "tensor {} is {}; it must have {} values", name,
+                  shape_text(shape), count));
   return nullptr;
 }
 

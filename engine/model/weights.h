@@ -38,15 +38,19 @@ class Weights {
   ops::Matrix matrix(const std::string& name, int32_t columns, int32_t rows);
   // A matrix of which a token reads one row, not all.
   ops::Matrix table(const std::string& name, int32_t columns, int32_t rows);
+  // A matrix that the file holds as `groups` groups, each with `part_rows` rows of several parts.
+  // It is loaded part by part: all groups' rows of the first, then of the second, and so on.
+  ops::Matrix ungrouped(const std::string& name, int32_t columns, int32_t groups,
+                        const std::vector<int32_t>& part_rows);
   // `count` matrices that stay in the mapped file, wherever the other weights are.
   ops::MatrixStack in_file(const std::string& name, int32_t columns, int32_t rows, int32_t count);
   // For a matrix whose size no key gives.
   int32_t rows_of(const std::string& name);
   // The tensors whose names begin so are known, and not needed.
   void ignore(std::string_view prefix);
-  // An F32 tensor of any shape with this many values.
+  // A small tensor of any type and shape with this many values, in F32.
   In<float> floats(const std::string& name, uint64_t count);
-  // The values of a small tensor of any type, on the host.
+  // The same on the host. While a model is only measured nothing is read, and they are all 1.
   std::vector<float> read_floats(const std::string& name, uint64_t count);
   // Values that the host worked out, in device memory.
   In<float> constant(std::vector<float> values);

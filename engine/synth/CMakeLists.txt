@@ -1,2 +1,2 @@
-varve_library(varve_synth varve_layout varve_quant)
+varve_library(varve_synth varve_gguf varve_quant)
 varve_subfolders()

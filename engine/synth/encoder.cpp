@@ -62,7 +62,7 @@ gguf::EncoderGeometry encoder_for(const layout::Geometry& model) {
 
 Result<std::string> write_encoder(FileSystem& files, const std::string& path,
                                   const Recipe& recipe) {
-  if (!recipe.geometry.is_hybrid()) {
+  if (!recipe.geometry.features().pictures) {
     return make_error(ErrorCode::invalid_input, "{} has no picture encoder",
                       name_of(recipe.geometry.architecture));
   }

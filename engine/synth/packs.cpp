@@ -1,9 +1,13 @@
 #include "engine/synth/packs.h"
 
 #include <algorithm>
-
 #include <boost/algorithm/string/case_conv.hpp>
-#include "engine/synth/synth.h"
+#include <boost/algorithm/string/predicate.hpp>
+#include <map>
+#include <numeric>
+
+#include "engine/gguf/tensors.h"
+#include "engine/runtime/random.h"
 
 namespace varve::synth {
 namespace {
@@ -15,9 +19,11 @@ using enum TensorType;
 // Types, each with the number of Flash-Next's 48 layers that have it.
 using Mix = std::vector<std::pair<TensorType, uint32_t>>;
 constexpr uint32_t kMixLayers = 48;
+constexpr std::string_view kMixedPack = "MIXED";
 
-// The experts' mixes are the published ones. For the other matrices only the types that occur and
-// their total size are known, and these mixes meet both.
+// The experts' mixes are the published ones; there gate and up come in pairs of one type. For the
+// other matrices only the types that occur and their total size are known, and these mixes meet
+// both.
 struct PublishedPack {
   std::string_view name;
   Mix expert_input;
@@ -66,8 +72,28 @@ std::vector<PublishedPack> published_packs() {
 
 // The stride shares no factor with 48, so it deals the types over the layers, and a model of a few
 // layers gets several of them.
-TensorType type_at(const Mix& mix, uint32_t layer) {
-  uint32_t place = layer * 23 % kMixLayers;
+uint32_t place_of_layer(const TensorLayout& tensor) { return tensor.layer * 23 % kMixLayers; }
+
+// "attn_q.weight"
+std::string_view kind_of(const TensorLayout& tensor) {
+  return std::string_view(tensor.name).substr(tensor.name.find('.', sizeof "blk") + 1);
+}
+
+// Each kind of matrix has an order of its own. Layers of one type of mixer keep their places among
+// themselves, so that every kind has the same total size as with one type a layer.
+uint32_t place_of_tensor(const TensorLayout& tensor) {
+  constexpr uint32_t kPeriod = 4;
+  std::array<uint32_t, kMixLayers / kPeriod> order{};
+  std::iota(order.begin(), order.end(), 0);
+  Random random = Random(0).derive(kind_of(tensor), tensor.layer % kPeriod);
+  for (size_t left = order.size(); left > 1; --left) {
+    std::swap(order[left - 1], order[random.below(left)]);
+  }
+  const uint32_t place = place_of_layer(tensor);
+  return order[place / kPeriod] * kPeriod + place % kPeriod;
+}
+
+TensorType type_at(const Mix& mix, uint32_t place) {
   for (const auto& [type, layers] : mix) {
     if (place < layers) return type;
     place -= layers;
@@ -75,7 +101,8 @@ TensorType type_at(const Mix& mix, uint32_t layer) {
   return mix.back().first;
 }
 
-TensorType type_in_pack(const PublishedPack& pack, const TensorLayout& tensor) {
+TensorType type_in_pack(const PublishedPack& pack, const TensorLayout& tensor,
+                        bool one_type_a_layer) {
   const auto fitted = [&](TensorType type) { return layout::type_in_model_of(type, tensor); };
   const bool in_bf16 = pack.small_matrices_in_bf16;
   switch (tensor.role) {
@@ -84,11 +111,12 @@ TensorType type_in_pack(const PublishedPack& pack, const TensorLayout& tensor) {
     case Role::output:
       return fitted(pack.output);
     case Role::matrix:
-      return fitted(type_at(pack.matrices, tensor.layer));
+      return fitted(type_at(pack.matrices,
+                            one_type_a_layer ? place_of_layer(tensor) : place_of_tensor(tensor)));
     case Role::expert_input:
-      return fitted(type_at(pack.expert_input, tensor.layer));
+      return fitted(type_at(pack.expert_input, place_of_layer(tensor)));
     case Role::expert_output:
-      return fitted(type_at(pack.expert_output, tensor.layer));
+      return fitted(type_at(pack.expert_output, place_of_layer(tensor)));
     case Role::ngram_table:
       return fitted(iq4_nl);
     case Role::indexer:
@@ -106,14 +134,41 @@ TensorType type_in_pack(const PublishedPack& pack, const TensorLayout& tensor) {
   }
 }
 
+// Vectors are drawn as numbers and not as blocks, so they take the types that varve can write.
+TensorType any_type(uint64_t seed, const TensorLayout& tensor) {
+  Random random = Random(seed).derive(tensor.name).derive("type");
+  if (tensor.role >= Role::norm) return std::array{f32, f16, bf16}[random.below(3)];
+  for (;;) {
+    const TensorTypeInfo& drawn = kTensorTypes[random.below(kTensorTypes.size())];
+    if (tensor.shape[0] % drawn.block_weights == 0) return drawn.type;
+  }
+}
+
+// The first part of each merged tensor gives it its type.
+void merge(std::span<const TensorLayout> tensors, std::vector<gguf::TensorPlan>& plans) {
+  std::map<std::string_view, uint64_t> rows;
+  for (const TensorLayout& tensor : tensors) rows[tensor.merged_name] += tensor.rows();
+  std::vector<gguf::TensorPlan> merged;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const TensorLayout& tensor = tensors[index];
+    if (tensor.merged_row > 0) continue;
+    gguf::TensorPlan& plan = merged.emplace_back(std::move(plans[index]));
+    if (tensor.merged_name.empty()) continue;
+    plan.name = tensor.merged_name;
+    plan.shape[1] = rows[tensor.merged_name];
+  }
+  plans = std::move(merged);
+}
+
 Error unknown_pack(std::string_view pack) {
   std::string types;
   for (const TensorTypeInfo& info : kTensorTypes) types += fmt::format(" {}", info.name);
   std::string packs;
   for (const PublishedPack& known : published_packs()) packs += fmt::format(" {}", known.name);
   return make_error(ErrorCode::invalid_input,
-                    "there is no pack '{}'; the tensor types are{}, and qwen4exp has the packs{}",
-                    pack, types, packs);
+                    "there is no pack '{}'; the tensor types are{}, {} has them all, and qwen4exp "
+                    "has the packs{}",
+                    pack, types, kMixedPack, packs);
 }
 
 std::optional<PublishedPack> find_published(Architecture architecture, std::string_view name) {
@@ -133,31 +188,32 @@ std::vector<std::string> published_pack_names() {
   return names;
 }
 
-uint32_t tiny_width(Architecture architecture, std::string_view pack) {
-  if (find_published(architecture, pack)) return 256;
+int32_t tiny_width(Architecture architecture, std::string_view pack) {
+  if (find_published(architecture, pack) || boost::iequals(pack, kMixedPack)) return 256;
   const TensorType type =
       tensor_type_from_name(boost::to_upper_copy(std::string(pack))).value_or(f32);
   return std::max(64, info_of(type).block_weights);
 }
 
-Result<std::vector<gguf::TensorPlan>> plan_pack(std::string_view pack,
-                                                const layout::Geometry& geometry,
-                                                std::span<const TensorLayout> tensors) {
-  const std::optional<PublishedPack> published = find_published(geometry.architecture, pack);
-  const std::optional<TensorType> type =
-      tensor_type_from_name(boost::to_upper_copy(std::string(pack)));
-  if (!published && !type) return unknown_pack(pack);
+Result<std::vector<gguf::TensorPlan>> plan_pack(const Recipe& recipe) {
+  const std::string pack = boost::to_upper_copy(recipe.pack);
+  const std::optional<PublishedPack> published = find_published(recipe.geometry.architecture, pack);
+  const std::optional<TensorType> type = tensor_type_from_name(pack);
+  if (!published && !type && pack != kMixedPack) return unknown_pack(recipe.pack);
 
+  const std::vector<TensorLayout> tensors = layout::tensors_of(recipe.geometry);
   std::vector<gguf::TensorPlan> plans;
   for (const TensorLayout& tensor : tensors) {
     plans.push_back({
         .name = tensor.name,
-        .type =
-            published ? type_in_pack(*published, tensor) : layout::type_in_model_of(*type, tensor),
+        .type = published ? type_in_pack(*published, tensor, recipe.one_type_a_layer)
+                : type    ? layout::type_in_model_of(*type, tensor)
+                          : any_type(recipe.seed, tensor),
         .shape = tensor.shape,
         .file = published && tensor.role == Role::ngram_table ? 1U : 0U,
     });
   }
+  if (recipe.merged) merge(tensors, plans);
   return plans;
 }
 

@@ -1,22 +1,19 @@
 #pragma once
 
-#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "engine/gguf/layout/tensors.h"
 #include "engine/gguf/writer.h"
+#include "engine/synth/synth.h"
 
 namespace varve::synth {
 
 // Of qwen4exp.
 std::vector<std::string> published_pack_names();
 
-// Gives each tensor its type and its file. `pack` is a tensor type or, for qwen4exp, a published
-// pack; where a name is both, it means the published pack. Case is ignored.
-Result<std::vector<gguf::TensorPlan>> plan_pack(std::string_view pack,
-                                                const layout::Geometry& geometry,
-                                                std::span<const layout::TensorLayout> tensors);
+// Gives each tensor its type and its file. The recipe's pack is a tensor type; or MIXED, where each
+// tensor draws any type by the seed; or, for qwen4exp, a published pack, which comes first where a
+// name is both. Case is ignored.
+Result<std::vector<gguf::TensorPlan>> plan_pack(const Recipe& recipe);
 
 }  // namespace varve::synth

@@ -17,19 +17,23 @@ struct Piece {
   const gguf::Tensor* tensor;
   uint64_t first_row;
   uint64_t rows;
+  uint64_t rows_before;  // of other parts of a merged tensor
 };
 
-std::vector<Piece> pieces_of(std::span<const layout::TensorLayout> layouts,
+std::vector<Piece> pieces_of(const Recipe& recipe, std::span<const layout::TensorLayout> layouts,
                              const gguf::ModelFile& model) {
   std::vector<Piece> pieces;
   for (const layout::TensorLayout& layout : layouts) {
-    const gguf::Tensor& tensor = model.tensors.at(layout.name);
+    const bool merged = recipe.merged && !layout.merged_name.empty();
+    const gguf::Tensor& tensor = model.tensors.at(merged ? layout.merged_name : layout.name);
     const uint64_t rows = layout.rows();
-    const uint64_t piece_rows = std::max<uint64_t>(1, kPieceBytes / (tensor.bytes / rows));
+    const uint64_t piece_rows =
+        std::max<uint64_t>(1, kPieceBytes / row_bytes(tensor.type, tensor.shape[0]));
     const bool is_sparse = layout.role == layout::Role::ngram_table;
     const uint64_t step = piece_rows * (is_sparse ? 1 + tensor.bytes / kNgramTableBytes : 1);
     for (uint64_t row = 0; row < rows; row += step) {
-      pieces.push_back({&layout, &tensor, row, std::min(piece_rows, rows - row)});
+      pieces.push_back({&layout, &tensor, row, std::min(piece_rows, rows - row),
+                        merged ? layout.merged_row : 0});
     }
   }
   return pieces;
@@ -40,7 +44,8 @@ Status write_piece(const Recipe& recipe, const gguf::ModelFile& model, const Pie
   const auto buffer = std::make_unique_for_overwrite<std::byte[]>(piece.rows * stride);
   const std::span bytes(buffer.get(), piece.rows * stride);
   fill_rows(recipe, *piece.layout, piece.tensor->type, piece.first_row, bytes);
-  return gguf::write_tensor(model, *piece.tensor, piece.first_row * stride, bytes);
+  return gguf::write_tensor(model, *piece.tensor, (piece.rows_before + piece.first_row) * stride,
+                            bytes);
 }
 
 Status run_in_order(size_t count, const std::function<Status(size_t)>& job) {
@@ -62,10 +67,10 @@ gguf::Metadata metadata_with_tokenizer(layout::Geometry geometry) {
 Result<std::string> write_model(FileSystem& files, const std::string& path, const Recipe& recipe,
                                 const JobRunner& run_jobs) {
   const std::vector<layout::TensorLayout> layouts = layout::tensors_of(recipe.geometry);
-  VARVE_ASSIGN(const auto plans, plan_pack(recipe.pack, recipe.geometry, layouts));
+  VARVE_ASSIGN(const auto plans, plan_pack(recipe));
   const auto fill = [&](const gguf::ModelFile& model) -> Status {
     if (!recipe.weights) return {};
-    const std::vector<Piece> pieces = pieces_of(layouts, model);
+    const std::vector<Piece> pieces = pieces_of(recipe, layouts, model);
     const auto job = [&](size_t index) { return write_piece(recipe, model, pieces[index]); };
     return run_jobs ? run_jobs(pieces.size(), job) : run_in_order(pieces.size(), job);
   };
@@ -74,7 +79,8 @@ Result<std::string> write_model(FileSystem& files, const std::string& path, cons
 
 Result<std::string> write_mtp_beside(FileSystem& files, const std::string& model_path,
                                      Recipe recipe, const JobRunner& run_jobs) {
-  recipe.geometry.mtp = layout::Mtp::alone;
+  recipe.geometry.mtp_layers = 1;
+  recipe.geometry.mtp_alone = true;
   std::string path = model_path;
   path.insert(path.rfind('/') + 1, "mtp-");  // at 0 if there is no folder
   return write_model(files, path, recipe, run_jobs);

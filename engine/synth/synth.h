@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "engine/gguf/layout/geometry.h"
+#include "engine/gguf/geometry.h"
 #include "engine/runtime/files.h"
 
 // Models with seeded random weights and a working tokenizer.
@@ -14,7 +14,7 @@ using layout::Architecture;
 
 struct Recipe {
   layout::Geometry geometry;
-  std::string pack = "F32";  // a tensor type, or for qwen4exp a published pack
+  std::string pack = "F32";  // see plan_pack()
   uint64_t seed = 1;
   // Multiplies the end token's logit. In a tiny model 1.5 ends an answer after tens of tokens, and
   // 0 lets greedy decoding run on.
@@ -24,16 +24,19 @@ struct Recipe {
   bool predictable = false;
   // The layers add as little, and no expert is more popular than another: a cache cannot help.
   bool uniform_routing = false;
+  // Tensors that read one input are joined, as llama.cpp's converter writes them.
+  bool merged = false;
+  // A published pack's types, but the same for all of a layer's dense matrices: a yardstick.
+  bool one_type_a_layer = false;
   // Without them only the header is written, and the rest of the file is a hole.
   bool weights = true;
 };
 
 // A few layers and a few hundred tokens, in F32. `width` is a multiple of 64.
-Recipe tiny(Architecture architecture, uint32_t width = 64);
+Recipe tiny(Architecture architecture, int32_t width = 64);
 // The least width at which rows are whole blocks of the pack's types.
-uint32_t tiny_width(Architecture architecture, std::string_view pack);
-// The geometry of Llama-3-8B, Qwen3-8B, Qwen3.5-0.8B and Qwen3.6-35B-A3B in Q8_0, or of
-// Qwen3.8-Flash-Next in its Q2_0 pack.
+int32_t tiny_width(Architecture architecture, std::string_view pack);
+// The geometry of a published model, in Q8_0; Flash-Next in its Q2_0 pack.
 Recipe full(Architecture architecture);
 
 // Calls job(0) to job(count - 1), in any order and on any threads, until one fails.

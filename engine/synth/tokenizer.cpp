@@ -37,9 +37,10 @@ uint32_t ordinary_tokens(const layout::Geometry& geometry) {
 // Plain turns only. The comments name the features by which a chat format is recognised.
 std::string chat_template(Architecture architecture) {
   const std::string start = std::string(kTurns) + std::string(kOpenAnswer);
-  if (architecture == Architecture::llama) return start + "{% endif %}";
+  const layout::Features& features = features_of(architecture);
+  if (!features.qk_norm) return start + "{% endif %}";
   const std::string skip = start + std::string(kSkipThinking);
-  if (architecture == Architecture::qwen3) return skip + "{% endif %}{% endif %}";
+  if (!features.pictures) return skip + "{% endif %}{% endif %}";
   return skip +
          "{% else %}<think>\n{% endif %}{% endif %}{# <tool_call> <function= <parameter= #}" +
          (architecture == Architecture::qwen4exp ? "{# reasoning_effort #}" : "");
@@ -82,8 +83,8 @@ class Merges {
 };
 
 std::string_view pre_tokenizer(const layout::Geometry& geometry) {
-  if (geometry.is_hybrid()) return "qwen35";
-  return geometry.architecture == Architecture::llama ? "smollm" : "qwen2";
+  if (geometry.features().pictures) return "qwen35";
+  return geometry.features().adjacent_rope ? "smollm" : "qwen2";
 }
 
 }  // namespace
@@ -95,7 +96,7 @@ uint32_t added_token(const layout::Geometry& geometry, std::string_view text) {
 }
 
 void add_tokenizer(const layout::Geometry& geometry, gguf::Metadata& metadata) {
-  VARVE_CHECK(geometry.vocabulary >= kSmallestVocabulary);
+  VARVE_CHECK(std::cmp_greater_equal(geometry.vocabulary, kSmallestVocabulary));
   Merges ordinary(ordinary_tokens(geometry));
   std::vector<std::string> tokens = std::move(ordinary.tokens);
   std::vector kinds(tokens.size(), static_cast<int32_t>(TokenKind::normal));
@@ -106,7 +107,7 @@ void add_tokenizer(const layout::Geometry& geometry, gguf::Metadata& metadata) {
   for (const std::string_view text : kAddedTokens) {
     add(text, text.starts_with("<|") ? TokenKind::control : TokenKind::user_defined);
   }
-  while (tokens.size() < geometry.vocabulary) {
+  while (std::ssize(tokens) < geometry.vocabulary) {
     add(fmt::format("[PAD{}]", tokens.size()), TokenKind::unused);
   }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "engine/gguf/layout/geometry.h"
+#include "engine/gguf/geometry.h"
 
 namespace varve::synth {
 

@@ -95,7 +95,7 @@ double vector_value(const Recipe& recipe, const TensorLayout& tensor, size_t ind
     case Role::decay:
       return -std::exp(uniform(random, -5, 0));
     case Role::bias:
-      return uniform(random, -2, 0);
+      return is_one_of(tensor, {"ssm_dt"}) ? uniform(random, -2, 0) : uniform(random, -0.5, 0.5);
     default:
       return uniform(random, 0.7, 1.3) * norm_gain(tensor);
   }

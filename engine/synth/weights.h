@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/gguf/layout/tensors.h"
+#include "engine/gguf/tensors.h"
 #include "engine/synth/synth.h"
 
 namespace varve::synth {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "engine/cache/identity.h"
+#include "engine/execute/check_operations.h"
 #include "engine/execute/load_weights.h"
 #include "engine/vision/places.h"
 
@@ -24,7 +25,11 @@ struct TowerBytes {
 Result<TowerBytes> measure_tower(const Encoder::Setup& setup) {
   Weights weights(setup.file.file, {.in_place = setup.device.info().is_cpu});
   Carver workspace;
-  VARVE_TRY(Tower::build(setup.file.geometry, setup.most_tokens, weights, workspace));
+  VARVE_ASSIGN(const Tower tower,
+               Tower::build(setup.file.geometry, setup.most_tokens, weights, workspace));
+  Program program;
+  tower.encode({2, 2 * setup.most_tokens}, program);
+  VARVE_TRY(check_operations(program, setup.device.info()));
   return TowerBytes{weights.device_bytes(), workspace.used_bytes()};
 }
 

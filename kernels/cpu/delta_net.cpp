@@ -34,7 +34,8 @@ DeltaToken token_at(const ops::DeltaNet& op, int64_t row, int64_t head, int64_t 
   const int64_t size = op.head_size;
   const int64_t at = row * op.value_heads + head;
   const float step = math::softplus(op.alpha.data[at] + op.alpha_bias.data[head]);
-  return {heads + head % op.key_heads * size, heads + (op.key_heads + head % op.key_heads) * size,
+  const int64_t key_head = op.key_head_of(static_cast<int32_t>(head));
+  return {heads + key_head * size, heads + (op.key_heads + key_head) * size,
           heads + (2 * op.key_heads + head) * size + column,
           math::exp(op.decay_rate.data[head] * step), math::sigmoid(op.beta.data[at])};
 }

@@ -125,7 +125,10 @@ void run(const ops::Embed& op, const Task& task) {
   for (int64_t r = part.begin; r < part.end; ++r) {
     const int32_t token = op.rows.data[r].token;
     const In<std::byte> row = rows_of(op.table, {token, token + 1}).data;
-    quant::dequantize(op.table.type, {row.data, row.count}, {op.output.data + r * width, width});
+    const std::span output(op.output.data + r * width, width);
+    quant::dequantize(op.table.type, {row.data, row.count}, output);
+    if (op.scale == 1) continue;
+    for (float& value : output) value *= op.scale;
   }
 }
 

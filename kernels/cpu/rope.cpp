@@ -49,22 +49,28 @@ int32_t shares(const ops::RopeAndStore& op, int32_t /*phase*/) {
 
 void run(const ops::RopeAndStore& op, const Task& task) {
   const int64_t size = op.kv.head_size;
+  float biased[ops::kMaxHeadSize];
+  const auto with_bias = [&](const float* values, In<float> bias, int64_t head) -> const float* {
+    if (bias.empty()) return values;
+    for (int64_t i = 0; i < size; ++i) biased[i] = values[i] + bias.data[head * size + i];
+    return biased;
+  };
   const Range part = part_of(op.rows.count, task.share);
   for (int64_t r = part.begin; r < part.end; ++r) {
     const ops::Row& row = op.rows.data[r];
     const HeadTurner turner(op.rope, row.place(), op.kv.head_size, op.epsilon, task.routines);
     for (int64_t h = r * op.heads; h < (r + 1) * op.heads; ++h) {
       float* query = op.queries.data + h * size;
-      turner.apply(op.gated_queries.empty() ? query : op.gated_queries.data + 2 * h * size,
-                   op.query_gain, query);
+      const float* source = op.gated_queries.empty() ? query : op.gated_queries.data + 2 * h * size;
+      turner.apply(with_bias(source, op.query_bias, h % op.heads), op.query_gain, query);
     }
     for (int32_t h = 0; h < op.kv.kv_heads; ++h) {
       const int64_t at = (r * op.kv.kv_heads + h) * size;
       float key[ops::kMaxHeadSize];
-      turner.apply(op.keys.data + at, op.key_gain, key);
+      turner.apply(with_bias(op.keys.data + at, op.key_bias, h), op.key_gain, key);
       CachedVectors(op.kv, row.slot, KvPart::keys, h).store(row.position, key, task.routines);
       CachedVectors(op.kv, row.slot, KvPart::values, h)
-          .store(row.position, op.values.data + at, task.routines);
+          .store(row.position, with_bias(op.values.data + at, op.value_bias, h), task.routines);
     }
   }
 }

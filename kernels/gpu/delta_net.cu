@@ -65,7 +65,7 @@ VARVE_DEVICE void start_loading(const ops::DeltaNet& op, int32_t first_row, int3
   if (threadIdx.x >= kUnits) return;
   int32_t source = op.channels() + head / 2 * 4;
   if (at < 2 * kSize) {
-    source = (at / kSize * op.key_heads + head % op.key_heads) * kSize + at % kSize;
+    source = (at / kSize * op.key_heads + op.key_head_of(head)) * kSize + at % kSize;
   } else if (at < 2 * kSize + kStrip) {
     source = (2 * op.key_heads + head) * kSize + blockIdx.x * kStrip + at - 2 * kSize;
   }
@@ -200,7 +200,7 @@ struct Preparer {
 
   VARVE_DEVICE explicit Preparer(const ops::DeltaNet& op) {
     const int32_t head =
-        part < 2 ? part * op.key_heads + blockIdx.y % op.key_heads : 2 * op.key_heads + blockIdx.y;
+        part < 2 ? part * op.key_heads + op.key_head_of(blockIdx.y) : 2 * op.key_heads + blockIdx.y;
     first_channel = head * kSize + lane;
 #pragma unroll
     for (int i = 0; i < kHeldTaps * kOwn; ++i) {

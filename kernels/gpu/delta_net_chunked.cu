@@ -185,7 +185,9 @@ __global__ void __launch_bounds__((2 + kMostSharers) * kWarp)
   follow_previous();
   const int32_t warp = threadIdx.x / kWarp;
   const int32_t column = threadIdx.x % kWarp * 4;
-  const int32_t head = warp * op.key_heads + blockIdx.y;  // among those of q, k and v
+  // Among those of q, k and v.
+  const int32_t head = warp < 2 ? warp * op.key_heads + blockIdx.y
+                                : 2 * op.key_heads + op.value_head_of(blockIdx.y, warp - 2);
   const int32_t value_head = head - 2 * op.key_heads;
   ValueRun* values = runs.of_values + blockIdx.x * op.value_heads + max(value_head, 0);
   TokenMatrix<kSize>& rows = warp == 0 ? own.queries : own.keys;
@@ -289,7 +291,7 @@ __global__ void __launch_bounds__(kScanThreads) scan_runs_kernel(ops::DeltaNet o
   const auto start_loading = [&](int32_t run) {
     const ValueRun& values = runs.of_values[run * op.value_heads + head];
     StripRun& to = loaded[run & 1];
-    start_copying(to.of_keys, runs.of_keys[run * op.key_heads + head % op.key_heads]);
+    start_copying(to.of_keys, runs.of_keys[run * op.key_heads + op.key_head_of(head)]);
     start_copying(to.gates, values.gates);
     start_copying(to.values, values.strips[blockIdx.x]);
   };

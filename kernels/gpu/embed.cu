@@ -19,7 +19,9 @@ __global__ void embed_kernel(ops::Embed op, uint64_t row_bytes) {
   if constexpr (F::kQuantized) {
     const quant::Group decoded = quant::decode_group<F>(row, group);
 #pragma unroll
-    for (int i = 0; i < quant::kGroupSize; ++i) output[i] = quant::weight_at<F>(decoded, i);
+    for (int i = 0; i < quant::kGroupSize; ++i) {
+      output[i] = quant::weight_at<F>(decoded, i) * op.scale;
+    }
   } else {
     float values[quant::kGroupSize];
 #pragma unroll
@@ -28,7 +30,7 @@ __global__ void embed_kernel(ops::Embed op, uint64_t row_bytes) {
     }
 #pragma unroll
     for (int i = 0; i < quant::kGroupSize; ++i) {
-      if (first + i < op.table.columns) output[i] = values[i];
+      if (first + i < op.table.columns) output[i] = values[i] * op.scale;
     }
   }
 }

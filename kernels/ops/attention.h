@@ -19,8 +19,8 @@ struct Rope {
   float magnitude = 1;  // multiplies sines and cosines (YaRN)
 };
 
-// Per head: normalises queries and keys (if there are gains) and turns them. Queries change in
-// place; keys and values go to their row's position in the cache.
+// Per head: adds biases and normalises queries and keys (if those are given), and turns them.
+// Queries change in place; keys and values go to their row's position in the cache.
 struct RopeAndStore {
   static constexpr std::string_view kName = "rope_and_store";
   In<Row> rows;
@@ -35,10 +35,13 @@ struct RopeAndStore {
   KvLayer kv;
   // [rows][heads][query, gate][head_size], or empty. If given, the queries are read from here.
   In<float> gated_queries;
+  In<float> query_bias;  // one row of `queries`, or empty; likewise the next two
+  In<float> key_bias;
+  In<float> value_bias;
 
   void regions(auto&& f) const {
     f(rows), f(queries), f(keys), f(values), f(query_gain), f(key_gain), f(rope.frequencies);
-    f(kv.pool), f(kv.page_table), f(gated_queries);
+    f(kv.pool), f(kv.page_table), f(gated_queries), f(query_bias), f(key_bias), f(value_bias);
   }
 };
 

@@ -6,12 +6,13 @@
 
 namespace varve::ops {
 
-// output[r] = table[rows[r].token]
+// output[r] = scale * table[rows[r].token]
 struct Embed {
   static constexpr std::string_view kName = "embed";
   Matrix table;
   In<Row> rows;
   Out<float> output;
+  float scale = 1;
 
   void regions(auto&& f) const { f(table.data), f(rows), f(output); }
 };

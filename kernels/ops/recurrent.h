@@ -34,7 +34,7 @@ enum class GateFunction : uint8_t { silu, sigmoid };
 // value_heads) * head_size:
 //   c = silu(sum over j of convolution[channel][j] * mixed[token - (taps - 1) + j][channel])
 //   q, k, v = the three parts of c; per head q and k are divided by sqrt(sum of squares + 1e-6),
-//   and q by sqrt(head_size). Value head h uses head h % key_heads of q and k, and its matrix S:
+//   and q by sqrt(head_size). Value head h uses key_head_of(h) of q and k, and its matrix S:
 //   S *= exp(decay_rate[h] * softplus(alpha[h] + alpha_bias[h]))
 //   S += k (sigmoid(beta[h]) * (v - S'k))'
 //   output = rms_norm(S'q) * gain * gate_function(gates)
@@ -61,8 +61,18 @@ struct DeltaNet {
   uint64_t matrices_offset = 0;  // S as [value head][key dimension][value dimension]
   uint64_t history_offset = 0;   // taps - 1 rows of `mixed`
   Out<std::byte> scratch;
+  // The value heads of one key head lie side by side. Otherwise they are dealt out in turn.
+  bool grouped_heads = false;
 
   VARVE_PORTABLE int32_t channels() const { return (2 * key_heads + value_heads) * head_size; }
+  VARVE_PORTABLE int32_t key_head_of(int32_t value_head) const {
+    return grouped_heads ? value_head / (value_heads / key_heads) : value_head % key_heads;
+  }
+  // Number `index` of those that use this key head.
+  VARVE_PORTABLE int32_t value_head_of(int32_t key_head, int32_t index) const {
+    return grouped_heads ? key_head * (value_heads / key_heads) + index
+                         : index * key_heads + key_head;
+  }
   void regions(auto&& f) const {
     f(rows), f(mixed), f(gates), f(alpha), f(beta), f(convolution), f(decay_rate), f(alpha_bias);
     f(gain), f(output), f(scratch), state.regions(f);

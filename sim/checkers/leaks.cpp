@@ -38,7 +38,8 @@ void check_leaks(const History& history, Findings findings) {
                line.when >= history.engines.back().started;
       });
   const auto& model = history.scenario.model;
-  const int64_t graphs = kMostGraphs + (is_hybrid(model.architecture) ? kMostCommitGraphs : 0) +
+  const int64_t graphs = kMostGraphs +
+                         (features_of(model.architecture).delta_net ? kMostCommitGraphs : 0) +
                          (model.mtp ? 2 * history.options.engine.parallel : 0);
   at_most(held.graphs, graphs * std::max<int64_t>(cards, 1), "graphs");
   at_most(held.new_device_buffers, 0, "more device buffers than when the engine became ready");

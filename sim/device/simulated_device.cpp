@@ -142,7 +142,10 @@ class SimulatedDevice final : public Device {
   SimulatedDevice(std::shared_ptr<Context> context, Unit& unit, std::string name)
       : context_(std::move(context)),
         unit_(unit),
-        info_{std::move(name), unit.is_cpu(), unit.peer >= 0} {}
+        info_{std::move(name), unit.is_cpu(), unit.peer >= 0} {
+    if (unit.is_cpu()) return;
+    info_.shared_bytes = context_->board.spec.profile.gpus[unit.gpu].shared_kib * 1024;
+  }
   ~SimulatedDevice() override { give_back_overhead(*context_, unit_, unit_.overhead_bytes); }
 
   const DeviceInfo& info() const noexcept override { return info_; }

@@ -55,6 +55,7 @@ sim::Shape shape_in(const Header& header, std::string_view architecture) {
                    .experts_used = value("expert_used_count"),
                    .expert_ffn = value("expert_feed_forward_length")};
   if (value("nextn_predict_layers") > 0 && shape.layers > 1) --shape.layers;
+  if (shape.experts > 0 && shape.expert_ffn == 0) shape.expert_ffn = shape.ffn;
   if (shape.head_size == 0 && shape.heads > 0) shape.head_size = shape.width / shape.heads;
   if (shape.rope_size == 0) shape.rope_size = shape.head_size;
   return shape;
@@ -62,7 +63,7 @@ sim::Shape shape_in(const Header& header, std::string_view architecture) {
 
 std::optional<double> weight_bytes_of(const sim::ModelChoice& choice) {
   const synth::Recipe recipe = sim::recipe_for(choice);
-  const auto plans = synth::plan_pack(recipe.pack, recipe.geometry, tensors_of(recipe.geometry));
+  const auto plans = synth::plan_pack(recipe);
   if (!plans.ok()) return std::nullopt;
   double sum = 0;
   for (const gguf::TensorPlan& plan : *plans) {

@@ -12,11 +12,11 @@ namespace {
 // What a shape does not state is as in the usual model of about its width.
 synth::Recipe shaped(layout::Architecture architecture, const Shape& shape) {
   constexpr int64_t kWidestTiny = 512;
-  constexpr uint32_t kLeastVocabulary = 384;
+  constexpr int32_t kLeastVocabulary = 384;
   const bool is_narrow = shape.width > 0 && shape.width <= kWidestTiny;
   synth::Recipe recipe = is_narrow ? synth::tiny(architecture) : synth::full(architecture);
-  const auto take = [](uint32_t& size, int64_t given) {
-    if (given > 0) size = static_cast<uint32_t>(given);
+  const auto take = [](int32_t& size, int64_t given) {
+    if (given > 0) size = static_cast<int32_t>(given);
   };
   layout::Geometry& geometry = recipe.geometry;
   take(geometry.vocabulary, shape.vocabulary);
@@ -38,12 +38,17 @@ synth::Recipe shaped(layout::Architecture architecture, const Shape& shape) {
   return recipe;
 }
 
+// As they are published: Flash-Next's has a file of its own.
+bool has_mtp_beside(const ModelChoice& choice) {
+  return choice.architecture == layout::Architecture::qwen4exp;
+}
+
 Status synthesise(const ModelChoice& choice, FileSystem& files, Disk& disk, ModelFiles& model) {
   const std::string path = fmt::format("/models/{}.gguf", name_of(choice.architecture));
   VARVE_TRY(files.make_directories("/models"));
   const synth::Recipe recipe = recipe_for(choice);
   VARVE_ASSIGN(model.path, synth::write_model(files, path, recipe));
-  if (choice.mtp && recipe.geometry.is_flash_next()) {
+  if (choice.mtp && has_mtp_beside(choice)) {
     VARVE_ASSIGN(const std::string mtp, synth::write_mtp_beside(files, path, recipe));
     model.files[mtp] = disk.contents(mtp);
   }
@@ -69,9 +74,9 @@ synth::Recipe recipe_for(const ModelChoice& choice) {
   if (!choice.pack.empty()) recipe.pack = choice.pack;
   recipe.weights = tiny;
   recipe.predictable = tiny && choice.mtp;
-  // As they are published: Flash-Next's has a file of its own.
-  if (choice.mtp && recipe.geometry.is_hybrid() && !recipe.geometry.is_flash_next()) {
-    recipe.geometry.mtp = layout::Mtp::included;
+  recipe.merged = choice.merged;
+  if (choice.mtp && features_of(architecture).mtp && !has_mtp_beside(choice)) {
+    recipe.geometry.mtp_layers = 1;
   }
   return recipe;
 }

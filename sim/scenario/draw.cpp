@@ -28,13 +28,20 @@ Duration spread(Random& random, Duration most) { return 1ms * (1 + spread(random
 // Quantised weights take longer to simulate, and change no decision.
 ModelChoice draw_model(Random random) {
   if (random.chance(0.75)) {
-    return {.architecture = pick(random, {Architecture::llama, Architecture::qwen3}),
+    return {.architecture =
+                pick(random, {Architecture::llama, Architecture::qwen2, Architecture::qwen3}),
             .pack = pick(random, {"", "", "", "", "", "", "Q8_0", "Q4_0"})};
   }
-  return {.architecture =
-              pick(random, {Architecture::qwen35, Architecture::qwen35moe, Architecture::qwen4exp}),
-          .pack = pick(random, {"", "", "", "", "Q8_0"}),
-          .mtp = random.chance(0.6)};
+  ModelChoice model{
+      .architecture =
+          pick(random, {Architecture::qwen35, Architecture::qwen35, Architecture::qwen35moe,
+                        Architecture::qwen4exp, Architecture::qwen4exp, Architecture::qwen4exp,
+                        Architecture::qwen3next, Architecture::qwen3moe, Architecture::granitemoe}),
+      .pack = pick(random, {"", "", "", "", "Q8_0"})};
+  model.mtp = features_of(model.architecture).mtp && random.chance(0.7);
+  model.merged = random.chance(0.3);
+  if (random.chance(0.02)) model.pack = "MIXED";
+  return model;
 }
 
 std::vector<Setting> draw_options(Random random, int64_t context) {
@@ -188,7 +195,7 @@ void draw_split(Random random, Scenario& scenario) {
                                ? pick(random, {"0,1", "0,1", "1,0", "1,2", "0,0", "0,1,2", "2,0,1"})
                                : pick(random, {"0,0", "0,0,0"});
   scenario.options.push_back({"gpu", gpus});
-  const int32_t layers = scenario.model.architecture <= Architecture::qwen3 ? 2 : 4;
+  const int32_t layers = features_of(scenario.model.architecture).delta_net ? 4 : 2;
   if (gpus.size() == 3 && random.chance(0.7)) {
     scenario.options.push_back({"layer-split", std::to_string(random.between(1, layers - 1))});
   }
@@ -241,11 +248,11 @@ Scenario draw_scenario(uint64_t seed) {
     scenario.faults.push_back(draw_fault(random.derive("fault", count)));
   }
   draw_theme(random.derive("theme"), scenario);
-  if (is_hybrid(scenario.model.architecture) && random.derive("vision").chance(0.5)) {
+  if (features_of(scenario.model.architecture).pictures && random.derive("vision").chance(0.5)) {
     add_pictures(random.derive("pictures"), scenario);
   }
   // Only a model with experts can give VRAM back, and it looks once a second.
-  if (has_experts(scenario.model.architecture) && random.chance(0.3)) {
+  if (features_of(scenario.model.architecture).experts && random.chance(0.3)) {
     scenario.faults.push_back({Kind::vram_taken, {.stage = "decode"}, 1s + spread(random, 4s)});
     scenario.clients.back().turns.back().pause += 1s;
   }

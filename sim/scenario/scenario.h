@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/gguf/layout/geometry.h"
+#include "engine/gguf/geometry.h"
 #include "engine/options/options.h"
 #include "faults/fault.h"
 #include "sim/profiles/profile.h"
@@ -49,8 +49,9 @@ struct ModelChoice {
   layout::Architecture architecture = layout::Architecture::qwen3;
   ModelSize size = ModelSize::tiny;
   std::string pack;     // empty is `varve synth`'s default
-  bool mtp = false;     // a hybrid comes with an MTP layer
+  bool mtp = false;     // comes with an MTP layer, if the architecture has one
   bool vision = false;  // and with a picture encoder
+  bool merged = false;  // has the merged tensors of llama.cpp's converter
   Shape shape;
 
   auto operator<=>(const ModelChoice&) const = default;

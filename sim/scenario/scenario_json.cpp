@@ -69,13 +69,15 @@ void fields(F& f, Memory& memory) {
 
 template <class F>
 void fields(F& f, ModelChoice& model) {
-  const auto& names = layout::kArchitectureNames;
-  f.required("arch", Named<layout::Architecture>{model.architecture, {names.begin(), names.end()}});
+  std::vector<std::string> names;
+  for (const layout::Features& row : layout::kArchitectures) names.emplace_back(row.name);
+  f.required("arch", Named<layout::Architecture>{model.architecture, names});
   f("size", Named<ModelSize>{model.size, {"tiny", "full"}});
   f("pack", model.pack);
   f("shape", model.shape);
   f("mtp", model.mtp);
   f("vision", model.vision);
+  f("merged", model.merged);
 }
 
 template <class F>

@@ -132,7 +132,8 @@ constexpr std::array kThemes = {
 }  // namespace
 
 void draw_theme(Random random, Scenario& scenario) {
-  const bool is_dense = scenario.model.architecture <= layout::Architecture::qwen3;
+  const layout::Features& features = features_of(scenario.model.architecture);
+  const bool is_dense = !features.delta_net && !features.experts;
   double left = random.unit();
   for (const Theme& theme : kThemes) {
     left -= is_dense ? theme.dense_chance : theme.hybrid_chance;

@@ -1,13 +1,17 @@
 """Fixtures that all Python tests share. See harness.py for `Varve` and `Server`."""
 
 import os
+import re
+import subprocess
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pytest
 
-from harness import Varve
+import llama_cpp
+from harness import TIMEOUT_S, Varve
 
 ROOT = Path(__file__).resolve().parents[2]
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -22,6 +26,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=cache_home / "varve-tests",
         help="keeps downloaded models between runs",
     )
+    parser.addoption("--large-models", action="store_true", help="also downloads Granite (2.7 GB)")
+    parser.addoption("--llama-cpp", type=Path, help="a folder of llama.cpp's programs, to compare")
     parser.addoption(
         "--add-to-lists", action="store_true", help="lets test_interface.py list what is new"
     )
@@ -29,7 +35,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        if {"smol_model", "smol_checkpoint"} & set(getattr(item, "fixturenames", ())):
+        if {"smol_model", "smol_checkpoint", "llama_cpp_source", "granite"} & set(
+            getattr(item, "fixturenames", ())
+        ):
             item.add_marker(pytest.mark.hub)
 
 
@@ -55,6 +63,53 @@ def tiny_model(varve: Varve, tmp_path_factory: pytest.TempPathFactory) -> Callab
         return varve.path_from("synth", *flags, "-o", path)
 
     return synthesise
+
+
+@pytest.fixture(scope="session")
+def dump_logits(build_dir: Path, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Any]:
+    """dump_logits(model, tokens, *flags) is the logits at every position, as one flat array."""
+    import numpy as np
+
+    folder = tmp_path_factory.mktemp("logits")
+
+    def run(model: Path, tokens: Any, *flags: object) -> Any:
+        np.asarray(tokens, np.int32).tofile(folder / "tokens")
+        command = [build_dir / "bin/dump_logits", model, folder / "tokens", folder / "logits"]
+        result = subprocess.run(
+            list(map(str, [*command, *flags])), capture_output=True, text=True, timeout=TIMEOUT_S
+        )
+        if result.returncode and re.search("built without|no usable GPU|driver is", result.stderr):
+            pytest.skip(result.stderr.strip())
+        assert result.returncode == 0, result.stderr
+        return np.fromfile(folder / "logits", np.float32)
+
+    return run
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request: pytest.FixtureRequest, dump_logits: Any, tiny_model: Any) -> str:
+    dump_logits(tiny_model(), [1], "--device", request.param)  # skips if there is none
+    return request.param
+
+
+@pytest.fixture
+def logits_of(dump_logits: Any, device: str) -> Callable[..., Any]:
+    """logits_of(model, tokens, *flags) has a row for each token. The test runs on each device."""
+
+    def run(model: Path, tokens: Any, *flags: object) -> Any:
+        return dump_logits(model, tokens, "--device", device, *flags).reshape(len(tokens), -1)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_source(pytestconfig: pytest.Config) -> Path:
+    return llama_cpp.source(pytestconfig.getoption("--model-cache"))
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_programs(pytestconfig: pytest.Config) -> Path:
+    return pytestconfig.getoption("--llama-cpp") or pytest.skip("needs --llama-cpp FOLDER")
 
 
 @pytest.fixture(scope="session")

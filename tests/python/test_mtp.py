@@ -6,13 +6,12 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-import transformers
 from transformers.models.qwen4_exp import modeling_qwen4_exp
 
 from checkpoints import save_tokenizer
+from model_files import rewrite
 from serving import HELLO, client, never_stop
-from test_hybrid_files import rewrite
-from test_logits import CONFIGS, randomise, run_dump
+from tiny_models import CONFIGS, random_model
 
 LENGTH, CHUNK, DECODE_FROM, DEPTH = 90, 37, 82, 3
 
@@ -22,12 +21,8 @@ class Reference:
     here as published: eh_proj [norm(embedding of token p); norm(hidden state at p - 1)]."""
 
     def __init__(self, arch, norm):
-        torch.manual_seed(1)
-        config, settings = CONFIGS[arch]
-        self.model = transformers.AutoModelForCausalLM.from_config(
-            getattr(transformers, config)(**settings), attn_implementation="eager"
-        ).eval()
-        randomise(self.model)
+        self.model = random_model(arch)
+        _, settings = CONFIGS[arch]
         self.streams = 4 if arch == "qwen4exp" else 1
         self.width = settings["hidden_size"]
         self.norm_width = self.width * (self.streams if norm == "whole" else 1)
@@ -92,13 +87,8 @@ class Reference:
 
 
 @pytest.fixture
-def dump(build_dir, tmp_path):
-    def run(model, tokens, *flags):
-        result = run_dump(build_dir, tmp_path, model, tokens, "--device", "cpu", *flags)
-        assert result.returncode == 0, result.stderr
-        return np.fromfile(tmp_path / "logits", np.float32)
-
-    return run
+def dump(dump_logits):
+    return lambda model, tokens, *flags: dump_logits(model, tokens, "--device", "cpu", *flags)
 
 
 @pytest.fixture(scope="module")

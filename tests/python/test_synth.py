@@ -63,7 +63,7 @@ def test_greedy_answers_vary_and_mostly_end(varve, tiny_model):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--arch", "gemma"], "not one of llama, qwen3"),
+        (["--arch", "gemma"], "varve runs llama, qwen2"),
         (["--arch", "llama", "--pack", "UD-Q4_K_XL"], "there is no pack 'UD-Q4_K_XL'"),
         (["--arch", "llama", "--mtp", "alone"], "llama has no MTP layer"),
     ],

@@ -21,7 +21,7 @@ from checkpoints import save_tokenizer
 from drawing import data_url, draw, file_of, question
 from harness import TIMEOUT_S
 from serving import client
-from test_logits import CONFIGS, DENSE, randomise
+from tiny_models import CONFIGS, DENSE, randomise
 
 MARKERS = START, END, PAD = ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>"]
 MOST_TOKENS = 100

@@ -161,7 +161,9 @@ Result<std::unique_ptr<Device>> open(int32_t index, int32_t peer) {
   VARVE_ASSIGN(const Card card, inspect_card(properties));
   auto context = std::make_unique<Context>(index, card);
   VARVE_ASSIGN(auto abort, context->allocate(MemoryKind::pinned, sizeof(uint32_t), "flags"));
-  DeviceInfo info{.name = properties.name, .reads_peer = open_peer(index, peer)};
+  DeviceInfo info{.name = properties.name,
+                  .reads_peer = open_peer(index, peer),
+                  .shared_bytes = card.shared_bytes};
   return std::make_unique<GpuDevice>(std::move(info), std::move(context), std::move(abort));
 }
 

@@ -17,6 +17,7 @@ struct AttentionCase {
   int32_t heads = 0;
   int32_t budget = 0;  // of the selection; 0 for none
   bool gated = false;
+  bool biased = false;
   ops::RopePairing pairing = ops::RopePairing::adjacent;
   float magnitude = 1;
   std::vector<float> frequencies, query_gain, key_gain;
@@ -58,6 +59,9 @@ struct AttentionCase {
                           const std::vector<ops::Row>& some) const {
     const int32_t width = heads * kv.head_size;
     const int32_t kv_width = kv.kv_heads * kv.head_size;
+    const auto bias = [&](std::string_view purpose, int32_t count) {
+      return bench.upload(values_of({{}}, purpose, biased ? count : 0, 0.5F));
+    };
     const ops::RopeAndStore op{
         .rows = bench.upload(some),
         .queries = gated ? bench.poisoned<float>(some.size() * width)
@@ -70,7 +74,10 @@ struct AttentionCase {
         .heads = heads,
         .rope = {pairing, bench.upload(frequencies), magnitude},
         .kv = cache,
-        .gated_queries = bench.upload(values_of(some, "queries", gated ? 2 * width : 0, 3))};
+        .gated_queries = bench.upload(values_of(some, "queries", gated ? 2 * width : 0, 3)),
+        .query_bias = bias("query bias", width),
+        .key_bias = bias("key bias", kv_width),
+        .value_bias = bias("value bias", kv_width)};
     bench.run(op);
     return op;
   }
@@ -174,6 +181,7 @@ AttentionCase pick_attention(const Trial& trial, ops::KvType type, ops::Pass pas
   c.heads = c.kv.kv_heads * trial.pick(1, trial.pick(0, 3) == 3 ? 13 : 4);
   c.budget = trial.pick(0, 2) == 2 ? trial.pick(1, 40) : 0;
   c.gated = pick_flag(trial);
+  c.biased = pick_flag(trial);
   c.magnitude = pick_flag(trial) ? 1.125F : 1;
   c.pairing = pick_flag(trial) ? ops::RopePairing::halves : ops::RopePairing::adjacent;
   c.frequencies = random_floats(random, c.kv.head_size / (pick_flag(trial) ? 8 : 2));

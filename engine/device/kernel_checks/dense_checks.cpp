@@ -165,9 +165,10 @@ Status check_embed(const Trial& trial) {
         HostMatrix::random(random, info.type, 9, pick_columns(trial, info.type, 2600));
     std::vector<ops::Row> rows(trial.pick(1, 5));
     for (ops::Row& row : rows) row.token = static_cast<int32_t>(random.below(table.rows));
+    const float scale = pick_flag(trial) ? 54.5F : 1;
     const Work work = [&](Workbench& bench) {
       const Out<float> output = bench.poisoned<float>(rows.size() * table.columns);
-      bench.run(ops::Embed{table.upload(bench), bench.upload(rows), output});
+      bench.run(ops::Embed{table.upload(bench), bench.upload(rows), output, scale});
       return bench.download(output);
     };
     VARVE_TRY(compare(trial, work, table.columns, 0, info.name));

@@ -69,6 +69,7 @@ Status check_delta_net(const Trial& trial, Sizes sizes) {
   shape.value_heads = shape.key_heads * trial.pick(1, 3);
   shape.head_size = sizes == Sizes::chunk ? 128 : 32 << trial.pick(0, 2);
   shape.taps = sizes == Sizes::chunk ? 4 : trial.pick(2, 8);
+  shape.grouped_heads = pick_flag(trial);
   shape.epsilon = 1e-6F;
   shape.gate_function = pick_flag(trial) ? ops::GateFunction::sigmoid : ops::GateFunction::silu;
   shape.history_offset = shape.value_heads * shape.head_size * shape.head_size;

@@ -23,18 +23,20 @@ struct SynthFlags {
   bool mmproj = false;
   bool hollow = false;
   bool uniform_routing = false;
+  bool merged = false;
+  bool one_type_a_layer = false;
   bool json = false;
 };
 
-Result<layout::Mtp> parse_mtp(const std::string& place, const layout::Geometry& geometry) {
-  if (place.empty()) return layout::Mtp::none;
-  if (!geometry.is_hybrid()) {
+Status place_mtp(const std::string& place, layout::Geometry& geometry) {
+  if (place.empty()) return {};
+  if (!geometry.features().mtp) {
     return make_error(ErrorCode::invalid_input, "{} has no MTP layer",
                       name_of(geometry.architecture));
   }
-  if (place == "included") return layout::Mtp::included;
-  if (place == "alone") return layout::Mtp::alone;
-  if (place == "beside") return layout::Mtp::none;
+  geometry.mtp_layers = place == "beside" ? 0 : 1;
+  geometry.mtp_alone = place == "alone";
+  if (place == "included" || place == "alone" || place == "beside") return {};
   return make_error(ErrorCode::invalid_input, "--mtp is included, beside or alone, not '{}'",
                     place);
 }
@@ -53,9 +55,11 @@ Result<synth::Recipe> make_recipe(const SynthFlags& flags) {
   recipe.seed = flags.seed;
   recipe.weights = !flags.hollow;
   recipe.uniform_routing = flags.uniform_routing;
+  recipe.merged = flags.merged;
+  recipe.one_type_a_layer = flags.one_type_a_layer;
   if (!flags.pack.empty()) recipe.pack = flags.pack;
   if (flags.layers > 0) recipe.geometry.layers = flags.layers;
-  VARVE_ASSIGN(recipe.geometry.mtp, parse_mtp(flags.mtp, recipe.geometry));
+  VARVE_TRY(place_mtp(flags.mtp, recipe.geometry));
   recipe.predictable = flags.size == "tiny" && !flags.mtp.empty();
   return recipe;
 }
@@ -107,12 +111,12 @@ int synth_command(const Arguments& arguments) {
   constexpr auto kRequired = CommandLine::Presence::required;
   SynthFlags flags;
   CommandLine line("synth", "Writes a model with seeded random weights, and prints its path");
-  line.value("--arch", flags.architecture, "llama, qwen3, qwen35, qwen35moe or qwen4exp",
-             kRequired);
+  line.value("--arch", flags.architecture, "One of " + layout::architecture_names(), kRequired);
   line.value("--size", flags.size, "tiny, or full for a published model's geometry", kRequired);
   line.value("-o,--output", flags.output, "The GGUF file to write", kRequired);
   line.value("--pack", flags.pack,
-             "A tensor type such as Q8_0, or for qwen4exp a published pack: Q2_0, IQ2_XS, IQ3_XXS, "
+             "A tensor type such as Q8_0, MIXED for a random one in each tensor, or for qwen4exp a "
+             "published pack: Q2_0, IQ2_XS, IQ3_XXS, "
              "IQ3_S, UD-Q4_K_XL");
   line.value("--seed", flags.seed, "The same seed gives the same file");
   line.value("--layers", flags.layers, "Another number of layers, for a smaller file");
@@ -124,6 +128,10 @@ int synth_command(const Arguments& arguments) {
             "Leaves holes for the weights, which take no disk: for --device sim:PROFILE");
   line.flag("--uniform-routing", flags.uniform_routing,
             "Makes all experts about equally popular, so that a cache of them cannot help");
+  line.flag("--merged", flags.merged,
+            "Joins tensors that read one input, as llama.cpp's converter does");
+  line.flag("--one-type-a-layer", flags.one_type_a_layer,
+            "Gives all dense matrices of a published pack's layer the same type");
   line.flag("--json", flags.json, "Prints path, tensors and tensor_bytes as JSON");
   if (const auto status = line.parse(arguments)) return *status;
 

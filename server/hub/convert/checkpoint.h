@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/gguf/layout/tensors.h"
+#include "engine/gguf/tensors.h"
 #include "server/hub/convert/safetensors.h"
 
 namespace varve::hub {

@@ -13,24 +13,19 @@ using layout::Architecture;
 using layout::Geometry;
 using nlohmann::json;
 
-constexpr uint32_t kMaxLayers = 1024;
-constexpr uint32_t kMaxVocabulary = 1 << 22;
-
-// In the order of Architecture.
-constexpr auto kModelTypes =
-    std::to_array<std::string_view>({"llama", "qwen3", "qwen3_5", "qwen3_5_moe", "qwen4_exp"});
+constexpr int32_t kMaxLayers = 1024;
+constexpr int32_t kMaxVocabulary = 1 << 22;
 
 Architecture read_architecture(const JsonFields& config) {
   const std::string type = config.text("model_type");
-  for (size_t index = 0; index < kModelTypes.size(); ++index) {
-    if (type == kModelTypes[index] || type == fmt::format("{}_text", kModelTypes[index])) {
-      return static_cast<Architecture>(index);
+  for (const layout::Features& row : layout::kArchitectures) {
+    if (type == row.model_type || type == fmt::format("{}_text", row.model_type)) {
+      return row.architecture;
     }
   }
   config.require(false, ErrorCode::unsupported,
-                 fmt::format("the model type '{}' is not supported; llama, qwen3, qwen3_5, "
-                             "qwen3_5_moe and qwen4_exp are",
-                             type));
+                 fmt::format("the model type '{:.64}' is not supported; {} are", type,
+                             layout::architecture_names(&layout::Features::model_type)));
   return Architecture::llama;
 }
 
@@ -45,7 +40,7 @@ std::vector<float> llama3_factors(const JsonFields& rope, const layout::Attentio
   const double high = rope.number("high_freq_factor");
   const double context = rope.count("original_max_position_embeddings");
   std::vector<float> factors;
-  for (uint32_t pair = 0; pair < attention.rope_size / 2; ++pair) {
+  for (int32_t pair = 0; pair < attention.rope_size / 2; ++pair) {
     const double frequency = std::pow(attention.rope_base, -2.0 * pair / attention.rope_size);
     const double waves = context * frequency / (2 * std::numbers::pi);
     const double kept = waves >= high ? 1 : waves <= low ? 0 : (waves - low) / (high - low);
@@ -54,17 +49,15 @@ std::vector<float> llama3_factors(const JsonFields& rope, const layout::Attentio
   return factors;
 }
 
-layout::Yarn read_yarn(const JsonFields& rope, uint32_t context) {
+layout::RopeScaling read_yarn(const JsonFields& rope, int32_t context) {
   rope.require(!rope.has("mscale") && rope.flag("truncate", true), ErrorCode::unsupported,
                "YaRN with 'mscale' or without 'truncate' is not supported");
-  const auto number = [&](std::string_view key, std::optional<double> fallback) {
-    return static_cast<float>(rope.number(key, fallback));
-  };
-  return {.factor = number("factor", {}),
+  return {.kind = layout::RopeScaling::Kind::yarn,
+          .factor = rope.number("factor"),
           .original_context = rope.count("original_max_position_embeddings", context),
-          .beta_fast = number("beta_fast", 32),
-          .beta_slow = number("beta_slow", 1),
-          .magnitude = rope.has("attention_factor") ? number("attention_factor", {}) : 0};
+          .beta_fast = rope.number("beta_fast", 32),
+          .beta_slow = rope.number("beta_slow", 1),
+          .magnitude = rope.number("attention_factor", 0)};
 }
 
 std::vector<int32_t> rope_sections(const JsonFields& rope) {
@@ -79,6 +72,7 @@ std::vector<int32_t> rope_sections(const JsonFields& rope) {
 }
 
 layout::Attention read_attention(const JsonFields& config, const Geometry& geometry) {
+  const layout::Features& features = geometry.features();
   layout::Attention attention;
   attention.heads = config.count("num_attention_heads");
   attention.kv_heads = config.count("num_key_value_heads", attention.heads);
@@ -91,19 +85,21 @@ layout::Attention read_attention(const JsonFields& config, const Geometry& geome
       config.inside(config.has("rope_parameters") ? "rope_parameters" : "rope_scaling");
   const double turning =
       rope.number("partial_rotary_factor",
-                  config.number("partial_rotary_factor", geometry.is_hybrid() ? 0.25 : 1));
-  supports_only(config, geometry.is_hybrid() ? turning <= 1 : turning == 1, "RoPE on whole heads");
+                  config.number("partial_rotary_factor", features.delta_net ? 0.25 : 1));
+  supports_only(config, features.delta_net ? turning <= 1 : turning == 1, "RoPE on whole heads");
   attention.rope_size = attention.head_size * std::min(turning, 1.0);
   config.require(attention.rope_size > 0 && attention.rope_size % 2 == 0, ErrorCode::invalid_input,
                  "RoPE needs an even number of dimensions in each head");
   attention.rope_base = rope.number("rope_theta", config.number("rope_theta", 10000));
-  if (geometry.is_hybrid()) attention.rope_sections = rope_sections(rope);
+  if (features.pictures) attention.rope_sections = rope_sections(rope);
 
   const std::string type = rope.text("rope_type", rope.text("type", "default"));
   if (type == "llama3" && geometry.architecture == Architecture::llama) {
     attention.rope_factors = llama3_factors(rope, attention);
   } else if (type == "yarn") {
-    attention.yarn = read_yarn(rope, config.count("max_position_embeddings"));
+    attention.scaling = read_yarn(rope, config.count("max_position_embeddings"));
+  } else if (type == "linear") {
+    attention.scaling = {layout::RopeScaling::Kind::linear, rope.number("factor")};
   } else {
     config.require(type == "default", ErrorCode::unsupported,
                    fmt::format("the RoPE type '{}' is not supported", type));
@@ -111,16 +107,16 @@ layout::Attention read_attention(const JsonFields& config, const Geometry& geome
   return attention;
 }
 
-uint32_t attention_interval(const JsonFields& config) {
+int32_t attention_interval(const JsonFields& config) {
   const json& types = config.at("layer_types");
   if (!types.is_array()) return config.count("full_attention_interval", 4);
-  uint32_t interval = 1;
+  size_t interval = 1;
   while (interval <= types.size() && types[interval - 1] == "linear_attention") ++interval;
   for (size_t layer = 0; layer < types.size(); ++layer) {
     supports_only(config, (types[layer] != "linear_attention") == ((layer + 1) % interval == 0),
                   "attention at regular intervals in 'layer_types'");
   }
-  return interval;
+  return static_cast<int32_t>(interval);
 }
 
 layout::DeltaNet read_delta_net(const JsonFields& config) {
@@ -138,23 +134,39 @@ layout::DeltaNet read_delta_net(const JsonFields& config) {
   return net;
 }
 
-layout::Experts read_experts(const JsonFields& config) {
+layout::Experts read_experts(const JsonFields& config, const layout::Features& features) {
   supports_only(config, config.flag("norm_topk_prob", true), "'norm_topk_prob': true");
-  return {.count = config.count("num_experts"),
-          .used = config.count("num_experts_per_tok"),
-          .ffn = config.count("moe_intermediate_size"),
-          .shared_ffn = config.count("shared_expert_intermediate_size")};
+  supports_only(config,
+                config.count("decoder_sparse_step", 1) == 1 && config.at("mlp_only_layers").empty(),
+                "a model with experts in every layer");
+  const auto either = [&](std::string_view usual, std::string_view other) {
+    return config.count(config.has(usual) || !config.has(other) ? usual : other);
+  };
+  return {
+      .count = either("num_experts", "num_local_experts"),
+      .used = config.count("num_experts_per_tok"),
+      .ffn = either("moe_intermediate_size", "intermediate_size"),
+      .shared_ffn = features.shared_expert ? config.count("shared_expert_intermediate_size") : 0};
 }
 
-void read_flash_next(const JsonFields& config, Geometry& geometry) {
-  supports_only(config, config.text("output_gate_type", "silu") == "sigmoid",
-                "'output_gate_type': \"sigmoid\"");
-  geometry.streams = {.count = config.count("hc_count"), .rank = config.count("hc_lowrank")};
-  geometry.indexer = {.heads = config.count("indexer_n_heads"),
-                      .head_size = config.count("indexer_head_dim"),
-                      .block_tokens = config.count("indexer_compress_ratio"),
-                      .budget_tokens = config.count("indexer_budget")};
+layout::Multipliers read_multipliers(const JsonFields& config) {
+  const auto number = [&](std::string_view key) {
+    return static_cast<float>(config.number(key, 1));
+  };
+  return {.embedding = number("embedding_multiplier"),
+          .branch = number("residual_multiplier"),
+          .attention = number("attention_multiplier"),
+          .logit_divisor = number("logits_scaling")};
+}
 
+layout::Indexer read_indexer(const JsonFields& config) {
+  return {.heads = config.count("indexer_n_heads"),
+          .head_size = config.count("indexer_head_dim"),
+          .block_tokens = config.count("indexer_compress_ratio"),
+          .budget_tokens = config.count("indexer_budget")};
+}
+
+void read_ngram_table(const JsonFields& config, Geometry& geometry) {
   const json& layers = config.at("ple_layer_ids");
   if (layers.empty()) return;
   const json& ends = config.at("eos_token_id");
@@ -166,11 +178,11 @@ void read_flash_next(const JsonFields& config, Geometry& geometry) {
   config.require(boundary.is_number_unsigned(), ErrorCode::invalid_input,
                  "the n-gram table needs 'eos_token_id'");
   if (!one_layer || !boundary.is_number_unsigned()) return;
-  const uint64_t heads = uint64_t{std::max(config.count("ngram_size", 3) - 1, 1U)} *
-                         config.count("heads_per_ngram", 8);
+  const int64_t heads =
+      int64_t{std::max(config.count("ngram_size", 3) - 1, 1)} * config.count("heads_per_ngram", 8);
   geometry.ngrams = {
-      .layer = layers[0].get<uint32_t>() - 1,
-      .row_size = static_cast<uint32_t>(config.count("ple_embed_dim", geometry.width) / heads),
+      .layer = layers[0].get<int32_t>() - 1,
+      .row_size = static_cast<int32_t>(config.count("ple_embed_dim", geometry.width) / heads),
       .conv_kernel = config.count("ple_conv_kernel_size", 4),
       .boundary_token = boundary};
 }
@@ -203,13 +215,23 @@ Result<Geometry> read_geometry(const json& config) {
       text, geometry.layers <= kMaxLayers && geometry.vocabulary <= kMaxVocabulary,
       fmt::format("a model of up to {} layers and {} tokens", kMaxLayers, kMaxVocabulary));
   geometry.attention = read_attention(text, geometry);
-  if (geometry.is_hybrid()) geometry.delta_net = read_delta_net(text);
-  if (geometry.has_experts()) {
-    geometry.experts = read_experts(text);
+  const layout::Features& features = geometry.features();
+  if (features.delta_net) geometry.delta_net = read_delta_net(text);
+  if (features.experts) {
+    geometry.experts = read_experts(text, features);
   } else {
     geometry.ffn = text.count("intermediate_size");
   }
-  if (geometry.is_flash_next()) read_flash_next(text, geometry);
+  if (features.sigmoid_delta_gate) {
+    supports_only(text, text.text("output_gate_type", "silu") == "sigmoid",
+                  "'output_gate_type': \"sigmoid\"");
+  }
+  if (features.hyper_connections) {
+    geometry.streams = {.count = text.count("hc_count"), .rank = text.count("hc_lowrank")};
+  }
+  if (features.sparse_attention) geometry.indexer = read_indexer(text);
+  if (features.ngram_table) read_ngram_table(text, geometry);
+  if (features.multipliers) geometry.multipliers = read_multipliers(text);
   geometry.ngrams.image_token = outer.count("image_token_id", 0);
   VARVE_TRY(status);
   return geometry;

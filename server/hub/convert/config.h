@@ -2,7 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "engine/gguf/layout/geometry.h"
+#include "engine/gguf/geometry.h"
 
 namespace varve::hub {
 

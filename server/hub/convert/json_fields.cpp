@@ -62,10 +62,10 @@ const json& member(const json& object, std::string_view key) {
   return found == object.end() ? kNull : *found;
 }
 
-uint32_t JsonFields::count(std::string_view key, std::optional<uint32_t> fallback) const {
+int32_t JsonFields::count(std::string_view key, std::optional<int32_t> fallback) const {
   const json& value = at(key);
   if (value.is_null() && fallback) return *fallback;
-  if (value.is_number_unsigned() && value >= 1 && value <= kMaxCount) return value.get<uint32_t>();
+  if (value.is_number_unsigned() && value >= 1 && value <= kMaxCount) return value.get<int32_t>();
   refuse(key, fmt::format("an integer from 1 to {}", kMaxCount));
   return 1;
 }

@@ -30,7 +30,7 @@ class JsonFields {
   JsonFields inside(std::string_view key) const { return {at(key), status_}; }
 
   // From 1 to 2^24.
-  uint32_t count(std::string_view key, std::optional<uint32_t> fallback = {}) const;
+  int32_t count(std::string_view key, std::optional<int32_t> fallback = {}) const;
   // Above 0.
   double number(std::string_view key, std::optional<double> fallback = {}) const;
   bool flag(std::string_view key, bool fallback) const;

@@ -62,7 +62,8 @@ TEST(MemoryPlan, AFileThatContradictsItsArchitectureIsRefusedByName) {
       {[](auto& file) { ++file.tensors["blk.0.attn_k.weight"].shape[1]; },
        "blk.0.attn_k.weight is 1024 x"},
       {[](auto& file) { file.metadata.set("qwen3.block_count", -1); }, "qwen3.block_count is -1"},
-      {[](auto& file) { file.metadata.set("qwen3.attention.key_length", 80); }, "heads of size 80"},
+      {[](auto& file) { file.metadata.set("qwen3.attention.key_length", 80); },
+       "key_length is 80, not a power of two"},
       {[](auto& file) { file.metadata.set("general.architecture", std::string("mamba")); },
        "is 'mamba'"}};
   for (const auto& [damage, cause] : cases) {

@@ -37,7 +37,8 @@ TEST(Tiers, PlacementChangesNoBit) {
       {"expert-cache=40"},
   };
   for (const synth::Recipe& recipe :
-       {tiny(Architecture::qwen35moe), tiny(Architecture::qwen4exp, "Q8_0")}) {
+       {tiny(Architecture::qwen35moe), tiny(Architecture::qwen4exp, "Q8_0"),
+        tiny(Architecture::qwen3moe, "MIXED")}) {
     Rig rig(recipe);
     const std::vector<uint64_t> expected = rig.serve({"device=cpu"}, converse);
     ASSERT_GT(std::set(expected.begin(), expected.end()).size(), 60);

@@ -1,6 +1,7 @@
 #include "engine/synth/synth.h"
 
 #include "engine/gguf/model_file.h"
+#include "engine/gguf/tensors.h"
 #include "engine/gguf/vocabulary.h"
 #include "engine/synth/packs.h"
 #include "tests/support/on_disk.h"
@@ -14,9 +15,10 @@ struct Totals {
 };
 
 Totals totals_of(std::string_view pack) {
-  const layout::Geometry geometry = full(Architecture::qwen4exp).geometry;
+  Recipe recipe = full(Architecture::qwen4exp);
+  recipe.pack = pack;
   Totals totals;
-  for (const auto& plan : must(plan_pack(pack, geometry, layout::tensors_of(geometry)))) {
+  for (const auto& plan : must(plan_pack(recipe))) {
     const uint64_t bytes = must(gguf::tensor_bytes(plan.type, plan.shape));
     totals.all += bytes;
     if (plan.name.ends_with("_exps.weight")) totals.experts += bytes;
@@ -34,6 +36,36 @@ TEST(Synth, PacksHaveThePublishedSizes) {
   for (const auto& [pack, all, experts] : published_gb) {
     EXPECT_NEAR(totals_of(pack).all / 1e9, all, 0.05) << pack;
     EXPECT_NEAR(totals_of(pack).experts / 1e9, experts, 0.005) << pack;
+  }
+}
+
+TEST(Synth, APublishedPackHasATypeForEachTensor) {
+  const auto layers_with_two_types = [](bool one_type_a_layer) {
+    Recipe recipe = full(Architecture::qwen4exp);
+    recipe.pack = "IQ3_XXS";
+    recipe.one_type_a_layer = one_type_a_layer;
+    std::map<std::string, TensorType> types;
+    for (const auto& plan : must(plan_pack(recipe))) types[plan.name] = plan.type;
+    int count = 0;
+    for (int layer = 0; layer < 48; ++layer) {
+      count += types.at(fmt::format("blk.{}.ffn_gate_shexp.weight", layer)) !=
+               types.at(fmt::format("blk.{}.ffn_up_shexp.weight", layer));
+    }
+    return count;
+  };
+  EXPECT_NEAR(layers_with_two_types(false), 31, 8);  // in the published file
+  EXPECT_EQ(layers_with_two_types(true), 0);
+}
+
+TEST(Synth, AWrittenGeometryIsReadBack) {
+  for (const layout::Features& features : layout::kArchitectures) {
+    const layout::Geometry written = full(features.architecture).geometry;
+    gguf::Metadata metadata = layout::metadata_of(written);
+    metadata.set("tokenizer.ggml.tokens", std::vector<std::string>(written.vocabulary));
+    const layout::Geometry read = must(layout::read_geometry(metadata));
+    EXPECT_EQ(read.vocabulary, written.vocabulary);
+    EXPECT_TRUE(layout::metadata_of(read).entries() == layout::metadata_of(written).entries())
+        << features.name;
   }
 }
 
@@ -69,7 +101,8 @@ TEST(Synth, AFullModelCanBeWrittenWithoutWeights) {
 
 TEST(Synth, TheMtpFileHasThePublishedTensors) {
   layout::Geometry geometry = full(Architecture::qwen4exp).geometry;
-  geometry.mtp = layout::Mtp::alone;
+  geometry.mtp_layers = 1;
+  geometry.mtp_alone = true;
   std::vector<std::string> names;
   for (const auto& tensor : layout::tensors_of(geometry)) names.push_back(tensor.name);
   EXPECT_THAT(names, testing::Contains(testing::StartsWith("blk.48.")).Times(26 + 6));

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "engine/device/device.h"
+#include "engine/execute/assembly.h"
+
+namespace varve {
+
+// Whether the device can run these operations. It needs neither memory nor the device itself.
+Status check_operations(const Program& program, const DeviceInfo& device);
+// The same for every kind of step that the model can take in this layout. So a model that has been
+// planned can answer.
+Status check_operations(const gguf::ModelFile& file, const Layout& layout,
+                        const DeviceInfo& device);
+
+}  // namespace varve

@@ -1,1 +1,0 @@
-varve_library(varve_model_catalog varve_model_dense varve_model_hybrid)

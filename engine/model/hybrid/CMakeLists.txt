@@ -1,1 +1,0 @@
-varve_library(varve_model_hybrid varve_model)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engine/model/block.h"
+
+namespace varve::transformer {
+
+// What an Attention reads.
+struct KvSource {
+  In<ops::Row> rows;
+  ops::KvLayer kv;
+};
+
+// After the turn's rows have been stored: `kv` itself, or what is fetched from it if it is
+// streamed. `pass` is the Attention's, which need not be the turn's.
+KvSource fetch_if_streamed(Turn& turn, ops::Pass pass, const ops::KvLayer& kv,
+                           const KvWindow& window, const ops::Selection& selection);
+// The same for rows that attend to nothing.
+void forget_if_streamed(Turn& turn, const ops::KvLayer& kv, const KvWindow& window);
+
+}  // namespace varve::transformer
