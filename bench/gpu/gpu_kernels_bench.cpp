@@ -2,8 +2,10 @@
 // and `flops` with that of `multiply`, in the same run.
 #include <benchmark/benchmark.h>
 
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 
 #include "engine/device/gpu/gpu_device.h"
@@ -56,7 +58,8 @@ struct Rig {
       (void)checked(done->wait(Wait::idle("a benchmark")));
     };
     launch();
-    while (state.KeepRunningBatch(static_cast<int64_t>(operations.size()))) launch();
+    while (state.KeepRunningBatch(static_cast<int64_t>(operations.size() / timed_together)))
+      launch();
     constexpr auto kRate = benchmark::Counter::kIsIterationInvariantRate;
     if (bytes > 0) state.counters["bytes"] = {bytes, kRate};
     if (flops > 0) state.counters["flops"] = {flops, kRate};
@@ -68,6 +71,7 @@ struct Rig {
   std::vector<std::unique_ptr<Buffer>> buffers;
   std::unique_ptr<Stream> stream = *checked(device.create_stream("benchmark"));
   std::vector<Operation> operations;
+  size_t timed_together = 1;  // how many of them count as one
   double bytes = 0;
   double flops = 0;
 };
@@ -92,6 +96,133 @@ void matmul(Rig& rig, TensorType type, int32_t tokens, int32_t rows, int32_t col
   }
   rig.bytes = static_cast<double>(size);
   if (tokens > 1) rig.flops = 2.0 * tokens * rows * columns;
+}
+
+// Matrices of one shape that follow each other through cold memory.
+class ColdMatrices {
+ public:
+  ColdMatrices(Rig& rig, TensorType type, int32_t rows, int32_t columns, uint64_t count)
+      : first_{type, rows, columns},
+        size_(rows * row_bytes(type, columns)),
+        all_(rig.weights(type, count * size_)) {}
+
+  ops::Matrix operator[](uint64_t index) const {
+    return {first_.type, first_.rows, first_.columns, all_.slice(index * size_, size_)};
+  }
+  ops::MatrixStack stack() const {
+    return {first_.type, first_.rows, first_.columns, size_, size_, all_};
+  }
+
+ private:
+  ops::Matrix first_;
+  uint64_t size_;
+  In<std::byte> all_;
+};
+
+// The next two have Flash-Next's sizes.
+constexpr int32_t kWidth = 2560;
+using Types = std::array<TensorType, 3>;
+
+// `types` are those of down, up and inject.
+void hyper_read(Rig& rig, Types types, int32_t tokens) {
+  constexpr int32_t kStreams = 4;
+  constexpr int32_t kColumns = kStreams * kWidth;
+  constexpr int32_t kRank = 320;
+  const uint64_t count = pass_for(tokens) == ops::Pass::decode ? 96 : 4;
+  const ColdMatrices down(rig, types[0], kRank, kColumns, count);
+  const ColdMatrices up(rig, types[1], kColumns, kRank, count);
+  const ColdMatrices inject(rig, types[2], kStreams, kColumns, count);
+  ops::HyperRead op{
+      .pass = pass_for(tokens),
+      .update = {tokens, kStreams, kWidth, rig.noise(tokens * kColumns), rig.noise(tokens * kWidth),
+                 rig.noise(tokens * kStreams)},
+      .gain = rig.noise(kColumns),
+      .epsilon = 1e-6F,
+      .output = rig.floats(tokens * kWidth),
+      .weights = rig.floats(tokens * kStreams),
+      .scratch = rig.allocate(ops::hyper_read_scratch_bytes(tokens, kColumns, kRank))};
+  for (uint64_t i = 0; i < count; ++i) {
+    op.down = down[i];
+    op.up = up[i];
+    op.inject = inject[i];
+    rig.operations.push_back({op});
+  }
+}
+
+// From the router to the sum, with every expert in VRAM. Both have the types of gate, up and down.
+void mixture(Rig& rig, TensorType router, Types routed, std::optional<Types> shared,
+             int32_t tokens) {
+  constexpr int32_t kExperts = 512;
+  constexpr int32_t kUsed = 10;
+  constexpr int32_t kHidden = 640;
+  const ops::Pass pass = pass_for(tokens);
+  const uint64_t layers = pass == ops::Pass::decode ? 48 : 2;
+  const auto matrices = [&](Types types, uint64_t count) {
+    return std::array{ColdMatrices(rig, types[0], kHidden, kWidth, count),
+                      ColdMatrices(rig, types[1], kHidden, kWidth, count),
+                      ColdMatrices(rig, types[2], kWidth, kHidden, count)};
+  };
+  const auto experts = matrices(routed, kExperts);
+  const auto beside = matrices(shared.value_or(routed), layers);
+  const ColdMatrices routers(rig, router, kExperts, kWidth, layers);
+  const uint64_t choices = tokens * kUsed;
+  const In<float> inputs = rig.noise((tokens + layers) * kWidth);
+  const auto scratch = rig.allocate(ops::experts_scratch_bytes(tokens, kUsed, kWidth, kHidden));
+  const Out<float> logits = rig.floats(tokens * kExperts);
+  const Out<float> hidden = rig.floats(tokens * kHidden);
+  const Out<float> outputs = rig.floats(choices * kWidth);
+  const ops::Route route{
+      tokens,
+      kExperts,
+      kUsed,
+      logits,
+      rig.allocate(choices * sizeof(ops::Choice)).as<ops::Choice>(),
+      rig.bench.poisoned<ops::ExpertGroup>(std::min<uint64_t>(kExperts, choices)),
+      rig.floats(choices).as<int32_t>()};
+  const Out<float> shared_output = shared ? rig.floats(tokens * kWidth) : Out<float>();
+  const ops::CombineExperts combine{tokens,
+                                    kUsed,
+                                    kWidth,
+                                    route.choices,
+                                    outputs,
+                                    {},
+                                    shared_output,
+                                    shared ? rig.noise(tokens) : Out<float>(),
+                                    rig.floats(tokens * kWidth)};
+  const Flag flag{rig.allocate(4, MemoryKind::pinned).as<uint32_t>().data};
+  for (uint64_t i = 0; i < layers; ++i) {
+    const auto add = [&](const auto& op) { rig.operations.push_back({op}); };
+    const In<float> input = inputs.slice(i * kWidth, tokens * kWidth);
+    add(ops::MatMul{pass, tokens, input, {{routers[i], logits}}, 1, false, scratch});
+    add(route);
+    add(ops::RaiseFlag{flag, 1});
+    if (shared) {
+      add(ops::GatedMatMul{pass, tokens, input, beside[0][i], beside[1][i], hidden, scratch});
+      add(ops::MatMul{pass, tokens, hidden, {{beside[2][i], shared_output}}, 1, false, scratch});
+    }
+    add(ops::Experts{pass,
+                     ops::Worker::device,
+                     tokens,
+                     kUsed,
+                     input,
+                     route.groups,
+                     route.members,
+                     0,
+                     kExperts,
+                     experts[0].stack(),
+                     experts[1].stack(),
+                     experts[2].stack(),
+                     {},
+                     outputs,
+                     scratch});
+    add(combine);
+  }
+  rig.timed_together = rig.operations.size() / layers;
+}
+
+std::string to_string(Types types) {
+  return fmt::format("{}+{}+{}", info_of(types[0]).name, info_of(types[1]).name,
+                     info_of(types[2]).name);
 }
 
 struct Heads {
@@ -186,6 +317,33 @@ void add_benchmarks(Device& device) {
     add_matmul(type, 1, 4096, 12288);
     add_matmul(type, 1, 10240, 2560);
     add_matmul(type, 1, 320, 10240);
+  }
+  for (const int32_t tokens : {1, 4, 4096}) {
+    using enum TensorType;
+    for (const Types types :
+         {Types{bf16, bf16, bf16}, {bf16, bf16, f32}, {q8_0, q8_0, f32}, {q4_k, q5_0, q4_k}}) {
+      add(fmt::format("hyper_read/{}/{}", to_string(types), tokens),
+          [=](Rig& rig) { hyper_read(rig, types, tokens); });
+    }
+    const auto add_mixture = [&](TensorType router, Types routed, std::optional<Types> shared) {
+      add(fmt::format("mixture/{}/{}/{}/{}", info_of(router).name, to_string(routed),
+                      shared ? to_string(*shared) : "none", tokens),
+          [=](Rig& rig) { mixture(rig, router, routed, shared, tokens); });
+    };
+    constexpr Types kTwoBits = {q2_0, q2_0, q2_0};
+    constexpr Types kShared = {q4_k, q4_k, iq4_nl};
+    add_mixture(bf16, kTwoBits, kShared);
+    add_mixture(f32, kTwoBits, kShared);
+    add_mixture(bf16, kTwoBits, Types{q4_k, iq4_xs, iq4_nl});
+    add_mixture(bf16, kTwoBits, Types{q2_0, q3_k, iq4_nl});
+    add_mixture(bf16, kTwoBits, std::nullopt);
+    for (const Types routed : {Types{iq2_s, iq2_s, q2_0},
+                               {iq2_s, iq3_s, q2_0},
+                               {iq3_s, iq3_s, q2_0},
+                               {q2_0, iq2_s, q2_0},
+                               {bf16, bf16, bf16}}) {
+      add_mixture(bf16, routed, kShared);
+    }
   }
   for (const Heads heads : {Heads{32, 8, 128}, Heads{24, 2, 256}}) {
     for (const auto& shape :

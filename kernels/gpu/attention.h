@@ -19,7 +19,7 @@ void enqueue_portable_attention(Launcher& launcher, const ops::Attention& op);
 
 // Calls f with the head size as a type.
 template <class Function>
-void visit_head_size(Launcher& launcher, int32_t size, Function f) {
+void visit_head_size(int32_t size, Function f) {
   switch (size) {
     case 32:
       return f(std::integral_constant<int, 32>{});
@@ -27,10 +27,8 @@ void visit_head_size(Launcher& launcher, int32_t size, Function f) {
       return f(std::integral_constant<int, 64>{});
     case 128:
       return f(std::integral_constant<int, 128>{});
-    case 256:
-      return f(std::integral_constant<int, 256>{});
     default:
-      return launcher.refuse("its heads are not of 32, 64, 128 or 256");
+      return f(std::integral_constant<int, 256>{});
   }
 }
 

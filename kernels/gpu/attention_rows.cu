@@ -224,7 +224,7 @@ void enqueue_row_attention(Launcher& launcher, const ops::Attention& op) {
       ops::kMaxAttentionSplits);
   const dim3 blocks(op.rows.count, split ? most_splits : 1,
                     op.kv.kv_heads * divide_up(op.heads / op.kv.kv_heads, kHeads));
-  visit_head_size(launcher, op.kv.head_size, [&](auto size) {
+  visit_head_size(op.kv.head_size, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
     auto kernel = attend_kernel<ops::KvType::f16, kSize>;
     if (op.kv.type == ops::KvType::f32) kernel = attend_kernel<ops::KvType::f32, kSize>;

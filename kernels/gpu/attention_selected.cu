@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kWarp) selected_attention_kernel(ops::Attentio
 
 void enqueue_selected_attention(Launcher& launcher, const ops::Attention& op) {
   const dim3 blocks(op.rows.count, op.kv.kv_heads, divide_up(op.heads / op.kv.kv_heads, 16));
-  visit_head_size(launcher, op.kv.head_size, [&](auto size) {
+  visit_head_size(op.kv.head_size, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
     launcher.run(op.kv.type == ops::KvType::f16
                      ? selected_attention_kernel<ops::KvType::f16, kSize>

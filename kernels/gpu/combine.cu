@@ -57,21 +57,20 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void enqueue_combine(Launcher& launcher, Raise raise, const FlagWait& wait,
-                     const ops::CombineExperts& op) {
-  const dim3 blocks(op.rows, divide_up(op.width / 4, kThreads) + (raise.flag != nullptr ? 1 : 0));
-  // Every block asks for the flag over the bus, and none may keep out the one that raises.
-  if (wait.flag == nullptr ||
-      static_cast<int32_t>(blocks.x * blocks.y) <= launcher.card().multiprocessors) {
-    return launcher.run(combine_kernel, {blocks, kThreads}, op, raise, wait);
+void enqueue_combine(Launcher& launcher, FlagWait wait, const ops::CombineExperts& op) {
+  dim3 blocks(op.rows, divide_up(op.width / 4, kThreads));
+  // Every block asks for the flag over the bus, and none may keep out those that raise.
+  if (wait.flag != nullptr &&
+      static_cast<int32_t>(blocks.x * (blocks.y + 1)) > launcher.card().multiprocessors) {
+    enqueue_await(launcher, std::exchange(wait, {}));
   }
-  if (raise.flag != nullptr) enqueue_raise(launcher, raise);
-  enqueue_await(launcher, wait);
-  enqueue_combine(launcher, {}, {}, op);
+  const Raise raise = launcher.take_raise();
+  if (raise.flag != nullptr) ++blocks.y;
+  launcher.run(combine_kernel, {blocks, kThreads}, op, raise, wait);
 }
 
 void enqueue(Launcher& launcher, const ops::CombineExperts& op) {
-  enqueue_combine(launcher, {}, {}, op);
+  enqueue_combine(launcher, {}, op);
 }
 
 }  // namespace varve::gpu

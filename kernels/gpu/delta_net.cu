@@ -355,14 +355,9 @@ void enqueue_sized(Launcher& launcher, const ops::DeltaNet& op) {
 }  // namespace
 
 void enqueue(Launcher& launcher, const ops::DeltaNet& op) {
-  if (2 * op.value_heads > kGateFloats) return launcher.refuse("it has more than 128 value heads");
-  if ((op.matrices_offset | op.state.slot_floats) % 2 != 0) {
-    return launcher.refuse("its state must be aligned to 8 bytes");
-  }
   if (op.head_size == 32) return enqueue_sized<32>(launcher, op);
   if (op.head_size == 64) return enqueue_sized<64>(launcher, op);
-  if (op.head_size == 128) return enqueue_sized<128>(launcher, op);
-  launcher.refuse("its heads are not of 32, 64 or 128");
+  enqueue_sized<128>(launcher, op);
 }
 
 }  // namespace varve::gpu

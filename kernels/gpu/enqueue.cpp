@@ -2,7 +2,6 @@
 
 namespace varve::gpu {
 
-// The operations that have a GPU kernel.
 void enqueue(Launcher& launcher, const ops::Attention& op);
 void enqueue(Launcher& launcher, const ops::CombineExperts& op);
 void enqueue(Launcher& launcher, const ops::DeltaNet& op);
@@ -32,15 +31,7 @@ void enqueue(Launcher& launcher, const ops::PatchAttention& op);
 void enqueue(Launcher& launcher, const ops::TurnPatches& op);
 
 void enqueue_kernel(Launcher& launcher, const ops::Kernel& kernel) {
-  std::visit(
-      [&](const auto& op) {
-        if constexpr (requires { enqueue(launcher, op); }) {
-          enqueue(launcher, op);
-        } else {
-          launcher.refuse("it has no GPU kernel");
-        }
-      },
-      kernel);
+  std::visit([&](const auto& op) { enqueue(launcher, op); }, kernel);
 }
 
 }  // namespace varve::gpu

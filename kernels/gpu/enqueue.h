@@ -5,7 +5,7 @@
 
 namespace varve::gpu {
 
-// Refuses an operation that has no GPU kernel. Nothing is read on the host, so it can be captured.
+// Nothing is read on the host, so it can be captured.
 void enqueue_kernel(Launcher& launcher, const ops::Kernel& kernel);
 
 }  // namespace varve::gpu

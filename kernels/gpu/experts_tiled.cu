@@ -11,7 +11,9 @@ namespace {
 
 struct TileLists {
   int32_t* count;
-  ExpertTile* of_stage[2];
+  ExpertTile* gate;
+  ExpertTile* up;  // null if it has the gate's type: then the gate's tiles have both
+  ExpertTile* down;
 };
 
 // Long tiles come first, so that the last blocks to start are the quickest.
@@ -30,8 +32,10 @@ __global__ void __launch_bounds__(ops::kMaxExperts)
         i < long_tiles ? long_ones.before + i : long_ones.total + short_ones.before;
     const int32_t begin = group.first + i * kTileTokens;
     const int32_t count = min(members - i * kTileTokens, kTileTokens);
-    lists.of_stage[0][place] = {first.matrix_of(group.expert), begin, count};
-    lists.of_stage[1][place] = {second.matrix_of(group.expert), begin, count};
+    const PairedMatrix both = first.matrix_of(group.expert);
+    lists.gate[place] = {lists.up != nullptr ? both.alone(false) : both, begin, count};
+    if (lists.up != nullptr) lists.up[place] = {both.alone(true), begin, count};
+    lists.down[place] = {second.matrix_of(group.expert), begin, count};
   }
   if (threadIdx.x == 0) *lists.count = long_ones.total + short_ones.total;
 }
@@ -41,9 +45,9 @@ __global__ void halve_hidden_kernel(ExpertStage first, TileLists lists, HalfRows
   follow_previous();
   for (int32_t item = (blockIdx.x * blockDim.x + threadIdx.x) / kWarp;
        item < *lists.count * kTileTokens; item += gridDim.x * blockDim.x / kWarp) {
-    const ExpertTile& tile = lists.of_stage[0][item / kTileTokens];
+    const ExpertTile& tile = lists.gate[item / kTileTokens];
     if (item % kTileTokens >= tile.members) continue;
-    halve_row(first.output, first.shape.rows,
+    halve_row(first.output, first.op.gate.rows,
               first.op.members.data[tile.first_member + item % kTileTokens], output,
               threadIdx.x % kWarp, kWarp, [](uint32_t bits) { return reduce_warp(bits, Max{}); });
   }
@@ -56,29 +60,32 @@ void enqueue_tiled_stages(Launcher& launcher, const ExpertStage& first, const Ex
   const ops::Experts& op = first.op;
   const int32_t choices = op.rows * op.used;
   const int32_t most_tiles = choices / kTileTokens + std::min(op.expert_count, choices);
-  TileLists lists{carve(rest, sizeof(int32_t)).as<int32_t>().data, {}};
-  for (ExpertTile*& tiles : lists.of_stage) {
-    tiles = carve(rest, most_tiles * sizeof(ExpertTile)).as<ExpertTile>().data;
-  }
-  const auto hidden = HalfRows::in(rest, choices, second.shape.columns);
-  const auto multiply = [&](const ExpertStage& stage, HalfRows rows) {
-    Products products{
-        .type = stage.shape.type, .columns = stage.shape.columns, .row_bytes = stage.row_bytes};
-    products.matrices[products.count++].rows = 2 * stage.pairs();
+  const bool apart = op.gate.type != op.up.type;
+  const auto list = [&] {
+    return carve(rest, most_tiles * sizeof(ExpertTile)).as<ExpertTile>().data;
+  };
+  const TileLists lists{carve(rest, sizeof(int32_t)).as<int32_t>().data, list(),
+                        apart ? list() : nullptr, list()};
+  const auto hidden = HalfRows::in(rest, choices, op.down.columns);
+  const auto multiply = [&](const ops::MatrixStack& stack, const ExpertTile* tiles, Store store) {
+    const bool is_down = tiles == lists.down;
+    Products products = Products::like(shape_of(stack), 0, store);
+    products.matrices[products.count++].rows = is_down || apart ? stack.rows : 2 * stack.rows;
     enqueue_tiles(launcher, {.products = products,
-                             .input = rows,
+                             .input = is_down ? hidden : input,
                              .token_tiles = most_tiles,
                              .expert_tile_count = lists.count,
-                             .expert_tiles = lists.of_stage[stage.gated ? 0 : 1],
+                             .expert_tiles = tiles,
                              .members = op.members.data,
-                             .members_per_input = stage.gated ? op.used : 1});
+                             .members_per_input = is_down ? 1 : op.used});
   };
 
   launcher.run(list_kernel, {1, ops::kMaxExperts}, first, second, lists);
-  multiply(first, input);
+  multiply(op.gate, lists.gate, Store::overwrite);
+  if (apart) multiply(op.up, lists.up, Store::gate);
   launcher.run(halve_hidden_kernel, {dim3(launcher.card().multiprocessors * 8), 256}, first, lists,
                hidden);
-  multiply(second, hidden);
+  multiply(op.down, lists.down, Store::overwrite);
 }
 
 }  // namespace varve::gpu

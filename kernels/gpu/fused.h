@@ -1,30 +1,20 @@
 #pragma once
 
-#include "kernels/gpu/transfer.h"
-#include "kernels/ops/experts.h"
-#include "kernels/ops/hyper.h"
+#include <span>
 
-// Runs of decode operations that share launches, with the results that they have apart. `raise` and
-// `wait` come before the others, and may be empty.
+#include "kernels/gpu/transfer.h"
+#include "kernels/ops/kernel.h"
+
+// Decode operations that share launches, with the results that they have apart.
 namespace varve::gpu {
 
-// Only BF16 weights, up to Flash-Next's sizes, have a decode form of their own.
-bool has_decode_form(const ops::HyperRead& op);
-void enqueue_decode_form(Launcher& launcher, Raise raise, const ops::HyperRead& op);
+// After the wait, if it has a flag.
+void enqueue_combine(Launcher& launcher, FlagWait wait, const ops::CombineExperts& op);
 
-void enqueue_combine(Launcher& launcher, Raise raise, const FlagWait& wait,
-                     const ops::CombineExperts& op);
-
-// A shared expert, the routed ones, and perhaps a further product of their input: two launches.
-struct ExpertsRun {
-  const ops::GatedMatMul& shared_input;
-  const ops::MatMul& shared_output;
-  const ops::Experts& routed;
-  const ops::MatMul* further = nullptr;
-};
-
-// False unless they are wired as that, and write nothing that another of them uses.
-bool can_fuse(const ExpertsRun& run);
-void enqueue_fused(Launcher& launcher, Raise raise, const ExpertsRun& run);
+// Routed experts in two launches, each with some MatMuls and GatedMatMuls of as many rows. Those
+// use the experts' scratch in place of their own.
+void enqueue_exact_experts(Launcher& launcher, const ops::Experts& op,
+                           std::span<const ops::Kernel* const> with_first = {},
+                           std::span<const ops::Kernel* const> with_second = {});
 
 }  // namespace varve::gpu

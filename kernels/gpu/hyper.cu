@@ -1,9 +1,8 @@
 // HyperUpdate and HyperRead.
 #include <algorithm>
 
-#include "kernels/gpu/fused.h"
 #include "kernels/gpu/heads.cuh"
-#include "kernels/gpu/hyper_tiled.h"
+#include "kernels/gpu/hyper.h"
 
 namespace varve::gpu {
 
@@ -99,7 +98,6 @@ __global__ void mix_kernel(ops::HyperRead op, Between between) {
 
 void enqueue_update(Launcher& launcher, const ops::HyperUpdate& op, In<float> gain, float epsilon,
                     Out<float> normed) {
-  if (op.width % 8 != 0) return launcher.refuse("its width is not a multiple of 8");
   const uint32_t threads = std::min(divide_up(op.width / 4, kWarp) * kWarp, 1024U);
   launcher.run(update_kernel, {dim3(op.rows, op.streams), threads}, op, gain.as<float4>().data,
                epsilon, normed.as<float4>().data);
@@ -112,7 +110,7 @@ void enqueue(Launcher& launcher, const ops::HyperUpdate& op) {
 }
 
 void enqueue(Launcher& launcher, const ops::HyperRead& op) {
-  if (has_decode_form(op)) return enqueue_decode_form(launcher, {}, op);
+  if (has_decode_form(op)) return enqueue_decode_read(launcher, op);
   if (enqueue_tiled_read(launcher, op)) return;
   const int32_t rows = op.update.rows;
   Out<std::byte> rest = op.scratch;

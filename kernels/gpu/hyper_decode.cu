@@ -1,18 +1,17 @@
 // A HyperRead in two launches, each of which holds its weights in registers before its input is
 // there. A stream's norm is one factor, so it can follow the product with `down`: the first kernel
 // leaves each stream's share of that product, and the second adds them up and changes the residual.
+// Quantised weights are held as F16, and meet the activations unrounded.
 #include <algorithm>
 
 #include "kernels/gpu/flags.cuh"
-#include "kernels/gpu/fused.h"
-#include "kernels/gpu/halves.cuh"
 #include "kernels/gpu/heads.cuh"
+#include "kernels/gpu/held_weights.cuh"
+#include "kernels/gpu/hyper.h"
 #include "kernels/gpu/quick_math.cuh"
 
 namespace varve::gpu {
 namespace {
-
-using Weights = Octet<TensorType::bf16>;
 
 constexpr int kMostStreams = 4;
 constexpr int kMostRank = 320;
@@ -20,6 +19,9 @@ constexpr int kMostWidth = 4096;
 
 constexpr int kTileRows = 8;
 constexpr int kDownTokens = 8;
+// A multiprocessor must have the registers for two blocks of Flash-Next's width.
+constexpr int kDownThreadsAtOnce = 2 * 2560 / 8;
+static_assert(kDownThreadsAtOnce >= kMostWidth / 8);
 
 constexpr int kUpThreads = kMostRank;
 constexpr int kReaders = 8;  // the lanes that share a row of `up`
@@ -54,27 +56,24 @@ VARVE_DEVICE float updated(const ops::HyperUpdate& op, float old, float weight, 
   return op.branch.empty() ? old : op.weights.empty() ? branch : old + weight * branch;
 }
 
-// The grid is (tile of rows, stream, tokens), with a thread per octet of the stream. One more block
-// raises the flag.
-__global__ void VARVE_BOUNDS(kMostWidth / 8, 1) hyper_down_kernel(ops::HyperRead op, Raise raise) {
-  __shared__ float of_warp[kDownTokens][kMostWidth / 8 / kWarp][kTileRows + 1];
-  if (blockIdx.x + 1 == gridDim.x) {
-    return raise_after_previous(blockIdx.y + blockIdx.z == 0 ? raise : Raise{});
-  }
+// For each token and warp: its part of the products with a tile's rows, and of the sum of squares.
+using WarpSums = float[kDownTokens][kMostWidth / 8 / kWarp][kTileRows + 1];
+
+// Multiplies this block's stream by kRows rows of a matrix that has `end_row` of them.
+template <class Loader, int kRows>
+VARVE_DEVICE void multiply_stream(const ops::HyperRead& op, const HeldMatrix& matrix,
+                                  uint32_t first_row, uint32_t end_row, WarpSums& of_warp) {
   const ops::HyperUpdate& update = op.update;
   const int32_t stream = blockIdx.y;
   const uint32_t octets = update.width / 8;
   const uint32_t octet = min(uint32_t{threadIdx.x}, octets - 1);
-  const int32_t first_row = blockIdx.x * kTileRows;
-  const bool injects = first_row == op.down.rows;
-  const auto* matrix =
-      reinterpret_cast<const Weights*>(injects ? op.inject.data.data : op.down.data.data);
-  Weights weights[kTileRows];
-#pragma unroll
-  for (int i = 0; i < kTileRows; ++i) {
-    const int32_t row = injects ? min(i, update.streams - 1) : first_row + i;
-    weights[i] = load_once(matrix + (row * update.streams + stream) * octets + octet);
-  }
+  typename Loader::Weights weights[kRows];
+  Loader::load(
+      matrix,
+      [&](int32_t i) {
+        return WeightPlace{min(first_row + i, end_row - 1), stream * octets + octet};
+      },
+      weights);
   const FloatOctet gain = op.gain.as<FloatOctet>().data[stream * octets + octet];
   follow_previous();
 
@@ -89,7 +88,7 @@ __global__ void VARVE_BOUNDS(kMostWidth / 8, 1) hyper_down_kernel(ops::HyperRead
     FloatOctet branch{};
     if (!update.branch.empty()) branch = update.branch.as<FloatOctet>().data[row * octets + octet];
     const float weight = weight_of(update, row, stream);
-    for (Weights& packed : weights) keep_packed(packed);
+    for (auto& packed : weights) keep_packed(packed);
     float squares = 0;
     float sums[kTileRows] = {};
 #pragma unroll
@@ -97,7 +96,7 @@ __global__ void VARVE_BOUNDS(kMostWidth / 8, 1) hyper_down_kernel(ops::HyperRead
       const float value = threadIdx.x < octets ? updated(update, old[k], weight, branch[k]) : 0;
       squares = math::fma(value, value, squares);
 #pragma unroll
-      for (int i = 0; i < kTileRows; ++i) {
+      for (int i = 0; i < kRows; ++i) {
         sums[i] = math::fma(weights[i][k], value * gain[k], sums[i]);
       }
     }
@@ -107,8 +106,37 @@ __global__ void VARVE_BOUNDS(kMostWidth / 8, 1) hyper_down_kernel(ops::HyperRead
     if (lane % (kWarp / kTileRows) == 0) own[lane / (kWarp / kTileRows)] = sum;
     if (lane == 0) own[kTileRows] = squares;
   }
+}
+
+// The grid is (tile of rows, stream, tokens), with a thread per octet of the stream. The last tile
+// has the rows of `inject`, and one more block raises the flag. Rare types are left to a kernel of
+// their own, so that their registers do not count against the common ones.
+template <bool kAnyType>
+__global__ void VARVE_BOUNDS(kDownThreadsAtOnce, 1)
+    hyper_down_kernel(ops::HyperRead op, HeldMatrix down, HeldMatrix inject, Raise raise) {
+  __shared__ WarpSums of_warp;
+  if (blockIdx.x + 1 == gridDim.x) {
+    return raise_after_previous(blockIdx.y + blockIdx.z == 0 ? raise : Raise{});
+  }
+  const ops::HyperUpdate& update = op.update;
+  const int32_t stream = blockIdx.y;
+  const int32_t first_row = blockIdx.x * kTileRows;
+  const bool injects = first_row == op.down.rows;
+  const HeldMatrix matrix = injects ? inject : down;
+  const uint32_t first = injects ? 0 : first_row;
+  const uint32_t end = injects ? update.streams : op.down.rows;
+  if (matrix.type == TensorType::bf16) {
+    multiply_stream<FloatLoader<TensorType::bf16>, kTileRows>(op, matrix, first, end, of_warp);
+  } else if (matrix.type == TensorType::f32) {
+    multiply_stream<FloatLoader<TensorType::f32>, kMostStreams>(op, matrix, first, end, of_warp);
+  } else {
+    using Loader = std::conditional_t<kAnyType, GroupLoader, ByteLoader>;
+    multiply_stream<Loader, kTileRows>(op, matrix, first, end, of_warp);
+  }
   __syncthreads();
 
+  const int32_t first_token = blockIdx.z * kDownTokens;
+  const int32_t tokens = min(update.rows - first_token, kDownTokens);
   const int32_t token = threadIdx.x / kTileRows;
   const int32_t i = threadIdx.x % kTileRows;
   if (token >= tokens) return;
@@ -137,8 +165,9 @@ VARVE_DEVICE void write_next_weights(const ops::HyperRead& op) {
 // The grid is (columns, tokens), with one more block for the weights of the next update. Of a
 // column's 16 lanes, each eight multiply the rows of two streams. Then lane 4s + t finishes stream
 // s of token t.
-template <int kTokens>
-__global__ void VARVE_BOUNDS(kUpThreads, kTokens == 1 ? 3 : 2) hyper_up_kernel(ops::HyperRead op) {
+template <class Loader, int kTokens, int kBlocksAtOnce>
+__global__ void VARVE_BOUNDS(kUpThreads, kBlocksAtOnce)
+    hyper_up_kernel(ops::HyperRead op, HeldMatrix up) {
   constexpr int kSteps = kMostRank / 8 / kReaders;
   // An octet's halves lie apart, so that neighbouring lanes read neighbouring memory.
   __shared__ float4 activated[kTokens][2][kMostRank / 8];
@@ -149,14 +178,16 @@ __global__ void VARVE_BOUNDS(kUpThreads, kTokens == 1 ? 3 : 2) hyper_up_kernel(o
   const int32_t lane = threadIdx.x % kColumnLanes;
   const int32_t wanted_column = blockIdx.x * kUpColumns + threadIdx.x / kColumnLanes;
   const int32_t column = min(wanted_column, update.width - 1);
-  Weights weights[kSteps][2] = {};
-#pragma unroll
-  for (int i = 0; i < 2 * kSteps; ++i) {
-    const int32_t row = min(lane / kReaders * 2 + i % 2, streams - 1) * update.width + column;
-    const int32_t octet = i / 2 * kReaders + lane % kReaders;
-    const Weights* own = op.up.data.as<Weights>().data + row * (rank / 8);
-    if (octet < rank / 8) weights[i / 2][i % 2] = load_once(own + octet);
-  }
+  // [step][stream of the two]. Those past the rank meet zeros.
+  typename Loader::Weights weights[2 * kSteps];
+  Loader::load(
+      up,
+      [&](int32_t i) {
+        const int32_t row = min(lane / kReaders * 2 + i % 2, streams - 1) * update.width + column;
+        const int32_t octet = min(i / 2 * kReaders + lane % kReaders, rank / 8 - 1);
+        return WeightPlace{static_cast<uint32_t>(row), static_cast<uint32_t>(octet)};
+      },
+      weights);
   const int32_t stream = min(lane / kUpTokens, streams - 1);
   const float gain = op.gain.data[stream * update.width + column];
   follow_previous();
@@ -192,7 +223,7 @@ __global__ void VARVE_BOUNDS(kUpThreads, kTokens == 1 ? 3 : 2) hyper_up_kernel(o
 #pragma unroll
       for (int k = 0; k < 8; ++k) {
         float& sum = sums[k % 2 * kTokens + token];
-        sum = math::fma(weights[i / 2][k % 2][i % 2 * 4 + k / 2], values[k / 2], sum);
+        sum = math::fma(weights[i / 2 * 2 + k % 2][i % 2 * 4 + k / 2], values[k / 2], sum);
       }
     }
   }
@@ -209,28 +240,47 @@ __global__ void VARVE_BOUNDS(kUpThreads, kTokens == 1 ? 3 : 2) hyper_up_kernel(o
   }
 }
 
-}  // namespace
-
-bool has_decode_form(const ops::HyperRead& op) {
-  constexpr TensorType kType = TensorType::bf16;
-  return op.pass == ops::Pass::decode && op.down.type == kType && op.up.type == kType &&
-         (op.weights.empty() || op.inject.type == kType) && op.update.streams <= kMostStreams &&
-         op.update.width <= kMostWidth && op.update.width % 8 == 0 && op.down.rows <= kMostRank &&
-         op.down.rows % kTileRows == 0;
+bool is_common(const ops::Matrix& matrix) {
+  return matrix.type == TensorType::bf16 || matrix.type == TensorType::q8_0 ||
+         matrix.type == TensorType::f32;
 }
 
-void enqueue_decode_form(Launcher& launcher, Raise raise, const ops::HyperRead& op) {
+auto up_kernel_for(const ops::HyperRead& op) {
+  using Bf16Loader = FloatLoader<TensorType::bf16>;
+  const bool one = op.update.rows == 1;
+  if (op.up.type == TensorType::bf16) {
+    return one ? hyper_up_kernel<Bf16Loader, 1, 3> : hyper_up_kernel<Bf16Loader, kUpTokens, 2>;
+  }
+  if (op.up.type == TensorType::q8_0) {
+    return one ? hyper_up_kernel<ByteLoader, 1, 3> : hyper_up_kernel<ByteLoader, kUpTokens, 2>;
+  }
+  return one ? hyper_up_kernel<GroupLoader, 1, 2> : hyper_up_kernel<GroupLoader, kUpTokens, 2>;
+}
+
+}  // namespace
+
+// In F32, only the few rows of `inject` fit in the registers.
+bool has_decode_form(const ops::HyperRead& op) {
+  return op.pass == ops::Pass::decode && op.down.type != TensorType::f32 &&
+         op.up.type != TensorType::f32 && op.update.streams <= kMostStreams &&
+         op.update.width <= kMostWidth && op.update.width % quant::kGroupSize == 0 &&
+         op.down.rows <= kMostRank && op.down.rows % quant::kGroupSize == 0;
+}
+
+void enqueue_decode_read(Launcher& launcher, const ops::HyperRead& op) {
   const ops::HyperUpdate& update = op.update;
   const uint32_t tiles = op.down.rows / kTileRows + (op.weights.empty() ? 0 : 1);
   const uint32_t threads =
       std::max<uint32_t>(divide_up(update.width / 8, kWarp) * kWarp, kDownTokens * kTileRows);
-  launcher.run(hyper_down_kernel,
+  const Raise raise = launcher.take_raise();
+  launcher.run(is_common(op.down) && is_common(op.inject) ? hyper_down_kernel<false>
+                                                          : hyper_down_kernel<true>,
                {dim3(tiles + 1, update.streams, divide_up(update.rows, kDownTokens)), threads}, op,
-               raise);
-  launcher.run(update.rows == 1 ? hyper_up_kernel<1> : hyper_up_kernel<kUpTokens>,
+               HeldMatrix::of(op.down), HeldMatrix::of(op.inject), raise);
+  launcher.run(up_kernel_for(op),
                {dim3(divide_up(update.width, kUpColumns) + 1, divide_up(update.rows, kUpTokens)),
                 kUpThreads},
-               op);
+               op, HeldMatrix::of(op.up));
 }
 
 }  // namespace varve::gpu

@@ -2,7 +2,7 @@
 // once, in the F16 form that tiles take, and the mixing reads that form too.
 #include "kernels/gpu/halves.cuh"
 #include "kernels/gpu/heads.cuh"
-#include "kernels/gpu/hyper_tiled.h"
+#include "kernels/gpu/hyper.h"
 #include "kernels/gpu/products.h"
 #include "kernels/gpu/quick_math.cuh"
 
@@ -82,32 +82,15 @@ __global__ void mix_halves_kernel(ops::HyperRead op, HalfRows normed, const Floa
   op.output.as<FloatOctet>().data[own] = mean;
 }
 
-// Matrices of one type share a launch.
-void multiply(Launcher& launcher, int32_t tokens, HalfRows input,
-              std::initializer_list<ops::Product> all) {
-  Products batch;
-  for (const auto& [weights, output] : all) {
-    if (output.empty()) continue;
-    if (batch.count > 0 && batch.type != weights.type) {
-      enqueue_tiled_matmul(launcher, batch, input);
-      batch.count = 0;
-    }
-    if (batch.count == 0) batch = Products::like(weights, tokens);
-    batch.matrices[batch.count++] = {weights.data.data, nullptr, output.data, weights.rows};
-  }
-  enqueue_tiled_matmul(launcher, batch, input);
-}
-
 }  // namespace
 
-// Models in F32 are references, and stay exact.
 bool enqueue_tiled_read(Launcher& launcher, const ops::HyperRead& op) {
   const int32_t rows = op.update.rows;
   const int32_t columns = op.down.columns;
   const int32_t rank = op.down.rows;
-  if (op.pass != ops::Pass::prefill || rows <= ops::kMaxDecodeRows ||
-      op.down.type == TensorType::f32 || op.update.width % 8 != 0 || op.update.width > kMostWidth ||
-      columns % HalfRows::kPadding != 0 || rank % 8 != 0 || op.inject.rows % 2 != 0) {
+  if (op.pass != ops::Pass::prefill || rows <= ops::kMaxDecodeRows || !suits_tiles(op.down) ||
+      !suits_tiles(op.up) || op.update.width % 8 != 0 || op.update.width > kMostWidth ||
+      columns % HalfRows::kPadding != 0 || op.inject.rows % 2 != 0) {
     return false;
   }
   Out<std::byte> rest = op.scratch;
@@ -120,11 +103,13 @@ bool enqueue_tiled_read(Launcher& launcher, const ops::HyperRead& op) {
   const uint32_t octets = op.update.width / 8;
   launcher.run(update_and_halve_kernel,
                {dim3(rows * op.update.streams), divide_up(octets, kWarp) * kWarp}, op, normed);
-  multiply(launcher, rows, normed, {{op.down, low_rank}, {op.inject, op.weights}});
+  const ops::Product downward[] = {{op.down, low_rank}, {op.inject, op.weights}};
+  enqueue_tiled_matmul(launcher, downward, rows, Store::overwrite, normed);
   launcher.run(activate_products_kernel, {divide_up(low_rank.count, kThreads), kThreads}, low_rank,
                op.weights, 1.0F / static_cast<float>(op.update.streams));
   enqueue_halve_rows(launcher, low_rank.data, rows, rank, activated);
-  multiply(launcher, rows, activated, {{op.up, logits}});
+  const ops::Product upward[] = {{op.up, logits}};
+  enqueue_tiled_matmul(launcher, upward, rows, Store::overwrite, activated);
   launcher.run(mix_halves_kernel, {divide_up(uint64_t{octets} * rows, kThreads), kThreads}, op,
                normed, logits.as<FloatOctet>().data);
   return true;

@@ -1,5 +1,7 @@
 #include "kernels/gpu/launcher.h"
 
+#include "kernels/gpu/transfer.h"
+
 namespace varve::gpu {
 
 #ifndef VARVE_HIP
@@ -17,8 +19,13 @@ cudaError_t allow_shared_bytes(const void* kernel, uint32_t bytes) {
 }  // namespace
 #endif
 
+void Launcher::flush_raise() {
+  if (raise_.flag != nullptr) enqueue_raise(*this, take_raise());
+}
+
 void Launcher::launch(const void* kernel, const Grid& grid, void** arguments) {
-  if (error_ != cudaSuccess || !refusal_.empty()) return;
+  flush_raise();
+  if (error_ != cudaSuccess) return;
   if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
 #ifdef VARVE_HIP
   error_ = hipLaunchKernel(kernel, grid.blocks, dim3(grid.threads), arguments, grid.shared_bytes,

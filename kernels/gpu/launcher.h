@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/gpu/platform.h"
+#include "kernels/gpu_shared_memory.h"
 #include "kernels/region.h"
 
 namespace varve::gpu {
@@ -12,9 +13,9 @@ namespace varve::gpu {
 // What launches need to know of the card.
 struct Card {
   int32_t multiprocessors = 0;
-  bool copies_in_background = false;  // see start_copy()
-  bool overlaps_launches = false;     // see follow_previous()
-  uint32_t shared_bytes = 64 * 1024;  // the most that a block can have
+  bool copies_in_background = false;          // see start_copy()
+  bool overlaps_launches = false;             // see follow_previous()
+  uint32_t shared_bytes = kLeastSharedBytes;  // the most that a block can have
 };
 
 struct Grid {
@@ -35,8 +36,13 @@ inline Out<std::byte> carve(Out<std::byte>& rest, uint64_t bytes) {
   return part;
 }
 
-// Puts the kernels of one operation on a stream. It keeps the first failure and skips what
-// follows, so that the caller checks once.
+struct Raise {
+  uint32_t* flag = nullptr;  // null for no raise
+  uint32_t value = 0;
+};
+
+// Puts kernels on a stream, for operations that check_gpu_limits() has passed. It keeps the
+// first failure and skips what follows, so that the caller checks once.
 class Launcher {
  public:
   Launcher(cudaStream_t stream, const Card& card) : stream_(stream), card_(card) {}
@@ -48,20 +54,26 @@ class Launcher {
     void* addresses[] = {&arguments...};
     launch(reinterpret_cast<const void*>(kernel), grid, addresses);
   }
-  // For an operation that no kernel can do. `reason` is a literal.
-  void refuse(std::string_view reason) { refusal_ = reason; }
+
+  // A flag to be raised before the next kernel does its work. A kernel that has a block to spare
+  // takes the raise along; before any other, and in flush_raise(), it gets a launch of its own.
+  void raise_first(Raise raise) {
+    flush_raise();
+    raise_ = raise;
+  }
+  Raise take_raise() { return std::exchange(raise_, {}); }
+  void flush_raise();
 
   const Card& card() const { return card_; }
   cudaError_t error() const { return error_; }
-  std::string_view refusal() const { return refusal_; }
 
  private:
   void launch(const void* kernel, const Grid& grid, void** arguments);
 
   cudaStream_t stream_;
   Card card_;
+  Raise raise_;
   cudaError_t error_ = cudaSuccess;
-  std::string_view refusal_;
 };
 
 }  // namespace varve::gpu

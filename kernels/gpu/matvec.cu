@@ -8,17 +8,22 @@
 namespace varve::gpu {
 namespace {
 
+// The smallest team. Larger ones first sum within each run of this many lanes.
 constexpr int kSquad = quant::kLanes;
 template <size_t kIndex>
 constexpr TensorType kTypeAt = kTensorTypes[kIndex].type;
-constexpr uint32_t kTypes = kTensorTypes.size();
 
-// Calls f with the format of kTensorTypes[index]. Types are told apart here, not by the host, so
+// A format of its own, so that it gets the general form of Unpacked.
+struct UntransposedTwoBits : quant::Format<TensorType::q2_0> {};
+
+// Calls f with the format of RowFormat::type_index. Types are told apart here, not by the host, so
 // that they can share a launch.
-template <uint32_t kBegin = 0, uint32_t kEnd = kTypes, class Function>
+template <uint32_t kBegin = 0, uint32_t kEnd = kUntransposedTwoBits + 1, class Function>
 VARVE_DEVICE void visit_type(uint32_t index, Function f) {
   constexpr uint32_t kMiddle = (kBegin + kEnd) / 2;
-  if constexpr (kBegin == kMiddle) {
+  if constexpr (kBegin == kUntransposedTwoBits) {
+    f(UntransposedTwoBits{});
+  } else if constexpr (kBegin == kMiddle) {
     f(quant::Format<kTypeAt<kBegin>>{});
   } else if (index < kMiddle) {
     visit_type<kBegin, kMiddle>(index, f);
@@ -34,8 +39,27 @@ struct Tile {
   int32_t pairs = 0;
   int32_t first_token = 0;  // of routed experts: the first of `members`
   int32_t end_token = 0;
-  uint32_t staged_at[2] = {};  // in bytes of shared memory: the rows of the first pair
-  uint32_t staged_stride = 0;
+  uint32_t staged_at[2] = {};  // in bytes of shared memory: the first row of either format
+};
+
+// A block's pass over its rows of one type.
+struct Sweep {
+  PairedMatrix matrix;
+  Store store;
+  uint32_t row_bytes;
+  bool wide;
+  uint32_t staged_at[2];  // the rows of the first pair
+  uint32_t staged_stride;
+
+  VARVE_DEVICE Sweep(const MatvecJob& job, const Tile& tile, bool is_second)
+      : matrix(job.sweeps == 1 ? tile.matrix : tile.matrix.alone(is_second)),
+        store(is_second ? Store::gate : job.store),
+        row_bytes(job.formats[is_second ? 1 : 0].bytes),
+        wide(job.formats[is_second ? 1 : 0].wide),
+        staged_stride(job.pair_rows * row_bytes) {
+    staged_at[0] = is_second ? tile.staged_at[1] : tile.staged_at[0];
+    staged_at[1] = job.pair_rows == 1 ? tile.staged_at[1] : staged_at[0] + row_bytes;
+  }
 };
 
 // Without pairs if there is nothing to do. The routing is read as volatile, since that may be
@@ -56,7 +80,7 @@ VARVE_DEVICE Tile find_tile(const MatvecWork& work, const MatvecJob& job) {
     tile.end_token = min(tile.first_token + work.block_tokens, work.tokens);
   }
   tile.first_pair = block * job.block_pairs;
-  tile.pairs = min(job.block_pairs, tile.matrix.pairs() - tile.first_pair);
+  tile.pairs = min(job.block_pairs, job.pairs() - tile.first_pair);
   return tile;
 }
 
@@ -85,24 +109,23 @@ VARVE_DEVICE void start_staging(const Cover<kLineBytes>& from, uint4* to) {
   }
 }
 
-// Quantised rows go to shared memory, and floats to L2.
+// Staged rows go to shared memory, and the others to L2.
 VARVE_DEVICE void ask_for_weights(const MatvecJob& job, Tile& tile, uint4* shared) {
-  const bool gated = tile.matrix.up != nullptr;
-  const int32_t first_row = gated ? tile.first_pair : 2 * tile.first_pair;
-  const int32_t rows = gated ? tile.pairs : min(2 * tile.pairs, tile.matrix.rows - first_row);
-  const uint64_t offset = uint64_t{job.row_bytes} * first_row;
-  const Cover<kLineBytes> first(tile.matrix.weights + offset, rows * job.row_bytes);
-  const Cover<kLineBytes> second(tile.matrix.up + offset, gated ? rows * job.row_bytes : 0);
-  if (job.quantized) {
-    start_staging(first, shared);
-    start_staging(second, shared + job.half_tile_units());
-    tile.staged_at[0] = first.skip;
-    tile.staged_at[1] =
-        gated ? job.half_tile_units() * 16 + second.skip : first.skip + job.row_bytes;
-    tile.staged_stride = gated ? job.row_bytes : 2 * job.row_bytes;
-  } else if (!job.routed && threadIdx.x == 0) {
-    prefetch(first.units, first.count * 16);
-    prefetch(second.units, second.count * 16);
+  const int32_t first_row = job.pair_rows * tile.first_pair;
+  const int32_t rows = min(job.pair_rows * tile.pairs, job.matrix.rows - first_row);
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const RowFormat& format = job.formats[i];
+    const std::byte* weights = i == 0 ? tile.matrix.weights : tile.matrix.up;
+    const Cover<kLineBytes> cover(weights + uint64_t{format.bytes} * first_row,
+                                  rows * format.bytes);
+    const uint32_t at = i == 0 ? 0 : job.room_for(job.formats[0]);
+    tile.staged_at[i] = at + cover.skip;
+    if (format.staged) {
+      start_staging(cover, shared + at / sizeof(uint4));
+    } else if (threadIdx.x == 0) {
+      prefetch(cover.units, cover.count * 16);
+    }
   }
 }
 
@@ -190,35 +213,56 @@ VARVE_DEVICE float sum_over_team(float (&sums)[kTokens][2], const TokenRows<kTok
   return own;
 }
 
+// Adds this thread's part of a pair's products.
 template <class F, int kTokens>
-VARVE_DEVICE void multiply_tile(const MatvecJob& job, const Tile& tile, const Batch<kTokens>& batch,
-                                Team team, const RoundedRows& rounded, const uint4* shared) {
+VARVE_DEVICE void multiply_pair(const MatvecJob& job, const Sweep& sweep, int32_t first_pair,
+                                int32_t pair, const TokenRows<kTokens>& tokens, Team team,
+                                const RoundedRows& rounded, const uint4* shared,
+                                float (&sums)[kTokens][2]) {
+  const auto* staged = reinterpret_cast<const uint8_t*>(shared) + pair * sweep.staged_stride;
+  const uint8_t* const staged_rows[2] = {staged + sweep.staged_at[0], staged + sweep.staged_at[1]};
+  if constexpr (F::kQuantized) {
+    add_quantized<F>(staged_rows, team, rounded, tokens, sums);
+  } else {
+    const auto row = [&](int member) {
+      return job.routed ? reinterpret_cast<const std::byte*>(staged_rows[member])
+                        : row_of_pair(sweep.matrix, sweep.row_bytes, first_pair + pair, member);
+    };
+    if (sweep.wide) {
+      add_wide_floats<F>({row_of_pair(sweep.matrix, sweep.row_bytes, first_pair + pair, 0),
+                          row_of_pair(sweep.matrix, sweep.row_bytes, first_pair + pair, 1)},
+                         team, {job.input, job.columns}, tokens, sums);
+    } else {
+      add_floats<F>({row(0), row(1)}, team, {job.input, job.columns}, tokens, sums);
+    }
+  }
+}
+
+// The teams take the tile's pairs in turns. In a second sweep each thread meets the outputs that it
+// wrote in the first. Only the products are compiled for each type.
+template <int kTokens>
+VARVE_DEVICE void multiply_tile(const MatvecJob& job, const Tile& tile, bool is_second,
+                                const Batch<kTokens>& batch, Team team, const RoundedRows& rounded,
+                                const uint4* shared) {
+  Sweep sweep(job, tile, is_second);
+  const uint32_t type_index = job.formats[is_second ? 1 : 0].type_index;
 #pragma unroll 1
   for (int32_t first = 0; first < tile.pairs; first += blockDim.x >> job.team_shift) {
-    const int32_t wanted = first + (threadIdx.x >> job.team_shift);
-    const int32_t pair = min(wanted, tile.pairs - 1);
+    const int32_t pair = first + (threadIdx.x >> job.team_shift);
+    // Or what each of the types derives from these would be kept in registers, all at once.
+    hide_value(team.lane), hide_value(team.size), hide_value(sweep.staged_stride);
+    hide_value(sweep.staged_at[0]), hide_value(sweep.staged_at[1]);
     float sums[kTokens][2] = {};
-    if constexpr (F::kQuantized) {
-      const auto* rows = reinterpret_cast<const uint8_t*>(shared) + pair * tile.staged_stride;
-      if (wanted == pair) {
-        add_quantized<F>({rows + tile.staged_at[0], rows + tile.staged_at[1]}, team, rounded,
-                         batch.inputs, sums);
-      }
-    } else if (wanted == pair) {
-      const std::byte* const rows[2] = {
-          row_of_pair(tile.matrix, job.row_bytes, tile.first_pair + pair, 0),
-          row_of_pair(tile.matrix, job.row_bytes, tile.first_pair + pair, 1)};
-      if (job.wide) {
-        add_wide_floats<F>(rows, team, {job.input, job.columns}, batch.inputs, sums);
-      } else {
-        add_floats<F>(rows, team, {job.input, job.columns}, batch.inputs, sums);
-      }
+    if (pair < tile.pairs) {
+      visit_type(type_index, [&]<class F>(F) {
+        multiply_pair<F>(job, sweep, tile.first_pair, pair, batch.inputs, team, rounded, shared,
+                         sums);
+      });
     }
     const float own = sum_over_team(sums, batch.inputs, team);
     const float second = shuffle_xor(own, kMatvecTokens);
-    if (team.lane < batch.inputs.count && wanted == pair) {
-      store_pair(tile.matrix, job.accumulate, batch.output_row, tile.first_pair + pair, own,
-                 second);
+    if (team.lane < batch.inputs.count && pair < tile.pairs) {
+      store_pair(sweep.matrix, sweep.store, batch.output_row, tile.first_pair + pair, own, second);
     }
   }
 }
@@ -227,7 +271,9 @@ template <int kTokens>
 __global__ void VARVE_BOUNDS(kMostMatvecThreads, kTokens == 1 ? 2 : 1)
     matvec_kernel(VARVE_IN_PLACE MatvecWork work) {
   extern __shared__ __attribute__((aligned(kLineBytes))) uint4 shared[];
-  if (blockIdx.x < work.jobs[0].matrix.first_block) return raise_after_previous(work.raise);
+  if (blockIdx.x < work.jobs[0].matrix.first_block) {
+    return raise_after_previous(blockIdx.y == 0 ? work.raise : Raise{});
+  }
   int32_t index = 0;
 #pragma unroll
   for (int i = 1; i < ops::MatMul::kMaxProducts; ++i) {
@@ -247,23 +293,21 @@ __global__ void VARVE_BOUNDS(kMostMatvecThreads, kTokens == 1 ? 2 : 1)
 
 #pragma unroll 1
   for (int32_t token = tile.first_token; token < tile.end_token; token += kTokens) {
-    Team team{1U << job.team_shift, threadIdx.x & ((1U << job.team_shift) - 1)};
+    const Team team{1U << job.team_shift, threadIdx.x & ((1U << job.team_shift) - 1)};
     Batch<kTokens> batch(work, job, token, tile.end_token, team);
     follow_previous();
     RoundedRows rounded = job.rounded;
-    if (job.quantized && rounded.chunks == nullptr) {
-      rounded.chunks = reinterpret_cast<RoundedRows::Chunk*>(shared + 2 * job.half_tile_units());
+    if (job.quantized() && rounded.chunks == nullptr) {
+      rounded.chunks =
+          reinterpret_cast<RoundedRows::Chunk*>(shared + job.tile_bytes() / sizeof(uint4));
       round_tokens(job, batch.inputs, rounded);
     }
     finish_copies();
     __syncthreads();
-    // Or what each of the types derives from these would be kept in registers, all at once.
-    if constexpr (kTokens > 1) {
-      hide_value(team.lane), hide_value(team.size), hide_value(tile.staged_stride);
-      hide_value(tile.staged_at[0]), hide_value(tile.staged_at[1]);
+#pragma unroll 1
+    for (int32_t sweep = 0; sweep < job.sweeps; ++sweep) {
+      multiply_tile(job, tile, sweep == 1, batch, team, rounded, shared);
     }
-    visit_type(job.type_index,
-               [&]<class F>(F) { multiply_tile<F>(job, tile, batch, team, rounded, shared); });
     if constexpr (kTokens == 1) break;
     __syncthreads();
   }

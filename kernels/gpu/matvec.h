@@ -13,19 +13,31 @@ namespace varve::gpu {
 inline constexpr int kMatvecTokens = 8;
 inline constexpr int kMatvecBlockTokens = ops::kMaxDecodeRows;
 inline constexpr int kMostMatvecThreads = 512;
-// Weights are staged in whole lines: otherwise pinned RAM is read at 40% of the link's rate.
-inline constexpr uint32_t kLineBytes = 128;
+// Beside the indices of kTensorTypes: Q2_0 that shares its input with another type, and so cannot
+// have it transposed.
+inline constexpr uint32_t kUntransposedTwoBits = kTensorTypes.size();
 
-// One matrix of a launch, or one stage of routed experts. A team of threads takes a pair of rows.
-struct MatvecJob {
-  PairedMatrix matrix;      // routed experts find their own weights
+// How one matrix's rows are read.
+struct RowFormat {
   uint32_t type_index = 0;  // in kTensorTypes
-  int32_t columns = 0;
-  uint32_t row_bytes = 0;
-  bool accumulate = false;
-  bool routed = false;
+  uint32_t bytes = 0;
   bool quantized = false;
-  bool wide = false;  // float weights and their input can be read in octets
+  bool staged = false;  // see is_staged()
+  bool wide = false;    // float weights and their input can be read in octets
+};
+
+// One matrix of a launch, a gate with its up, or one stage of routed experts. A team, which is 16
+// or more neighbouring threads, takes a pair of rows. If gate and up have one type, a pair is a row
+// of each. Otherwise a block makes two sweeps over pairs of neighbours: the gate's, and then the
+// up's.
+struct MatvecJob {
+  PairedMatrix matrix;   // routed experts find their own weights
+  RowFormat formats[2];  // the second is the up's, and empty without one
+  int32_t sweeps = 1;
+  int32_t pair_rows = 2;  // how many of one matrix's rows a pair has
+  int32_t columns = 0;
+  Store store = Store::overwrite;
+  bool routed = false;
   const float* input = nullptr;
   RoundedRows rounded;  // without chunks, each block rounds the input for itself
 
@@ -33,10 +45,16 @@ struct MatvecJob {
   int32_t block_pairs = 0;
   int32_t blocks = 0;  // of routed experts: for each group
 
-  // Shared memory holds two of these for a block's quantised rows, and then its rounded input.
-  VARVE_PORTABLE uint32_t half_tile_units() const {
-    return (block_pairs * row_bytes / kLineBytes + 2) * (kLineBytes / 16);
+  VARVE_PORTABLE int32_t pairs() const {
+    return pair_rows == 1 ? matrix.rows : (matrix.rows + 1) / 2;
   }
+  VARVE_PORTABLE bool quantized() const { return formats[0].quantized || formats[1].quantized; }
+
+  // Shared memory holds a block's staged rows of either format, and then its rounded input.
+  VARVE_PORTABLE uint32_t room_for(const RowFormat& format) const {
+    return format.staged ? staged_bytes(pair_rows * block_pairs, format.bytes) : 0;
+  }
+  VARVE_PORTABLE uint32_t tile_bytes() const { return room_for(formats[0]) + room_for(formats[1]); }
 };
 
 struct MatvecWork {
@@ -61,11 +79,11 @@ class Matvec {
   void add(const ops::GatedMatMul& op);
   // With the CPU's bits. A second stage must come right after its first.
   void add(const ExpertStage& stage, const float* input);
-  void run(Raise raise = {});
+  void run();
 
  private:
-  MatvecJob& add_job(const ops::Matrix& weights, const float* input, float* output);
-  int32_t pairs_of(const MatvecJob& job) const;
+  MatvecJob& add_job(std::initializer_list<ops::Matrix> matrices, const float* input, float* output,
+                     bool routed = false);
   int32_t copies_of(const MatvecJob& job) const;
   bool rounds_in_block(const MatvecJob& job) const;
   uint32_t shared_bytes_of(const MatvecJob& job) const;

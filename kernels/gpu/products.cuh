@@ -25,8 +25,8 @@ VARVE_DEVICE const std::byte* row_of_pair(const PairedMatrix& matrix, uint32_t r
   return (gated && member == 1 ? matrix.up : matrix.weights) + uint64_t{row_bytes} * row;
 }
 
-VARVE_DEVICE void store_pair(const PairedMatrix& matrix, bool accumulate, int32_t token,
-                             int32_t pair, float first, float second) {
+VARVE_DEVICE void store_pair(const PairedMatrix& matrix, Store store, int32_t token, int32_t pair,
+                             float first, float second) {
   if (pair >= matrix.pairs()) return;
   float* output = matrix.output + int64_t{token} * matrix.rows;
   if (matrix.up != nullptr) {
@@ -34,8 +34,17 @@ VARVE_DEVICE void store_pair(const PairedMatrix& matrix, bool accumulate, int32_
     return;
   }
   output += 2 * pair;
-  output[0] = accumulate ? output[0] + first : first;
-  if (2 * pair + 1 < matrix.rows) output[1] = accumulate ? output[1] + second : second;
+  const bool has_second = 2 * pair + 1 < matrix.rows;
+  if (store == Store::accumulate) {
+    first += output[0];
+    if (has_second) second += output[1];
+  } else if (store == Store::gate) {
+    const float2 gates = make_float2(output[0], output[has_second ? 1 : 0]);
+    first *= math::silu(gates.x);
+    second *= math::silu(gates.y);
+  }
+  output[0] = first;
+  if (has_second) output[1] = second;
 }
 
 }  // namespace varve::gpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kernels/gpu/launcher.h"
 #include "kernels/ops/dense.h"
 
@@ -8,6 +10,17 @@ namespace varve::gpu {
 
 inline bool is_aligned(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % 16 == 0;
+}
+
+// What a product does to its output.
+enum class Store : uint8_t {
+  overwrite,
+  accumulate,
+  gate,  // output = silu(output) * product: an `up` matrix that follows a gate of another type
+};
+
+inline Store store_of(const ops::MatMul& op) {
+  return op.accumulate ? Store::accumulate : Store::overwrite;
 }
 
 // Kernels take a matrix's rows two at a time: two neighbours, or a gate's row and its `up` row.
@@ -19,6 +32,10 @@ struct PairedMatrix {
   int32_t first_block = 0;  // of the launch
 
   VARVE_PORTABLE int32_t pairs() const { return up != nullptr ? rows : (rows + 1) / 2; }
+  // The gate or the `up` matrix by itself.
+  VARVE_PORTABLE PairedMatrix alone(bool is_up) const {
+    return {is_up ? up : weights, nullptr, output, rows};
+  }
 };
 
 // Matrices of one type that multiply one input in one launch.
@@ -27,16 +44,17 @@ struct Products {
   int32_t tokens = 0;
   int32_t columns = 0;
   uint32_t row_bytes = 0;
-  bool accumulate = false;
+  Store store = Store::overwrite;
   int32_t count = 0;
   PairedMatrix matrices[ops::MatMul::kMaxProducts];
 
   // With no matrix yet.
-  static Products like(const ops::Matrix& weights, int32_t tokens) {
+  static Products like(const ops::Matrix& weights, int32_t tokens, Store store) {
     return {.type = weights.type,
             .tokens = tokens,
             .columns = weights.columns,
-            .row_bytes = static_cast<uint32_t>(varve::row_bytes(weights.type, weights.columns))};
+            .row_bytes = static_cast<uint32_t>(varve::row_bytes(weights.type, weights.columns)),
+            .store = store};
   }
 
   // Gives each matrix its blocks, and returns how many there are in all.
@@ -95,7 +113,18 @@ void enqueue_round_rows(Launcher& launcher, const float* input, int32_t rows, Ro
 void enqueue_halve_rows(Launcher& launcher, const float* input, int32_t rows, int32_t columns,
                         HalfRows output);
 
-// Bound by arithmetic; for many tokens. It rounds weights to F16.
+// Tiles round weights to F16. A small F32 matrix would gain little by them, and stays exact: models
+// that small serve as references.
+inline bool suits_tiles(const ops::Matrix& weights) {
+  constexpr int64_t kMostExactWeights = 1 << 16;
+  return weights.columns % 8 == 0 && (weights.type != TensorType::f32 ||
+                                      int64_t{weights.rows} * weights.columns > kMostExactWeights);
+}
+
+// Bound by arithmetic; for many tokens.
 void enqueue_tiled_matmul(Launcher& launcher, Products products, HalfRows input);
+// Matrices of any types, each with an even number of rows. Those of one type share a launch.
+void enqueue_tiled_matmul(Launcher& launcher, std::span<const ops::Product> all, int32_t tokens,
+                          Store store, HalfRows input);
 
 }  // namespace varve::gpu

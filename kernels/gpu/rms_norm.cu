@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/gpu/flags.cuh"
 #include "kernels/gpu/heads.cuh"
 #include "kernels/gpu/launcher.h"
 #include "kernels/ops/dense.h"
@@ -11,9 +12,10 @@ constexpr uint32_t kMostThreads = 512;
 // A thread keeps this many values and gains in registers; wider runs are read twice.
 constexpr int kHeld = 8;
 
-// A block per run.
+// A block per run, and one more if there is a flag to raise.
 __global__ void __launch_bounds__(kMostThreads)
-    rms_norm_kernel(ops::RmsNorm op, uint32_t gain_runs) {
+    rms_norm_kernel(ops::RmsNorm op, uint32_t gain_runs, Raise raise) {
+  if (raise.flag != nullptr && blockIdx.x + 1 == gridDim.x) return raise_after_previous(raise);
   follow_previous();
   const float* input = op.input.data + int64_t{blockIdx.x} * op.width;
   const float* gain = op.gain.data + blockIdx.x % gain_runs * op.width;
@@ -48,8 +50,9 @@ __global__ void __launch_bounds__(kMostThreads)
 
 void enqueue(Launcher& launcher, const ops::RmsNorm& op) {
   const uint32_t threads = std::min(divide_up(op.width, kHeld * kWarp) * kWarp, kMostThreads);
-  launcher.run(rms_norm_kernel, {dim3(op.input.count / op.width), threads}, op,
-               op.gain.count / op.width);
+  const Raise raise = launcher.take_raise();
+  const dim3 blocks(op.input.count / op.width + (raise.flag != nullptr ? 1 : 0));
+  launcher.run(rms_norm_kernel, {blocks, threads}, op, op.gain.count / op.width, raise);
 }
 
 }  // namespace varve::gpu

@@ -134,7 +134,8 @@ VARVE_DEVICE void add_wide_floats(const std::byte* const (&weights)[2], Team tea
 template <class F, int kTokens>
 VARVE_DEVICE void add_floats(const std::byte* const (&weights)[2], Team team, FloatRows input,
                              const TokenRows<kTokens>& tokens, float (&sums)[kTokens][2]) {
-#pragma unroll 1
+  constexpr int kInFlight = kTokens == 1 ? 4 : 1;
+#pragma unroll kInFlight
   for (int32_t column = team.lane; column < input.columns; column += team.size) {
     const float pair[2] = {F::load(weights[0], column), F::load(weights[1], column)};
 #pragma unroll

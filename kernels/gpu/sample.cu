@@ -242,7 +242,6 @@ __global__ void __launch_bounds__(kTile) draw_kernel(ops::Sample op) {
 
 void enqueue(Launcher& launcher, const ops::Sample& op) {
   const uint32_t tiles = divide_up(op.vocabulary, kTile);
-  if (tiles > kTile) return launcher.refuse("its vocabulary has more than 1,048,576 tokens");
   const Grid over_tiles{dim3(tiles, op.requests.count), kTile};
   launcher.run(adjust_kernel, over_tiles, op);
   launcher.run(weigh_kernel, over_tiles, op);

@@ -208,7 +208,7 @@ __global__ void __launch_bounds__(kSelectThreads) select_kernel(Scoring work) {
 }
 
 void enqueue_row_scores(Launcher& launcher, const Scoring& work) {
-  visit_head_size(launcher, work.kv.head_size, [&](auto size) {
+  visit_head_size(work.kv.head_size, [&](auto size) {
     constexpr int kSize = decltype(size)::value;
     const uint32_t tiles =
         divide_up(work.most_blocks(), kScoreThreads / (kSize / 8) * kKeysInFlight);

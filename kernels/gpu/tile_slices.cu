@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kSumThreads) sum_slices_kernel(VARVE_IN_PLACE 
     const float2 part = job.partial_sums[(slice * job.products.tokens + token) * width + place];
     sums = make_float2(sums.x + part.x, sums.y + part.y);
   }
-  store_pair(matrix, job.products.accumulate, token, pair, sums.x, sums.y);
+  store_pair(matrix, job.products.store, token, pair, sums.x, sums.y);
 }
 
 }  // namespace

@@ -1,10 +1,9 @@
 #pragma once
 
-#include "kernels/gpu/blocks.cuh"
-#include "kernels/gpu/halves.cuh"
 #include "kernels/gpu/products.cuh"
 #include "kernels/gpu/quick_math.cuh"
 #include "kernels/gpu/tiles.h"
+#include "kernels/gpu/unpack.cuh"
 
 // What the tile kernels do alike: find a tile, unpack weights and store results.
 namespace varve::gpu {
@@ -68,7 +67,8 @@ struct alignas(16) TileTokens {
     __syncthreads();
   }
 
-  // `for_each(f)` calls f(token, pair of the matrix, its two sums) for a thread's results.
+  // `for_each(f)` calls f(token, pair of the matrix, its two sums) for a thread's results,
+  // which f may change.
   template <class ForEach>
   VARVE_DEVICE void store(const TileJob& job, const Tile& tile, ForEach for_each) const {
     const bool is_partial = job.slices > 1;
@@ -84,12 +84,21 @@ struct alignas(16) TileTokens {
               pair, make_float2(first * scales[token], second * scales[token]));
       });
     };
+    // All the gates are read before anything is stored, or each load would wait for a store.
+    if (job.products.store == Store::gate && !is_partial) {
+      for_each([&](int32_t token, int32_t pair, float& first, float& second) {
+        const float* row = output + uint64_t{output_rows[token]} * width;
+        const float2 gates = reinterpret_cast<const float2*>(row)[min(pair, pairs - 1)];
+        first *= quick_silu(gates.x);
+        second *= quick_silu(gates.y);
+      });
+    }
     if (tile.matrix.up != nullptr && !is_partial) {
       store_with([](bool exists, float* row, int32_t pair, float2 sums) {
         const float product = quick_silu(sums.x) * sums.y;
         if (exists) row[pair] = product;
       });
-    } else if (job.products.accumulate && !is_partial) {
+    } else if (job.products.store == Store::accumulate && !is_partial) {
       store_with([](bool exists, float* row, int32_t pair, float2 sums) {
         if (exists) add_without_waiting(row + 2 * pair, sums.x);
         if (exists) add_without_waiting(row + 2 * pair + 1, sums.y);
@@ -102,74 +111,11 @@ struct alignas(16) TileTokens {
   }
 };
 
-// quant::visit_format() within a kernel.
-template <size_t kFirst = 0, class Function>
-VARVE_DEVICE void with_format(TensorType type, Function f) {
-  constexpr TensorType kType = kTensorTypes[kFirst].type;
-  if constexpr (kFirst + 1 < kTensorTypes.size()) {
-    if (type != kType) return with_format<kFirst + 1>(type, f);
-  }
-  f(quant::Format<kType>{});
-}
-
-// 32 weights in F16, in the order of HalfRows.
-struct HalfGroup {
-  uint4 units[4];
-};
-
-// Zeros unless `exists`, whatever was decoded.
-template <class F>
-VARVE_DEVICE HalfGroup widen_group(const quant::Group& decoded, bool exists) {
-  HalfGroup group;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    const __half2 scale = __float2half2_rn((exists ? decoded.scale : 0) *
-                                           static_cast<float>(decoded.half_scales[i / 2]));
-    const __half2 offset = __float2half2_rn((exists ? decoded.offset : 0) *
-                                            static_cast<float>(decoded.half_offsets[i / 2]));
-    // As the low bits of an F16 of 1024, a byte plus 128 needs no conversion.
-    const auto widen = [&](uint32_t bytes) {
-      const __half2 integers =
-          __hsub2(as_halves((bytes & 0x00FF00FF) ^ 0x64806480), as_halves(0x64806480));
-      return as_word(F::kHasOffset ? __hfma2(integers, scale, offset) : __hmul2(integers, scale));
-    };
-    const uint32_t first = decoded.words[2 * i];
-    const uint32_t second = decoded.words[2 * i + 1];
-    group.units[i] = make_uint4(widen(first), widen(first >> 8), widen(second), widen(second >> 8));
-  }
-  return group;
-}
-
-// Group `index` of some floats. The row ends `columns_left` after its start.
-template <class F>
-VARVE_DEVICE HalfGroup narrow_group(const void* floats, int32_t index, int32_t columns_left) {
-  HalfGroup group;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    Octet<F::kType> values{};
-    if (8 * i < columns_left) values = static_cast<const Octet<F::kType>*>(floats)[4 * index + i];
-    group.units[i] = make_uint4(pack_f16(values[0], values[2]), pack_f16(values[1], values[3]),
-                                pack_f16(values[4], values[6]), pack_f16(values[5], values[7]));
-  }
-  return group;
-}
-
-// Group `index` of a pair's row, straight from the matrix.
+// Group `index` of a pair's row.
 VARVE_DEVICE HalfGroup unpack_in_place(const Products& products, const PairedMatrix& matrix,
                                        int32_t pair, int32_t member, int32_t index) {
-  const std::byte* row = row_of_pair(matrix, products.row_bytes, pair, member);
-  const int32_t columns_left = products.columns - 32 * index;
-  HalfGroup group;
-  with_format(products.type, [&](auto format) {
-    using F = decltype(format);
-    if constexpr (F::kQuantized) {
-      const bool exists = columns_left > 0;
-      group = widen_group<F>(load_group<F>(row, exists ? index : 0), exists);
-    } else {
-      group = narrow_group<F>(row, index, columns_left);
-    }
-  });
-  return group;
+  return unpack_group(products.type, row_of_pair(matrix, products.row_bytes, pair, member),
+                      products.columns, index);
 }
 
 }  // namespace varve::gpu

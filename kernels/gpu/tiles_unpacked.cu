@@ -146,7 +146,7 @@ __global__ void VARVE_BOUNDS(kThreads, 2)
   tokens.store(job, tile, [&](auto f) {
 #pragma unroll
     for (int i = 0; i < 64; ++i) {
-      const float (&own)[4] = sums[i / 8][i % 4];
+      float (&own)[4] = sums[i / 8][i % 4];
       const int odd = i / 4 % 2;
       f(first_token + i / 8 * 8 + odd, first_pair + i % 4 * 8, own[odd], own[odd + 2]);
     }

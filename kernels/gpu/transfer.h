@@ -13,11 +13,6 @@ namespace varve::gpu {
 void enqueue_copy(Launcher& launcher, In<std::byte> from, Out<std::byte> to);
 void enqueue_zero(Launcher& launcher, Out<std::byte> region);
 
-struct Raise {
-  uint32_t* flag = nullptr;
-  uint32_t value = 0;
-};
-
 void enqueue_raise(Launcher& launcher, Raise raise);
 
 // A label, in a form that kernels can carry. They never look behind `stage`.

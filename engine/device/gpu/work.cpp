@@ -4,6 +4,7 @@
 
 #include "engine/device/gpu/errors.h"
 #include "engine/device/gpu/fusion.h"
+#include "engine/device/gpu_limits.h"
 #include "kernels/gpu/enqueue.h"
 
 namespace varve::gpu {
@@ -14,20 +15,33 @@ constexpr uint64_t kKernelCopyBytes = 128 * 1024;
 
 class Enqueuer {
  public:
-  Enqueuer(const Destination& destination, const Label& label)
-      : destination_(destination),
-        label_(label),
-        launcher_(destination.stream, destination.context.card()) {}
+  explicit Enqueuer(const Destination& destination)
+      : destination_(destination), launcher_(destination.stream, destination.context.card()) {}
+
+  // Takes one or more from the front, and returns how many.
+  size_t enqueue_next(std::span<const Operation> operations) {
+    size_t taken = enqueue_fused_run(launcher_, destination_, operations);
+    if (taken == 0) {
+      label_ = operations.front().label;
+      std::visit(*this, operations[taken++].work);
+    }
+    if (taken == operations.size()) launcher_.flush_raise();
+    return taken;
+  }
+
+  cudaError_t error() const {
+    return copy_result_ != cudaSuccess ? copy_result_ : launcher_.error();
+  }
 
   void operator()(const ops::Kernel& kernel) { enqueue_kernel(launcher_, kernel); }
   void operator()(const ops::Zero& op) { enqueue_zero(launcher_, op.region); }
-  void operator()(const ops::PageIn& /*op*/) { launcher_.refuse("only the CPU can do that"); }
-  void operator()(const ops::WarmExperts& /*op*/) { launcher_.refuse("only the CPU can do that"); }
-  void operator()(const ops::RaiseFlag& op) { enqueue_raise(launcher_, {op.flag.word, op.value}); }
-
+  void operator()(const ops::RaiseFlag& op) { launcher_.raise_first({op.flag.word, op.value}); }
   void operator()(const ops::AwaitFlag& op) {
     enqueue_await(launcher_, destination_.wait_for(op, label_));
   }
+  // check_gpu_limits() has refused these.
+  void operator()(const ops::PageIn& /*op*/) { VARVE_CHECK(false); }
+  void operator()(const ops::WarmExperts& /*op*/) { VARVE_CHECK(false); }
 
   void operator()(const ops::Copy& op) {
     VARVE_CHECK(op.from.count == op.to.count);
@@ -40,26 +54,15 @@ class Enqueuer {
     if (within_ram || (addressable && op.to.count <= kKernelCopyBytes)) {
       enqueue_copy(launcher_, op.from, op.to);
     } else {
+      launcher_.flush_raise();
       copy_result_ = cudaMemcpyAsync(op.to.data, op.from.data, op.to.count, cudaMemcpyDefault,
                                      destination_.stream);
     }
   }
 
-  // Takes one or more from the front, and returns how many.
-  size_t enqueue_next(std::span<const Operation> operations) {
-    if (const size_t fused = enqueue_fused_run(launcher_, destination_, operations)) return fused;
-    std::visit(*this, operations.front().work);
-    return 1;
-  }
-
-  cudaError_t error() const {
-    return copy_result_ != cudaSuccess ? copy_result_ : launcher_.error();
-  }
-  std::string_view refusal() const { return launcher_.refusal(); }
-
  private:
   const Destination& destination_;
-  const Label& label_;
+  Label label_;
   Launcher launcher_;
   cudaError_t copy_result_ = cudaSuccess;
 };
@@ -76,14 +79,13 @@ FlagWait Destination::wait_for(const ops::AwaitFlag& op, const Label& label) con
 }
 
 Status enqueue_operations(const Destination& destination, std::span<const Operation> operations) {
+  for (const Operation& operation : operations) {
+    VARVE_TRY(check_gpu_limits(operation, destination.context.card().shared_bytes));
+  }
+  Enqueuer enqueuer(destination);
   while (!operations.empty()) {
-    Enqueuer enqueuer(destination, operations.front().label);
     const size_t taken = enqueuer.enqueue_next(operations);
     const Operation& last = operations[taken - 1];
-    if (!enqueuer.refusal().empty()) {
-      return make_error(ErrorCode::unsupported, "the GPU cannot run {}: {}", name_of(last),
-                        enqueuer.refusal());
-    }
     if (enqueuer.error() != cudaSuccess) {
       return describe(enqueuer.error(),
                       fmt::format("submitting {} ({})", name_of(last), to_string(last.label)));
