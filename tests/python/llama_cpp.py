@@ -24,7 +24,7 @@ def run(*command):
     result = subprocess.run(
         list(map(str, command)), capture_output=True, errors="replace", timeout=TIMEOUT_S
     )
-    assert result.returncode == 0, result.stderr[-4000:]
+    assert result.returncode == 0, result.stderr[-1000:]
 
 
 def source(cache):
@@ -55,7 +55,9 @@ def dequantise(source_folder, models):
 
 
 def quantise(programs, model, kind, importance, output):
-    run(programs / "llama-quantize", "--imatrix", importance, model, output, kind, 1)
+    # An importance matrix covers neither the last hyper-connection nor the MTP layer, block 4.
+    flags = ["--imatrix", importance, "--tensor-type", r"blk\.4\.|output_hc=q8_0"]
+    run(programs / "llama-quantize", *flags, model, output, kind, 1)
     return output
 
 
@@ -84,7 +86,7 @@ def top_log_probabilities(programs, model, prompts):
                     return {each["id"]: each["logprob"] for each in step["top_logprobs"]}
                 time.sleep(0.05)
             log.seek(0)
-            raise AssertionError(log.read()[-4000:])
+            raise AssertionError(log.read()[-1000:])
 
         try:
             return [ask(prompt) for prompt in prompts]
