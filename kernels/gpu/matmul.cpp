@@ -19,44 +19,35 @@ bool stores_pairs(const ops::Product& product) {
   return product.weights.rows % 2 == 0 && is_aligned(product.output.data);
 }
 
-HalfRows halve_input(Launcher& launcher, const auto& op, int32_t columns) {
-  const auto rows = HalfRows::in(op.scratch, op.rows, columns);
-  enqueue_halve_rows(launcher, op.input.data, op.rows, columns, rows);
-  return rows;
+void enqueue_on_tiles(Launcher& launcher, const auto& op, std::span<const TiledProduct> products,
+                      Store store) {
+  const int32_t columns = products[0].weights.columns;
+  const auto input = HalfRows::in(op.scratch, op.rows, columns);
+  enqueue_halve_rows(launcher, op.input.data, op.rows, columns, input);
+  enqueue_tiled_matmul(launcher, products, op.rows, store, input);
 }
 
 }  // namespace
 
 void enqueue(Launcher& launcher, const ops::MatMul& op) {
-  std::vector<ops::Product> tiled;
+  std::vector<TiledProduct> tiled;
   Matvec others(launcher, op.rows, op.scratch);
   for (const ops::Product& product : std::span(op.products, op.product_count)) {
     if (stores_pairs(product) && takes_tiles(op, product.weights)) {
-      tiled.push_back(product);
+      tiled.push_back({product.weights, product.output});
     } else {
       others.add(op, product);
     }
   }
-  if (!tiled.empty()) {
-    const HalfRows input = halve_input(launcher, op, tiled[0].weights.columns);
-    enqueue_tiled_matmul(launcher, tiled, op.rows, store_of(op), input);
-  }
+  if (!tiled.empty()) enqueue_on_tiles(launcher, op, tiled, store_of(op));
   others.run();
 }
 
 void enqueue(Launcher& launcher, const ops::GatedMatMul& op) {
-  const bool tiled = takes_tiles(op, op.gate) && takes_tiles(op, op.up);
-  const ops::Product gate{op.gate, op.output};
-  const ops::Product up{op.up, op.output};
-  if (tiled && op.gate.type == op.up.type) {
-    Products both = Products::like(op.gate, op.rows, Store::overwrite);
-    both.matrices[both.count++] = {op.gate.data.data, op.up.data.data, op.output.data,
-                                   op.gate.rows};
-    enqueue_tiled_matmul(launcher, both, halve_input(launcher, op, op.gate.columns));
-  } else if (tiled && stores_pairs(gate)) {
-    const HalfRows input = halve_input(launcher, op, op.gate.columns);
-    enqueue_tiled_matmul(launcher, {&gate, 1}, op.rows, Store::overwrite, input);
-    enqueue_tiled_matmul(launcher, {&up, 1}, op.rows, Store::gate, input);
+  if (takes_tiles(op, op.gate) && takes_tiles(op, op.up) &&
+      (op.gate.type == op.up.type || stores_pairs({op.gate, op.output}))) {
+    const TiledProduct both{op.gate, op.output, op.up};
+    enqueue_on_tiles(launcher, op, {&both, 1}, Store::overwrite);
   } else {
     Matvec product(launcher, op.rows, op.scratch);
     product.add(op);

@@ -46,6 +46,7 @@ struct Tile {
 struct Sweep {
   PairedMatrix matrix;
   Store store;
+  uint32_t type_index;
   uint32_t row_bytes;
   bool wide;
   uint32_t staged_at[2];  // the rows of the first pair
@@ -54,6 +55,7 @@ struct Sweep {
   VARVE_DEVICE Sweep(const MatvecJob& job, const Tile& tile, bool is_second)
       : matrix(job.sweeps == 1 ? tile.matrix : tile.matrix.alone(is_second)),
         store(is_second ? Store::gate : job.store),
+        type_index(job.formats[is_second ? 1 : 0].type_index),
         row_bytes(job.formats[is_second ? 1 : 0].bytes),
         wide(job.formats[is_second ? 1 : 0].wide),
         staged_stride(job.pair_rows * row_bytes) {
@@ -119,7 +121,7 @@ VARVE_DEVICE void ask_for_weights(const MatvecJob& job, Tile& tile, uint4* share
     const std::byte* weights = i == 0 ? tile.matrix.weights : tile.matrix.up;
     const Cover<kLineBytes> cover(weights + uint64_t{format.bytes} * first_row,
                                   rows * format.bytes);
-    const uint32_t at = i == 0 ? 0 : job.room_for(job.formats[0]);
+    const uint32_t at = i == 0 ? 0 : job.second_at;
     tile.staged_at[i] = at + cover.skip;
     if (format.staged) {
       start_staging(cover, shared + at / sizeof(uint4));
@@ -241,11 +243,9 @@ VARVE_DEVICE void multiply_pair(const MatvecJob& job, const Sweep& sweep, int32_
 // The teams take the tile's pairs in turns. In a second sweep each thread meets the outputs that it
 // wrote in the first. Only the products are compiled for each type.
 template <int kTokens>
-VARVE_DEVICE void multiply_tile(const MatvecJob& job, const Tile& tile, bool is_second,
+VARVE_DEVICE void multiply_tile(const MatvecJob& job, const Tile& tile, Sweep sweep,
                                 const Batch<kTokens>& batch, Team team, const RoundedRows& rounded,
                                 const uint4* shared) {
-  Sweep sweep(job, tile, is_second);
-  const uint32_t type_index = job.formats[is_second ? 1 : 0].type_index;
 #pragma unroll 1
   for (int32_t first = 0; first < tile.pairs; first += blockDim.x >> job.team_shift) {
     const int32_t pair = first + (threadIdx.x >> job.team_shift);
@@ -254,7 +254,7 @@ VARVE_DEVICE void multiply_tile(const MatvecJob& job, const Tile& tile, bool is_
     hide_value(sweep.staged_at[0]), hide_value(sweep.staged_at[1]);
     float sums[kTokens][2] = {};
     if (pair < tile.pairs) {
-      visit_type(type_index, [&]<class F>(F) {
+      visit_type(sweep.type_index, [&]<class F>(F) {
         multiply_pair<F>(job, sweep, tile.first_pair, pair, batch.inputs, team, rounded, shared,
                          sums);
       });
@@ -295,18 +295,20 @@ __global__ void VARVE_BOUNDS(kMostMatvecThreads, kTokens == 1 ? 2 : 1)
   for (int32_t token = tile.first_token; token < tile.end_token; token += kTokens) {
     const Team team{1U << job.team_shift, threadIdx.x & ((1U << job.team_shift) - 1)};
     Batch<kTokens> batch(work, job, token, tile.end_token, team);
+    Sweep sweep(job, tile, false);
     follow_previous();
     RoundedRows rounded = job.rounded;
-    if (job.quantized() && rounded.chunks == nullptr) {
+    if (job.rounds_in_block) {
       rounded.chunks =
-          reinterpret_cast<RoundedRows::Chunk*>(shared + job.tile_bytes() / sizeof(uint4));
+          reinterpret_cast<RoundedRows::Chunk*>(shared + job.rounded_at / sizeof(uint4));
       round_tokens(job, batch.inputs, rounded);
     }
     finish_copies();
     __syncthreads();
 #pragma unroll 1
-    for (int32_t sweep = 0; sweep < job.sweeps; ++sweep) {
-      multiply_tile(job, tile, sweep == 1, batch, team, rounded, shared);
+    for (int32_t left = job.sweeps;; sweep = Sweep(job, tile, true)) {
+      multiply_tile(job, tile, sweep, batch, team, rounded, shared);
+      if (--left == 0) break;
     }
     if constexpr (kTokens == 1) break;
     __syncthreads();

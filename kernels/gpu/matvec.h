@@ -39,22 +39,22 @@ struct MatvecJob {
   Store store = Store::overwrite;
   bool routed = false;
   const float* input = nullptr;
-  RoundedRows rounded;  // without chunks, each block rounds the input for itself
+  RoundedRows rounded;
+  bool rounds_in_block = false;  // then `rounded` has no chunks
 
   int32_t team_shift = 0;  // a team of 16 sums in the CPU's order
   int32_t block_pairs = 0;
   int32_t blocks = 0;  // of routed experts: for each group
 
+  // Shared memory holds a block's staged rows of the first format, then from these bytes on those
+  // of the second, and its rounded input.
+  uint32_t second_at = 0;
+  uint32_t rounded_at = 0;
+
   VARVE_PORTABLE int32_t pairs() const {
     return pair_rows == 1 ? matrix.rows : (matrix.rows + 1) / 2;
   }
-  VARVE_PORTABLE bool quantized() const { return formats[0].quantized || formats[1].quantized; }
-
-  // Shared memory holds a block's staged rows of either format, and then its rounded input.
-  VARVE_PORTABLE uint32_t room_for(const RowFormat& format) const {
-    return format.staged ? staged_bytes(pair_rows * block_pairs, format.bytes) : 0;
-  }
-  VARVE_PORTABLE uint32_t tile_bytes() const { return room_for(formats[0]) + room_for(formats[1]); }
+  bool quantized() const { return formats[0].quantized || formats[1].quantized; }
 };
 
 struct MatvecWork {

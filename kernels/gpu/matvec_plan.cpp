@@ -21,6 +21,14 @@ constexpr int32_t kMostBlocksRounding = 16;  // for each multiprocessor
 
 bool stages_rows(const MatvecJob& job) { return job.formats[0].staged || job.formats[1].staged; }
 
+uint32_t room_for(const MatvecJob& job, const RowFormat& format) {
+  return format.staged ? staged_bytes(job.pair_rows * job.block_pairs, format.bytes) : 0;
+}
+
+uint32_t tile_bytes(const MatvecJob& job) {
+  return room_for(job, job.formats[0]) + room_for(job, job.formats[1]);
+}
+
 // Of the weights that a pair reads, in all sweeps.
 uint32_t pair_bytes(const MatvecJob& job) {
   return job.pair_rows * (job.formats[0].bytes + job.formats[1].bytes);
@@ -108,7 +116,7 @@ bool Matvec::rounds_in_block(const MatvecJob& job) const {
 
 uint32_t Matvec::shared_bytes_of(const MatvecJob& job) const {
   const int32_t rounded_rows = rounds_in_block(job) ? std::min(work_.tokens, kMatvecTokens) : 0;
-  return job.tile_bytes() + job.rounded.bytes(rounded_rows);
+  return tile_bytes(job) + job.rounded.bytes(rounded_rows);
 }
 
 // The team orders the sums, so it depends on the matrix and the card alone. It grows while the card
@@ -210,7 +218,10 @@ void Matvec::run() {
   for (MatvecJob& job : jobs()) {
     job.matrix.first_block = static_cast<int32_t>(grid.blocks.x);
     grid.blocks.x += job.blocks * copies_of(job);
-    if (job.quantized() && !rounds_in_block(job)) round_ahead(job);
+    job.second_at = room_for(job, job.formats[0]);
+    job.rounded_at = tile_bytes(job);
+    job.rounds_in_block = rounds_in_block(job);
+    if (job.quantized() && !job.rounds_in_block) round_ahead(job);
     grid.shared_bytes = std::max(grid.shared_bytes, shared_bytes_of(job));
   }
   if (std::ranges::none_of(jobs(), &MatvecJob::routed)) {

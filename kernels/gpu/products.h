@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "kernels/gpu/launcher.h"
@@ -38,7 +39,7 @@ struct PairedMatrix {
   }
 };
 
-// Matrices of one type that multiply one input in one launch.
+// Matrices that multiply one input in one launch. But for unpacked tiles, they have one type.
 struct Products {
   TensorType type = TensorType::f32;
   int32_t tokens = 0;
@@ -55,6 +56,11 @@ struct Products {
             .columns = weights.columns,
             .row_bytes = static_cast<uint32_t>(varve::row_bytes(weights.type, weights.columns)),
             .store = store};
+  }
+
+  void add(const ops::Matrix& weights, const std::optional<ops::Matrix>& up, Out<float> output) {
+    matrices[count++] = {weights.data.data, up ? up->data.data : nullptr, output.data,
+                         weights.rows};
   }
 
   // Gives each matrix its blocks, and returns how many there are in all.
@@ -121,10 +127,16 @@ inline bool suits_tiles(const ops::Matrix& weights) {
                                       int64_t{weights.rows} * weights.columns > kMostExactWeights);
 }
 
-// Bound by arithmetic; for many tokens.
-void enqueue_tiled_matmul(Launcher& launcher, Products products, HalfRows input);
-// Matrices of any types, each with an even number of rows. Those of one type share a launch.
-void enqueue_tiled_matmul(Launcher& launcher, std::span<const ops::Product> all, int32_t tokens,
+// A matrix, or a gate with its up.
+struct TiledProduct {
+  ops::Matrix weights;
+  Out<float> output;
+  std::optional<ops::Matrix> up;
+};
+
+// Bound by arithmetic; for many tokens. The matrices may have any types. Each has an even number of
+// rows, unless it is a gate with an up of its own type.
+void enqueue_tiled_matmul(Launcher& launcher, std::span<const TiledProduct> all, int32_t tokens,
                           Store store, HalfRows input);
 
 }  // namespace varve::gpu

@@ -2,21 +2,32 @@
 
 namespace varve::gpu {
 
-void enqueue_tiled_matmul(Launcher& launcher, Products products, HalfRows input) {
-  const TileJob job{products, input, static_cast<int32_t>(divide_up(products.tokens, kTileTokens))};
-  if (!enqueue_unpacked_tiles(launcher, job)) enqueue_tiles(launcher, job);
-}
-
-void enqueue_tiled_matmul(Launcher& launcher, std::span<const ops::Product> all, int32_t tokens,
+void enqueue_tiled_matmul(Launcher& launcher, std::span<const TiledProduct> all, int32_t tokens,
                           Store store, HalfRows input) {
+  const auto job_like = [&](const ops::Matrix& weights, Store how) {
+    return TileJob{Products::like(weights, tokens, how), input,
+                   static_cast<int32_t>(divide_up(tokens, kTileTokens))};
+  };
+  if (enqueue_unpacked_tiles(launcher, job_like(all[0].weights, store), all)) return;
+
+  // The other tiles take one type at a time, so an up of another type comes after its gate.
+  const auto is_apart = [](const TiledProduct& one) {
+    return one.up && one.up->type != one.weights.type;
+  };
   for (const TensorTypeInfo& info : kTensorTypes) {
-    Products batch;
-    for (const auto& [weights, output] : all) {
-      if (weights.type != info.type || output.empty()) continue;
-      if (batch.count == 0) batch = Products::like(weights, tokens, store);
-      batch.matrices[batch.count++] = {weights.data.data, nullptr, output.data, weights.rows};
+    std::optional<TileJob> job;
+    for (const TiledProduct& one : all) {
+      if (one.weights.type != info.type) continue;
+      if (!job) job = job_like(one.weights, store);
+      job->products.add(one.weights, is_apart(one) ? std::nullopt : one.up, one.output);
     }
-    if (batch.count > 0) enqueue_tiled_matmul(launcher, batch, input);
+    if (job) enqueue_tiles(launcher, *job);
+  }
+  for (const TiledProduct& one : all) {
+    if (!one.up || !is_apart(one)) continue;
+    TileJob job = job_like(*one.up, Store::gate);
+    job.products.add(*one.up, std::nullopt, one.output);
+    enqueue_tiles(launcher, job);
   }
 }
 

@@ -67,8 +67,21 @@ struct alignas(16) TileTokens {
     __syncthreads();
   }
 
-  // `for_each(f)` calls f(token, pair of the matrix, its two sums) for a thread's results,
-  // which f may change.
+  // Does the part of Store::gate that comes before store(), by changing the sums. So all the gates
+  // are read before anything is stored, and no load waits for a store.
+  template <class ForEach>
+  VARVE_DEVICE void apply_gates(const TileJob& job, const Tile& tile, ForEach for_each) const {
+    if (job.products.store != Store::gate || job.slices > 1) return;
+    const int32_t pairs = tile.matrix.pairs();
+    const auto* output = reinterpret_cast<const float2*>(in_global_memory(tile.matrix.output));
+    for_each([&](int32_t token, int32_t pair, float& first, float& second) {
+      const float2 gates = output[uint64_t{output_rows[token]} * pairs + min(pair, pairs - 1)];
+      first *= quick_silu(gates.x);
+      second *= quick_silu(gates.y);
+    });
+  }
+
+  // `for_each(f)` calls f(token, pair of the matrix, its two sums) for a thread's results.
   template <class ForEach>
   VARVE_DEVICE void store(const TileJob& job, const Tile& tile, ForEach for_each) const {
     const bool is_partial = job.slices > 1;
@@ -84,15 +97,6 @@ struct alignas(16) TileTokens {
               pair, make_float2(first * scales[token], second * scales[token]));
       });
     };
-    // All the gates are read before anything is stored, or each load would wait for a store.
-    if (job.products.store == Store::gate && !is_partial) {
-      for_each([&](int32_t token, int32_t pair, float& first, float& second) {
-        const float* row = output + uint64_t{output_rows[token]} * width;
-        const float2 gates = reinterpret_cast<const float2*>(row)[min(pair, pairs - 1)];
-        first *= quick_silu(gates.x);
-        second *= quick_silu(gates.y);
-      });
-    }
     if (tile.matrix.up != nullptr && !is_partial) {
       store_with([](bool exists, float* row, int32_t pair, float2 sums) {
         const float product = quick_silu(sums.x) * sums.y;
@@ -110,12 +114,5 @@ struct alignas(16) TileTokens {
     }
   }
 };
-
-// Group `index` of a pair's row.
-VARVE_DEVICE HalfGroup unpack_in_place(const Products& products, const PairedMatrix& matrix,
-                                       int32_t pair, int32_t member, int32_t index) {
-  return unpack_group(products.type, row_of_pair(matrix, products.row_bytes, pair, member),
-                      products.columns, index);
-}
 
 }  // namespace varve::gpu

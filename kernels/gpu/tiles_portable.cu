@@ -29,9 +29,10 @@ VARVE_DEVICE int32_t own_pair(int j) {
 VARVE_DEVICE void unpack_step(const Products& products, const Tile& tile, int32_t step,
                               Slab& slab) {
   const int32_t place = threadIdx.x / 2;
+  const std::byte* row = row_of_pair(tile.matrix, products.row_bytes,
+                                     tile.first_pair + place % kTilePairs, place / kTilePairs);
   const HalfGroup group =
-      unpack_in_place(products, tile.matrix, tile.first_pair + place % kTilePairs,
-                      place / kTilePairs, 2 * step + threadIdx.x % 2);
+      unpack_group(products.type, row, products.columns, 2 * step + threadIdx.x % 2);
 #pragma unroll
   for (int i = 0; i < 4; ++i) slab.at(place, threadIdx.x % 2 * 4 + i) = group.units[i];
 }
@@ -76,13 +77,15 @@ __global__ void __launch_bounds__(kThreads) portable_tiles_kernel(TileJob job) {
       if (own_token(0) < tile.tokens) multiply_step(weight_slab, token_slab, sums);
       __syncthreads();
     }
-    tokens.store(job, tile, [&](auto f) {
+    const auto for_each_sum = [&](auto f) {
 #pragma unroll
       for (int i = 0; i < 32; ++i) {
         f(own_token(i / 4), tile.first_pair + own_pair(i % 4), sums[i / 4][i % 4 * 2],
           sums[i / 4][i % 4 * 2 + 1]);
       }
-    });
+    };
+    tokens.apply_gates(job, tile, for_each_sum);
+    tokens.store(job, tile, for_each_sum);
   }
 }
 

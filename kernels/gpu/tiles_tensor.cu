@@ -230,7 +230,7 @@ __global__ void VARVE_BOUNDS(kMostWarps* kWarp, 2)
       multiply_step(operands, slab_of(step), has_rows ? tile.tokens : 0, sums);
     }
 
-    tokens.store(job, tile, [&](auto f) {
+    const auto for_each_sum = [&](auto f) {
 #pragma unroll
       for (int i = 0; i < kTileTokens / 4; ++i) {
         if (i % 8 == 0 && 4 * i >= tile.tokens) break;
@@ -240,7 +240,9 @@ __global__ void VARVE_BOUNDS(kMostWarps* kWarp, 2)
             sums[i / 2][pair][i % 2], sums[i / 2][pair][i % 2 + 2]);
         }
       }
-    });
+    };
+    tokens.apply_gates(job, tile, for_each_sum);
+    tokens.store(job, tile, for_each_sum);
   }
 }
 

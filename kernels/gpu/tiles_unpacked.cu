@@ -31,10 +31,19 @@ struct Stage {
   uint4 tokens[kTileTokens][kStepUnits];  // odd tokens' halves are swapped, to meet other banks
 };
 
+// Of each matrix's pairs, the first and the second row.
+struct RowTypes {
+  struct {
+    TensorType type;
+    uint32_t row_bytes;
+  } of[ops::MatMul::kMaxProducts][2];
+};
+
 // The grid is (eight pairs, 16 groups), and a thread unpacks one group of one row. A panel is
 // [tile][step][eight pairs].
 __global__ void __launch_bounds__(kUnpackThreads)
-    unpack_panel_kernel(TileJob job, Operands* panel) {
+    unpack_panel_kernel(VARVE_IN_PLACE TileJob job, VARVE_IN_PLACE RowTypes types,
+                        Operands* panel) {
   follow_previous();
   const int32_t steps = divide_up(job.products.columns, kStepColumns);
   constexpr int32_t kPerTile = kTilePairs / 8;
@@ -43,10 +52,14 @@ __global__ void __launch_bounds__(kUnpackThreads)
   const int32_t own_pair = threadIdx.x / 2 % 8;
   const int32_t index = blockIdx.y * 16 + threadIdx.x / 16;
   if (index >= 2 * steps) return;
-  const PairedMatrix matrix = matrix_of_block(job.products, job.first_row_tile + tile);
+  int32_t which = job.products.count - 1;
+  while (job.products.matrices[which].first_block > job.first_row_tile + tile) --which;
+  const PairedMatrix& matrix = job.products.matrices[which];
+  const auto [type, row_bytes] = types.of[which][member];
   const int32_t pair = (job.first_row_tile + tile - matrix.first_block) * kTilePairs +
                        blockIdx.x % kPerTile * 8 + own_pair;
-  const HalfGroup group = unpack_in_place(job.products, matrix, pair, member, index);
+  const HalfGroup group =
+      unpack_group(type, row_of_pair(matrix, row_bytes, pair, member), job.products.columns, index);
   Operands& operands = panel[(tile * steps + index / 2) * kPerTile + blockIdx.x % kPerTile];
 #pragma unroll
   for (int q = 0; q < 4; ++q) {
@@ -146,7 +159,7 @@ __global__ void VARVE_BOUNDS(kThreads, 2)
   tokens.store(job, tile, [&](auto f) {
 #pragma unroll
     for (int i = 0; i < 64; ++i) {
-      float (&own)[4] = sums[i / 8][i % 4];
+      const float (&own)[4] = sums[i / 8][i % 4];
       const int odd = i / 4 % 2;
       f(first_token + i / 8 * 8 + odd, first_pair + i % 4 * 8, own[odd], own[odd + 2]);
     }
@@ -155,12 +168,22 @@ __global__ void VARVE_BOUNDS(kThreads, 2)
 
 }  // namespace
 
-bool enqueue_unpacked_tiles(Launcher& launcher, TileJob job) {
+bool enqueue_unpacked_tiles(Launcher& launcher, TileJob job,
+                            std::span<const TiledProduct> products) {
   constexpr uint32_t kSharedBytes = kStages * sizeof(Stage);
   const Card& card = launcher.card();
   if (job.products.tokens < kLeastTokens || !card.copies_in_background ||
       kSharedBytes + sizeof(TileTokens) > card.shared_bytes) {
     return false;
+  }
+  RowTypes types{};
+  for (const auto& [weights, output, up] : products) {
+    for (const int member : {0, 1}) {
+      const TensorType type = member == 1 && up ? up->type : weights.type;
+      types.of[job.products.count][member] = {
+          type, static_cast<uint32_t>(row_bytes(type, weights.columns))};
+    }
+    job.products.add(weights, up, output);
   }
   const uint32_t steps = divide_up(job.products.columns, kStepColumns);
   const auto all = static_cast<int32_t>(job.products.assign_blocks(kTilePairs));
@@ -178,13 +201,13 @@ bool enqueue_unpacked_tiles(Launcher& launcher, TileJob job) {
     job.row_tiles = std::min(fitting, all - job.first_row_tile);
     launcher.run(unpack_panel_kernel,
                  {dim3(job.row_tiles * kTilePairs / 8, divide_up(steps, 8)), kUnpackThreads}, job,
-                 panel);
+                 types, panel);
     launcher.run(multiply_panel_kernel, {job.blocks(card), kThreads, kSharedBytes}, job, panel);
   }
   return true;
 }
 #else
-bool enqueue_unpacked_tiles(Launcher&, TileJob) { return false; }
+bool enqueue_unpacked_tiles(Launcher&, TileJob, std::span<const TiledProduct>) { return false; }
 #endif
 
 }  // namespace varve::gpu
