@@ -15,12 +15,12 @@ inline constexpr int kMatvecBlockTokens = ops::kMaxDecodeRows;
 inline constexpr int kMostMatvecThreads = 512;
 // Beside the indices of kTensorTypes: Q2_0 that shares its input with another type, and so cannot
 // have it transposed.
-inline constexpr uint32_t kUntransposedTwoBits = kTensorTypes.size();
+inline constexpr uint8_t kUntransposedTwoBits = kTensorTypes.size();
 
 // How one matrix's rows are read.
 struct RowFormat {
-  uint32_t type_index = 0;  // in kTensorTypes
   uint32_t bytes = 0;
+  uint8_t type_index = 0;  // in kTensorTypes
   bool quantized = false;
   bool staged = false;  // see is_staged()
   bool wide = false;    // float weights and their input can be read in octets
@@ -33,19 +33,18 @@ struct RowFormat {
 struct MatvecJob {
   PairedMatrix matrix;   // routed experts find their own weights
   RowFormat formats[2];  // the second is the up's, and empty without one
-  int32_t sweeps = 1;
-  int32_t pair_rows = 2;  // how many of one matrix's rows a pair has
   int32_t columns = 0;
-  Store store = Store::overwrite;
+  int32_t block_pairs = 0;
+  int32_t blocks = 0;  // of routed experts: for each group
+  uint8_t sweeps = 1;
+  uint8_t pair_rows = 2;   // how many of one matrix's rows a pair has
+  uint8_t team_shift = 0;  // a team of 16 sums in the CPU's order
   bool routed = false;
+
   const float* input = nullptr;
   RoundedRows rounded;
   bool rounds_in_block = false;  // then `rounded` has no chunks
-
-  int32_t team_shift = 0;  // a team of 16 sums in the CPU's order
-  int32_t block_pairs = 0;
-  int32_t blocks = 0;  // of routed experts: for each group
-
+  Store store = Store::overwrite;
   // Shared memory holds a block's staged rows of the first format, then from these bytes on those
   // of the second, and its rounded input.
   uint32_t second_at = 0;

@@ -83,18 +83,18 @@ MatvecJob& Matvec::add_job(std::initializer_list<ops::Matrix> matrices, const fl
   });
   MatvecJob& job = work_.jobs[work_.count++];
   job = {.matrix = {.weights = first.data.data, .output = output, .rows = first.rows},
-         .sweeps = one_type ? 1 : 2,
-         .pair_rows = one_type && matrices.size() == 2 ? 1 : 2,
          .columns = first.columns,
+         .sweeps = static_cast<uint8_t>(one_type ? 1 : 2),
+         .pair_rows = static_cast<uint8_t>(one_type && matrices.size() == 2 ? 1 : 2),
          .routed = routed,
          .input = input,
          .rounded = {.groups = first.columns / quant::kGroupSize, .transposed = transposed}};
   std::ranges::transform(matrices, job.formats, [&](const ops::Matrix& weights) {
-    const auto index = static_cast<uint32_t>(&info_of(weights.type) - kTensorTypes.data());
-    return RowFormat{.type_index = weights.type == TensorType::q2_0 && !transposed
+    const auto index = static_cast<uint8_t>(&info_of(weights.type) - kTensorTypes.data());
+    return RowFormat{.bytes = static_cast<uint32_t>(row_bytes(weights.type, weights.columns)),
+                     .type_index = weights.type == TensorType::q2_0 && !transposed
                                        ? kUntransposedTwoBits
                                        : index,
-                     .bytes = static_cast<uint32_t>(row_bytes(weights.type, weights.columns)),
                      .quantized = is_quantized(weights.type),
                      .staged = is_staged(weights.type, routed),
                      .wide = !routed && weights.columns % 8 == 0};
