@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bench/doctor/doctor_command.h"
+#include "bench/doctor/planner_command.h"
 #include "bench/model/bench_command.h"
 #include "engine/options/command_line.h"
 #include "engine/options/version/version.h"
@@ -26,13 +27,19 @@ struct Command {
   int (*run)(const varve::Arguments&);
 };
 
+// server/ may not use the engine, so it is handed the planner here.
+template <int (*Run)(const varve::Arguments&, varve::hub::MakePlanner)>
+int with_planner(const varve::Arguments& arguments) {
+  return Run(arguments, varve::make_planner);
+}
+
 std::vector<Command> commands() {
   return {
-      {"serve", "Serve a model over HTTP", varve::live_or_real_serve_command},
+      {"serve", "Serve a model over HTTP", with_planner<varve::live_or_real_serve_command>},
       {"connect", "Print a coding agent's configuration", varve::connect_command},
       {"replay", "Run a recording again", varve::replay_command},
       {"options", "", varve::options_command},
-      {"pull", "Download a model, or convert one to GGUF", varve::pull_command},
+      {"pull", "Download a model, or convert one to GGUF", with_planner<varve::pull_command>},
       {"synth", "Write a model with random weights", varve::synth_command},
       {"sim", "Run the server and the engine in a simulation, with faults", varve::sim_command},
       {"drill", "Run a scenario and its faults on this machine", varve::drill_command},
@@ -40,6 +47,7 @@ std::vector<Command> commands() {
       {"import", "Turn logs, a bug report or a trace into a scenario", varve::import_command},
       {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
       {"doctor", "Say what this machine has, and check its devices", varve::doctor_command},
+      {"survey", "", varve::survey_command},
       {"engine", "", varve::any_engine_command},
   };
 }

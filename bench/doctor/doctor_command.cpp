@@ -8,15 +8,16 @@
 
 #include "bench/doctor/check_device.h"
 #include "bench/doctor/measure_profile.h"
+#include "bench/doctor/plan.h"
 #include "engine/device/cpu/cores.h"
 #include "engine/device/real/real_devices.h"
+#include "engine/execute/memory_plan.h"
 #include "engine/experts/pack_advice.h"
-#include "engine/gguf/context.h"
-#include "engine/gguf/mtp_file.h"
 #include "engine/options/option_flags.h"
 #include "engine/options/version/version.h"
 #include "engine/runtime/real/real_runtime.h"
-#include "engine/split/plan.h"
+#include "server/hub/command/resolve.h"
+#include "server/hub/download.h"
 #include "sim/live/stand_in.h"
 
 namespace varve {
@@ -26,7 +27,7 @@ using bench::FoundDevice;
 using bench::Survey;
 using Json = nlohmann::ordered_json;
 
-// Those of the engine's options that change what goes where.
+// Those of the options that change what goes where.
 constexpr std::string_view kPlanOptions[] = {"device",
                                              "gpu",
                                              "layer-split",
@@ -43,10 +44,12 @@ constexpr std::string_view kPlanOptions[] = {"device",
                                              "mtp",
                                              "graphs",
                                              "kv-resident",
-                                             "conversation-cache-mib"};
+                                             "conversation-cache-mib",
+                                             "state-dir"};
 
 struct Settings {
-  EngineOptions engine;
+  Options options;
+  std::string pack;
   std::string profile_path;
   bool check_device = false;
   bool json = false;
@@ -69,8 +72,8 @@ std::string system_name() {
 
 class Doctor {
  public:
-  Doctor(const Settings& settings, Runtime& real, Patient patient)
-      : settings_(settings), real_(real), patient_(std::move(patient)) {}
+  Doctor(const Settings& settings, Runtime& real, Patient patient, hub::Preview& model)
+      : settings_(settings), real_(real), patient_(std::move(patient)), model_(model) {}
 
   int run() {
     const Status status = examine();
@@ -83,7 +86,7 @@ class Doctor {
     VARVE_ASSIGN(const Survey survey, bench::survey_devices(patient_.devices));
     describe(survey);
     VARVE_ASSIGN(const auto chosen, choose(survey));
-    if (!settings_.engine.model.empty()) {
+    if (!settings_.options.engine.model.empty()) {
       VARVE_TRY(plan(chosen));
     } else if (!settings_.check_device) {
       recommend(chosen.front());
@@ -119,13 +122,16 @@ class Doctor {
   void describe(const std::string& id, const FoundDevice& device) const {
     const uint64_t total = device.memory.total_bytes / kMiB;
     const uint64_t available = device.memory.available_bytes / kMiB;
-    say({{"device", id}, {"name", device.name}, {"total_mib", total}, {"available_mib", available}},
-        id, fmt::format("{}: {} of {} MiB available", device.name, available, total));
+    say({{"device", id},
+         {"name", device.info.name},
+         {"total_mib", total},
+         {"available_mib", available}},
+        id, fmt::format("{}: {} of {} MiB available", device.info.name, available, total));
   }
 
   // What --device means: every GPU of its kind, and for `auto` the CPU if there is none.
   Result<std::vector<FoundDevice>> choose(const Survey& survey) const {
-    const std::string& device = settings_.engine.device;
+    const std::string& device = settings_.options.engine.device;
     if (device == "cuda" || device == "hip") {
       VARVE_TRY(patient_.devices.open({device == "cuda" ? DeviceKind::cuda : DeviceKind::hip}));
     }
@@ -135,7 +141,7 @@ class Doctor {
   void recommend(const FoundDevice& device) const {
     std::optional<uint64_t> vram_bytes;
     if (device.request.kind != DeviceKind::cpu) {
-      vram_bytes = device_budget(settings_.engine, {device.name}, {}, device.memory);
+      vram_bytes = device_budget(settings_.options.engine, device.info, {}, device.memory);
     }
     const auto [pack, reason] = experts::recommend_pack(vram_bytes, patient_.runtime.read_memory());
     say({{"pack", pack.empty() ? Json() : Json(pack)}, {"reason", reason}}, "pack",
@@ -143,59 +149,32 @@ class Doctor {
                      : fmt::format("flash-next:{}: {}", pack, reason));
   }
 
-  Result<std::vector<split::Card>> cards_among(const std::vector<FoundDevice>& found) const {
-    VARVE_ASSIGN(const split::GpuChoice choice, split::choose_gpus(settings_.engine));
-    std::vector<split::Card> cards;
-    for (const int32_t gpu : choice.gpus) {
-      const int32_t index = settings_.engine.device == "cpu" && !choice.as_many_as_exist ? 0 : gpu;
-      const auto device = std::ranges::find_if(
-          found, [&](const FoundDevice& each) { return each.request.index == index; });
-      if (device == found.end() && choice.as_many_as_exist && !cards.empty()) break;
-      if (device == found.end()) return make_error(ErrorCode::not_found, "there is no GPU {}", gpu);
-      cards.push_back({gpu, device->info, device->memory});
-    }
-    return cards;
-  }
-
   // What `varve serve` would do with these options.
   Status plan(const std::vector<FoundDevice>& found) {
-    EngineOptions options = settings_.engine;
-    VARVE_ASSIGN(auto file, gguf::open_model(patient_.runtime.files(), options.model));
-    VARVE_TRY(gguf::attach_mtp(patient_.runtime, options, file));
-    VARVE_TRY(gguf::apply_rope_options(file.metadata, options));
-    options.conversation_cache_mib =
-        gguf::conversation_cache_mib(file, options, patient_.runtime.read_memory());
-    if (options.max_context == 0) {
-      VARVE_ASSIGN(options.max_context,
-                   gguf::automatic_context(file, options, patient_.runtime.read_memory()));
+    VARVE_ASSIGN(const hub::Verdict verdict,
+                 hub::examine(real_, *model_.files, model_.paths, settings_.options,
+                              bench::planner_for(found, patient_.runtime.read_memory())));
+    if (const uint64_t bytes = model_.download_bytes(); bytes > 0) {
+      say({{"download_mib", bytes / kMiB}}, "download", hub::describe_bytes(bytes));
     }
-    VARVE_ASSIGN(const std::vector<split::Card> cards, cards_among(found));
-    const Result<split::Plan> plan =
-        split::plan_cards(options, file, cards, patient_.runtime.read_memory());
-    if (plan.is(ErrorCode::out_of_memory)) {
-      say({{"fits", false}, {"error", plan.error().message}}, "NO FIT", plan.error().message);
+    for (const std::string& warning : verdict.warnings) warn(warning);
+    for (const hub::CardPlan& card : verdict.cards) {
+      say({{"fits", true},
+           {"plan", card.text},
+           {"device_mib", card.device_bytes / kMiB},
+           {"streamed_kv_mib", card.streamed_kv_bytes / kMiB},
+           {"cached_experts", card.cached_experts}},
+          "plan", card.text);
+      if (!card.warning.empty()) warn(card.warning);
+    }
+    if (verdict.misfit) {
+      say({{"fits", false}, {"error", *verdict.misfit}}, "NO FIT", *verdict.misfit);
       healthy_ = false;
-      return {};
-    }
-    if (!plan.ok()) return plan.error().within(options.model);
-    for (size_t card = 0; card < plan->cards.size(); ++card) {
-      show(plan->cards[card], split::describe(*plan, cards, card));
     }
     return {};
   }
 
-  void show(const MemoryPlan& plan, const std::string& card) const {
-    const std::string text = fmt::format("a context of {} tokens on {}: {}",
-                                         plan.layout.capacity.context, card, to_string(plan));
-    say({{"fits", true},
-         {"plan", text},
-         {"device_mib", plan.device_bytes() / kMiB},
-         {"streamed_kv_mib", plan.streamed_page_bytes() * plan.pages / kMiB},
-         {"cached_experts", plan.experts.slots}},
-        "plan", text);
-    const std::string warning = warning_of(plan.experts, plan.footprint.shape.experts);
-    if (!warning.empty()) say({{"warning", warning}}, "warning", warning);
-  }
+  void warn(const std::string& text) const { say({{"warning", text}}, "warning", text); }
 
   Status check(const FoundDevice& device) {
     const std::string folder = patient_.runtime.environment("TMPDIR").value_or("/tmp");
@@ -205,14 +184,14 @@ class Doctor {
     const auto listener = [&](std::string_view name, const Status& outcome) {
       ++(outcome.ok() ? passed : failed);
       const Json error = outcome.ok() ? Json() : Json(outcome.error().message);
-      say({{"check", name}, {"on", device.name}, {"ok", outcome.ok()}, {"error", error}},
+      say({{"check", name}, {"on", device.info.name}, {"ok", outcome.ok()}, {"error", error}},
           outcome.ok() ? "ok" : "FAILED",
           outcome.ok() ? std::string(name) : outcome.error().within(name).message);
     };
     VARVE_TRY(bench::check_device(
         {patient_.runtime, patient_.devices, device.request, folder, patient_.computes}, listener));
-    say({{"checked", device.name}, {"passed", passed}, {"failed", failed}}, "checked",
-        fmt::format("{}: {} passed, {} failed", device.name, passed, failed));
+    say({{"checked", device.info.name}, {"passed", passed}, {"failed", failed}}, "checked",
+        fmt::format("{}: {} passed, {} failed", device.info.name, passed, failed));
     healthy_ = healthy_ && failed == 0;
     return {};
   }
@@ -230,6 +209,7 @@ class Doctor {
   const Settings& settings_;
   Runtime& real_;
   Patient patient_;
+  hub::Preview& model_;  // empty if none was named
   bool healthy_ = true;
 };
 
@@ -238,13 +218,15 @@ class Doctor {
 int doctor_command(const Arguments& arguments) {
   Settings settings;
   CommandLine line("doctor", "Says what this machine has, whether it works, and what will fit.");
-  line.value("MODEL", settings.engine.model, "A GGUF file, for which to print the memory plan.");
+  line.value("MODEL", settings.options.engine.model,
+             "A file, a folder or a name as for 'varve pull', of which only headers are read.");
+  line.value("--pack", settings.pack, "As for 'varve pull'.");
   line.flag("--check-device", settings.check_device,
             "Run the conformance checks and the kernel checks on each GPU, or else on the CPU.");
   line.value("--write-profile", settings.profile_path,
              "Measure this machine and write a .json file for --device sim:FILE.");
   line.flag("--json", settings.json, "Print one JSON object a line.");
-  std::vector<Option> options = option_table(settings.engine);
+  std::vector<Option> options = option_table(settings.options);
   std::erase_if(options, [](const Option& option) {
     return std::ranges::count(kPlanOptions, option.name) == 0;
   });
@@ -252,17 +234,24 @@ int doctor_command(const Arguments& arguments) {
   if (const std::optional<int> exit_status = line.parse(arguments)) return *exit_status;
 
   const std::unique_ptr<Runtime> real = make_thread_runtime();
-  const std::optional<std::string> simulated = sim::profile_named_by(settings.engine.device);
+  Result<hub::Preview> model = hub::Preview();
+  if (!settings.options.engine.model.empty()) {
+    model = preview_model(*real, settings.options, settings.pack);
+  }
+  if (!model.ok()) return report_failure(model.error());
+  const std::optional<std::string> simulated =
+      sim::profile_named_by(settings.options.engine.device);
   if (!simulated) {
     return Doctor(settings, *real,
-                  {*real, *make_real_devices(), system_name(), cpu::usable_cores()})
+                  {*real, *make_real_devices(), system_name(), cpu::usable_cores()}, *model)
         .run();
   }
   const Result<sim::Profile> profile = sim::load_profile(real->files(), *simulated);
   if (!profile.ok()) return report_failure(profile.error());
   return sim::StandIn(*real, *profile).run([&](Runtime& runtime, DeviceProvider& devices) {
     const std::string system = fmt::format("the simulated machine '{}'", profile->name);
-    return Doctor(settings, *real, {runtime, devices, system, profile->cpu.cores, false}).run();
+    return Doctor(settings, *real, {runtime, devices, system, profile->cpu.cores, false}, *model)
+        .run();
   });
 }
 

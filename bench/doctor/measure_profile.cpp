@@ -77,7 +77,7 @@ Result<sim::GpuProfile> measure_gpu(Runtime& runtime, DeviceProvider& devices,
   VARVE_ASSIGN(const double link_bytes_per_s, measure_link(runtime, *gpu));
   VARVE_ASSIGN(const KernelTimes times, measure_kernels(runtime, *gpu));
   // The driver's share cannot be told from other programs', so it counts with theirs.
-  return sim::GpuProfile{.name = found.name,
+  return sim::GpuProfile{.name = found.info.name,
                          .kind = found.request.kind,
                          .vram_mib = found.memory.total_bytes / kMiB,
                          .other_vram_mib = used_mib(found.memory),

@@ -5,12 +5,6 @@ namespace {
 
 constexpr int32_t kMostGpus = 16;
 
-Result<FoundDevice> look_at(DeviceProvider& devices, const DeviceRequest& request) {
-  VARVE_ASSIGN(const auto device, devices.open(request));
-  VARVE_ASSIGN(const MemoryReading memory, device->read_memory());
-  return FoundDevice{request, device->info().name, memory, device->info()};
-}
-
 void look_for_gpus(DeviceProvider& devices, DeviceKind kind, Survey& survey) {
   for (int32_t index = 0; index < kMostGpus; ++index) {
     const Result<FoundDevice> gpu = look_at(devices, {kind, index});
@@ -29,6 +23,12 @@ void look_for_gpus(DeviceProvider& devices, DeviceKind kind, Survey& survey) {
 }
 
 }  // namespace
+
+Result<FoundDevice> look_at(DeviceProvider& devices, const DeviceRequest& request) {
+  VARVE_ASSIGN(const auto device, devices.open(request));
+  VARVE_ASSIGN(const MemoryReading memory, device->read_memory());
+  return FoundDevice{request, device->info(), memory};
+}
 
 Result<Survey> survey_devices(DeviceProvider& devices) {
   Survey survey;

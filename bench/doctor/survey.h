@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "engine/device/device.h"
@@ -9,9 +8,8 @@ namespace varve::bench {
 
 struct FoundDevice {
   DeviceRequest request;
-  std::string name;
-  MemoryReading memory;
   DeviceInfo info;
+  MemoryReading memory;
 };
 
 struct Survey {
@@ -21,7 +19,10 @@ struct Survey {
   std::vector<Error> missing_gpus;  // why there is none of a kind
 };
 
-// Opens each of the machine's devices for a moment.
+// Opens the device for a moment.
+Result<FoundDevice> look_at(DeviceProvider& devices, const DeviceRequest& request);
+
+// The same for each of the machine's devices.
 Result<Survey> survey_devices(DeviceProvider& devices);
 
 }  // namespace varve::bench

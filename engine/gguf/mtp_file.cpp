@@ -92,11 +92,12 @@ std::vector<std::string> mtp_files_in(FileSystem& files, const std::string& fold
 }
 
 // The path of the first that belongs to the model, or empty.
-std::string search_for_mtp(Runtime& runtime, const std::vector<std::string>& folders,
-                           const MtpBlock& block, ModelFile& model) {
+std::string search_for_mtp(Runtime& runtime, FileSystem& files,
+                           const std::vector<std::string>& folders, const MtpBlock& block,
+                           ModelFile& model) {
   for (const std::string& folder : folders) {
-    for (std::string& path : mtp_files_in(runtime.files(), folder)) {
-      const Status taken = take_mtp_from(runtime.files(), path, block, model);
+    for (std::string& path : mtp_files_in(files, folder)) {
+      const Status taken = take_mtp_from(files, path, block, model);
       if (taken.ok()) return std::move(path);
       runtime.log(LogLevel::info, "not drafting with " + taken.error().message);
     }
@@ -111,6 +112,11 @@ bool is_any_of(std::string_view word, std::initializer_list<std::string_view> wo
 }  // namespace
 
 Result<std::string> attach_mtp(Runtime& runtime, const EngineOptions& options, ModelFile& model) {
+  return attach_mtp(runtime, runtime.files(), options, model);
+}
+
+Result<std::string> attach_mtp(Runtime& runtime, FileSystem& files, const EngineOptions& options,
+                               ModelFile& model) {
   const std::string off = "off";
   const Result<MtpBlock> block = mtp_block_of(model.metadata);
   // Whoever builds the model says what is wrong with it.
@@ -124,20 +130,21 @@ Result<std::string> attach_mtp(Runtime& runtime, const EngineOptions& options, M
 
   std::string found;
   if (!is_any_of(wanted, {"auto", "on", "true", "yes", "1"})) {
-    const Result<FileInfo> named = runtime.files().info(wanted);
+    const Result<FileInfo> named = files.info(wanted);
     if (named.ok() ? !named->is_directory : wanted.ends_with(".gguf")) {
-      const Status taken = take_mtp_from(runtime.files(), wanted, *block, model);
+      const Status taken = take_mtp_from(files, wanted, *block, model);
       if (!taken.ok()) return taken.error().within("--mtp");
       return wanted;
     }
     // Strata names a folder of files in a format of its own, which it makes inside another.
-    found = search_for_mtp(runtime, {wanted, wanted + "/.."}, *block, model);
+    found = search_for_mtp(runtime, files, {wanted, wanted + "/.."}, *block, model);
   }
   if (found.empty() && block->is_in(model)) found = "on";
   if (found.empty()) {
     const size_t slash = options.model.rfind('/');
     const std::string folder = slash == std::string::npos ? "." : options.model.substr(0, slash);
-    found = search_for_mtp(runtime, {folder, folder + "/MTP", folder + "/../MTP"}, *block, model);
+    found = search_for_mtp(runtime, files, {folder, folder + "/MTP", folder + "/../MTP"}, *block,
+                           model);
   }
   if (found.empty() && wanted != "auto") {
     runtime.log(LogLevel::warning,

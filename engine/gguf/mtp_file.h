@@ -15,6 +15,9 @@ inline constexpr const char* kMtpWholeNormKey = "varve.mtp_whole_norm";
 // other. Returns the value of --mtp that gives this again without a search: a path, "on" for the
 // model's own layer, or "off". Only a file that was named and cannot be used is an error.
 Result<std::string> attach_mtp(Runtime& runtime, const EngineOptions& options, ModelFile& model);
+// The same among other files than the runtime's.
+Result<std::string> attach_mtp(Runtime& runtime, FileSystem& files, const EngineOptions& options,
+                               ModelFile& model);
 
 bool has_mtp(const ModelFile& model);
 

@@ -1,4 +1,3 @@
-#include "engine/options/values.h"
 #include "engine/runtime/real/real_runtime.h"
 #include "server/command/commands.h"
 #include "server/config/settings.h"
@@ -38,20 +37,18 @@ std::optional<int> parse(const Arguments& arguments, Request& request) {
 }
 
 // A pull blocks its thread, so it gets one of its own, and a runtime to match.
-Result<hub::PulledModel> resolve_model(Runtime& runtime, const Options& options,
-                                       Listener& listener) {
-  const auto resolve = [&](Runtime& on) {
-    return resolve_model_for_command(on, options.engine.model, options.server.state_dir);
-  };
+Result<hub::ModelPaths> resolve_model(Runtime& runtime, const Options& options,
+                                      hub::MakePlanner make_planner, Listener& listener) {
+  const auto resolve = [&](Runtime& on) { return pull_model(on, options, make_planner); };
   const Result<FileInfo> local = runtime.files().info(options.engine.model);
   if (local.ok() && !local->is_directory) return resolve(runtime);
-  std::optional<Result<hub::PulledModel>> pulled;
+  std::optional<Result<hub::ModelPaths>> pulled;
   VARVE_TRY(answer_while_pulling(runtime, listener,
                                  [&] { pulled.emplace(resolve(*make_thread_runtime())); }));
   return *std::move(pulled);
 }
 
-void choose_encoder(Runtime& runtime, const hub::PulledModel& model, EngineOptions& options) {
+void choose_encoder(Runtime& runtime, const hub::ModelPaths& model, EngineOptions& options) {
   if (!options.mmproj.empty() || options.vision == "auto" || options.vision == "off") return;
   options.mmproj =
       model.mmproj.empty() ? config::find_encoder(runtime.files(), model.path) : model.mmproj;
@@ -61,7 +58,8 @@ void choose_encoder(Runtime& runtime, const hub::PulledModel& model, EngineOptio
               "--mmproj; 'varve pull flash-next' brings Flash-Next's");
 }
 
-Status serve(Runtime& runtime, Request& request, AdjustOptions adjust) {
+Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
+             hub::MakePlanner make_planner) {
   config::Settings& settings = request.settings;
   Options& options = settings.options;
   if (!request.config_file.empty()) {
@@ -76,13 +74,10 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust) {
   adjust(runtime, options);
 
   VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
-  VARVE_ASSIGN(const hub::PulledModel model, resolve_model(runtime, options, *listener));
-  options.engine.model = model.path;
+  VARVE_ASSIGN(const hub::ModelPaths model,
+               resolve_model(runtime, options, make_planner, *listener));
+  hub::use_model(model, options.engine);
   choose_encoder(runtime, model, options.engine);
-  // Strata's --mtp names a folder of its own files, so what was pulled takes its place too.
-  std::string& mtp = options.engine.mtp;
-  const Result<bool> switched = parse_switch(mtp);
-  if (!model.mtp.empty() && (switched.ok() ? *switched : !mtp.ends_with(".gguf"))) mtp = model.mtp;
   const Result<std::string> state = state_directory(runtime, options.server.state_dir);
   if (options.engine.expert_profile.empty() && state.ok()) {
     options.engine.expert_profile =
@@ -93,12 +88,12 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust) {
 
 }  // namespace
 
-int serve_command(const Arguments& arguments, AdjustOptions adjust) {
+int serve_command(const Arguments& arguments, AdjustOptions adjust, hub::MakePlanner make_planner) {
   Request request;
   if (const std::optional<int> status = parse(arguments, request)) return *status;
   Status served;
   run_on_asio([&](Runtime& runtime) {
-    served = serve(runtime, request, adjust);
+    served = serve(runtime, request, adjust, make_planner);
     return 0;
   });
   // After the runtime has written its last log line.

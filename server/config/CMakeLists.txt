@@ -1,1 +1,1 @@
-varve_library(varve_config varve_api)
+varve_library(varve_config varve_api varve_hub)

@@ -3,7 +3,7 @@
 
 #include "engine/gguf/shard_names.h"
 #include "server/config/settings.h"
-#include "server/http/message.h"
+#include "server/hub/flash_next.h"
 
 namespace varve::config {
 namespace {
@@ -27,11 +27,9 @@ std::vector<std::string> models_in(FileSystem& files, const std::filesystem::pat
 
 // Strata's installer puts the pack's name into its paths.
 std::string pull_advice(const std::string& path) {
-  for (const char* pack : {"UD-Q4_K_XL", "IQ3_XXS", "IQ3_S", "IQ2_XS", "Q2_0"}) {
-    if (http::lower_case(path).find(http::lower_case(pack)) == std::string::npos) continue;
-    return fmt::format("run 'varve pull flash-next:{0}' and add --model flash-next:{0}", pack);
-  }
-  return "run 'varve pull flash-next' to choose a pack";
+  const std::string pack = hub::flash_next_pack_in(path);
+  if (pack.empty()) return "run 'varve pull flash-next' to choose a pack";
+  return fmt::format("run 'varve pull flash-next:{0}' and add --model flash-next:{0}", pack);
 }
 
 }  // namespace

@@ -35,6 +35,7 @@ Models gguf_models(std::span<const RemoteFile> listing) {
 bool is_companion(const std::string& path) {
   const std::string name = boost::to_lower_copy(path.substr(path.rfind('/') + 1));
   return name.find("mmproj") != std::string::npos || name.starts_with("mtp-") ||
+         name.starts_with("dflash-") || name.starts_with("dspark-") ||
          name.starts_with("imatrix") || name.ends_with("imatrix.gguf");
 }
 
@@ -73,10 +74,8 @@ Error list_models(std::string_view problem, const Models& models) {
       text += fmt::format("\n  and {} more", models.size() - kMaxListed);
       break;
     }
-    uint64_t bytes = 0;
-    for (const RemoteFile& file : files) bytes += file.bytes;
-    text += fmt::format("\n  {:>9}  {}/{}", describe_bytes(bytes), files.front().repository,
-                        escape_for_log(path.substr(0, 200)));
+    text += fmt::format("\n  {:>9}  {}/{}", describe_bytes(total_bytes(files)),
+                        files.front().repository, escape_for_log(path.substr(0, 200)));
   }
   return {ErrorCode::invalid_input, text};
 }

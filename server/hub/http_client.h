@@ -1,7 +1,9 @@
+// The little of HTTP that the hub needs. command/curl_client.cpp implements it.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,17 +11,31 @@
 
 namespace varve::hub {
 
+struct Url {
+  std::string text;  // the whole address
+  std::string scheme;
+  std::string host;
+  std::string port;  // the scheme's own if none is written
+  std::string path;  // with its escapes resolved
+
+  bool has_origin_of(const Url& other) const {
+    return scheme == other.scheme && host == other.host && port == other.port;
+  }
+};
+
 struct HttpRequest {
   std::string url;
-  std::string bearer_token;
-  uint64_t first_byte = 0;  // above 0, it asks for the range from there on
+  std::string bearer_token;  // it is not sent on to another origin
+  std::string range;         // "0-99", or empty for all
 };
 
 struct HttpResponse {
   int status = 0;
-  std::string redirect_url;  // absolute
-  std::string link;          // the header of that name
+  int64_t retry_after_s = 0;
+  // The headers of these names.
+  std::string link;
   std::string content_range;
+  std::string rate_limit;
 };
 
 // Gets the pieces of a successful response's body. Its error ends the transfer, and is returned.
@@ -29,7 +45,11 @@ class HttpClient {
  public:
   virtual ~HttpClient() = default;
 
-  // Follows no redirect. A failure that may pass is `closed` or `timed_out`.
+  // `text` may be relative to `base`. With neither a base nor a scheme, it is https.
+  virtual std::optional<Url> parse_url(const std::string& text, const std::string& base) const = 0;
+
+  // Follows redirects, but none from https to http. A failure that may pass is `closed` or
+  // `timed_out`.
   virtual Result<HttpResponse> get(const HttpRequest& request, const BodyHandler& on_body) = 0;
 };
 

@@ -1,9 +1,13 @@
+// Speaks to Hugging Face, or to HF_ENDPOINT. Every call tries again after a failure that may pass,
+// and waits out a rate limit.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/runtime/runtime.h"
+#include "server/hub/account.h"
 #include "server/hub/convert/progress.h"
 #include "server/hub/http_client.h"
 
@@ -11,35 +15,41 @@ namespace varve::hub {
 
 struct RemoteFile {
   std::string repository;
+  std::string commit;
   std::string path;  // as the hub gave it: not yet checked
   uint64_t bytes = 0;
   std::string digest;  // SHA-256 of a large file, or Git's object id of a small one
 };
 
-// Speaks to Hugging Face, or to HF_ENDPOINT. HF_TOKEN goes to that origin and to no other.
 class HubClient {
  public:
-  HubClient(Runtime& runtime, HttpClient& http, Progress& progress);
+  using Sink = std::function<Status(std::string_view piece)>;
 
-  // The files of the repository's main branch.
-  Result<std::vector<RemoteFile>> list(const std::string& repository);
-  // One try. The body starts at `first_byte` if the status is 206, and otherwise at 0.
-  Status read(const RemoteFile& file, uint64_t first_byte, const BodyHandler& on_body);
+  HubClient(Runtime& runtime, HttpClient& http, Progress& progress)
+      : runtime_(runtime), http_(http), progress_(progress) {}
 
+  // The commit that a branch or tag stands for now.
+  Result<std::string> resolve(const std::string& repository, const std::string& revision);
+  Result<std::vector<RemoteFile>> list(const std::string& repository, const std::string& commit);
+  // Gives `sink` each byte from `first` up to `end` once, in order.
+  Status read(const RemoteFile& file, uint64_t first, uint64_t end, const Sink& sink);
+
+ private:
+  Status read_range(const RemoteFile& file, uint64_t& next, uint64_t end, const Sink& sink);
+  // `target` is a path below the endpoint, or an address.
+  Result<HttpResponse> get(const std::string& target, const std::string& range,
+                           const BodyHandler& on_body);
+  Result<HttpResponse> get_text(const std::string& target, std::string& text);
+  Status wait_for_turn(const HttpResponse& response, int64_t& waited_s);
   // If `error` may pass, says so and sleeps, for twice as long with each failure. If it will not,
   // or this failure is the last that is allowed, returns it.
   Status pause_after(const Error& error, int failure, int allowed_failures);
-
- private:
-  Result<HttpResponse> get(std::string url, uint64_t first_byte, const BodyHandler& on_body);
-  Result<HttpResponse> get_text(const std::string& url, std::string& text);
   Error refusal(int status) const;
 
   Runtime& runtime_;
   HttpClient& http_;
   Progress& progress_;
-  std::string endpoint_;
-  std::string token_;
+  std::optional<Account> account_;  // from the first request on
 };
 
 }  // namespace varve::hub

@@ -2,6 +2,7 @@
 
 #include "engine/gguf/model_file.h"
 #include "server/hub/convert/json_fields.h"
+#include "server/hub/digest.h"
 
 namespace varve::hub {
 namespace {
@@ -11,24 +12,39 @@ using nlohmann::json;
 constexpr int kFormat = 1;
 
 std::string receipts_path(const std::string& folder) { return folder + "/.pulled.json"; }
+std::string unfinished_path(const std::string& folder) { return folder + "/.unfinished.json"; }
 
 std::string key_of(const ModelName& name) {
   return name.file.empty() ? ":" + name.pack : "/" + name.file;
 }
 
 // Receipts that cannot be read cost only a look at the hub.
-json read_receipts(FileSystem& files, const std::string& folder) {
-  const Result<json> stored = read_json(files, receipts_path(folder));
+json read_receipts(FileSystem& files, const std::string& path) {
+  const Result<json> stored = read_json(files, path);
   const bool usable =
       stored.ok() && member(*stored, "format") == kFormat && member(*stored, "models").is_object();
   return usable ? member(*stored, "models") : json::object();
+}
+
+// A null `value` takes the name out.
+Status write_receipt(FileSystem& files, const std::string& path, const ModelName& name,
+                     const json& value) {
+  json models = read_receipts(files, path);
+  models[key_of(name)] = value;
+  if (value.is_null()) models.erase(key_of(name));
+  return write_file_atomically(files, path,
+                               json{{"format", kFormat}, {"models", models}}.dump(2) + "\n");
+}
+
+bool is_digest(const json& value) {
+  return value.is_string() && is_hexadecimal(value.get<std::string>());
 }
 
 }  // namespace
 
 std::optional<std::string> find_pulled(FileSystem& files, const std::string& folder,
                                        const ModelName& name) {
-  const json receipts = read_receipts(files, folder);
+  const json receipts = read_receipts(files, receipts_path(folder));
   const json& file = member(receipts, key_of(name));
   if (!file.is_string()) return std::nullopt;
   std::string path = folder + "/" + file.get<std::string>();
@@ -38,9 +54,26 @@ std::optional<std::string> find_pulled(FileSystem& files, const std::string& fol
 
 Status record_pulled(FileSystem& files, const std::string& folder, const ModelName& name,
                      const std::string& file) {
-  json receipts = {{"format", kFormat}, {"models", read_receipts(files, folder)}};
-  receipts["models"][key_of(name)] = file;
-  return write_file_atomically(files, receipts_path(folder), receipts.dump(2) + "\n");
+  VARVE_TRY(write_receipt(files, receipts_path(folder), name, file));
+  return write_receipt(files, unfinished_path(folder), name, nullptr);
+}
+
+std::optional<Unfinished> find_unfinished(FileSystem& files, const std::string& folder,
+                                          const ModelName& name) {
+  const json downloads = read_receipts(files, unfinished_path(folder));
+  const json& download = member(downloads, key_of(name));
+  if (!is_digest(member(download, "commit"))) return std::nullopt;
+  Unfinished found{.commit = member(download, "commit")};
+  for (const json& digest : member(download, "digests")) {
+    if (is_digest(digest)) found.digests.push_back(digest);
+  }
+  return found;
+}
+
+Status record_unfinished(FileSystem& files, const std::string& folder, const ModelName& name,
+                         const Unfinished& download) {
+  return write_receipt(files, unfinished_path(folder), name,
+                       {{"commit", download.commit}, {"digests", download.digests}});
 }
 
 }  // namespace varve::hub

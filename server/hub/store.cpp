@@ -5,12 +5,13 @@
 
 #include "engine/gguf/model_file.h"
 #include "kernels/quant/convert.h"
-#include "server/hub/choice.h"
-#include "server/hub/convert/convert.h"
 #include "server/hub/convert/safetensors.h"
 #include "server/hub/digest.h"
 #include "server/hub/download.h"
+#include "server/hub/flash_next.h"
+#include "server/hub/headers.h"
 #include "server/hub/receipts.h"
+#include "server/hub/state_directory.h"
 
 namespace varve::hub {
 namespace {
@@ -61,97 +62,199 @@ bool is_meant_as_path(FileSystem& files, const std::string& name) {
   return std::ranges::count(name, '/') < 2 || files.info(name.substr(0, name.find('/'))).ok();
 }
 
-Result<PulledModel> alone(const Result<std::string>& path) {
-  VARVE_TRY(path);
-  return PulledModel{.path = *path};
+bool is_folder(FileSystem& files, const std::string& name) {
+  const Result<FileInfo> local = files.info(name);
+  return local.ok() && local->is_directory;
+}
+
+Result<Conversion> conversion_of(const ModelName& name, const std::string& checkpoint,
+                                 const std::string& folder) {
+  VARVE_ASSIGN(const auto type, conversion_type(name.pack));
+  const std::string model = last_part(name.repository);
+  return Conversion{checkpoint, folder + "/" + converted_name(model, type), model, type};
+}
+
+// With those that an earlier revision may have left.
+Status remove_checkpoint_files(FileSystem& files, const std::string& checkpoint,
+                               std::span<const RemoteFile> kept) {
+  VARVE_ASSIGN(const auto entries, files.list(checkpoint));
+  for (const FileInfo& entry : entries) {
+    if (entry.is_directory || std::ranges::count(kept, entry.name, &RemoteFile::path) > 0) continue;
+    VARVE_TRY(files.remove(checkpoint + "/" + entry.name));
+  }
+  return {};
+}
+
+// Records the commit, and frees what an attempt at another commit has left in `target`.
+Status begin_download(FileSystem& files, const Source& source, const std::string& folder,
+                      const std::string& target) {
+  Unfinished download{.commit = source.missing.files.front().commit};
+  for (const RemoteFile& file : source.missing.files) download.digests.push_back(file.digest);
+  const Unfinished earlier = find_unfinished(files, folder, source.name).value_or(Unfinished());
+  for (const std::string& digest : earlier.digests) {
+    if (std::ranges::count(download.digests, digest) == 0) discard_partial(files, target, digest);
+  }
+  return record_unfinished(files, folder, source.name, download);
 }
 
 }  // namespace
 
-Store::Store(Runtime& runtime, HttpClient& http, Progress& progress,
-             const std::string& state_directory)
-    : runtime_(runtime),
-      files_(runtime.files()),
-      progress_(progress),
-      hub_(runtime, http, progress),
-      models_(state_directory + "/models") {}
-
-Result<PulledModel> Store::pull(const std::string& name, const std::string& pack) {
-  const Result<FileInfo> local = files_.info(name);
-  if (local.ok() && local->is_directory) return alone(convert_folder(name, pack));
-  if (local.ok() || is_meant_as_path(files_, name)) {
-    VARVE_TRY(gguf::open_model(files_, name));
-    if (pack.empty()) return PulledModel{.path = name};
-    return make_error(ErrorCode::invalid_input, "{} is GGUF already, and keeps its types", name);
-  }
-  VARVE_ASSIGN(const auto bundle, parse_bundle_name(name, pack));
-  if (bundle) return pull_bundle(*bundle);
-  VARVE_ASSIGN(const ModelName parsed, parse_model_name(name, pack));
-  return alone(pull_from_hub(parsed));
+uint64_t Preview::download_bytes() const {
+  return total_bytes(model.missing.files) +
+         (paths.mtp.empty() ? 0 : total_bytes(mtp.missing.files)) +
+         (paths.mmproj.empty() ? 0 : total_bytes(mmproj.missing.files));
 }
 
-Result<PulledModel> Store::pull_bundle(const Bundle& bundle) {
-  PulledModel pulled;
-  VARVE_ASSIGN(pulled.path, pull_from_hub(bundle.model));
-  VARVE_ASSIGN(pulled.mtp, pull_from_hub(bundle.mtp));
-  VARVE_ASSIGN(pulled.mmproj, pull_from_hub(bundle.mmproj));
+Store::Store(Runtime& runtime, HttpClient& http, Progress& progress, const std::string& state_dir)
+    : runtime_(runtime),
+      files_(runtime.files()),
+      http_(http),
+      progress_(progress),
+      hub_(runtime, http, progress),
+      state_(state_directory(runtime, state_dir)) {}
+
+Result<Preview> Store::preview(const std::string& name, const std::string& pack) {
+  Preview preview{.files = std::make_unique<HollowFiles>(runtime_)};
+  if (is_folder(files_, name)) {
+    VARVE_ASSIGN(Conversion conversion, conversion_of_folder(name, pack));
+    conversion.output = name + "/" + last_part(conversion.output);
+    VARVE_TRY(add_converted_header(conversion, progress_, *preview.files));
+    preview.model.path = conversion.output;
+  } else if (files_.info(name).ok() || is_meant_as_path(files_, name)) {
+    VARVE_TRY(gguf::open_model(files_, name));
+    if (!pack.empty()) {
+      return make_error(ErrorCode::invalid_input, "{} is GGUF already, and keeps its types", name);
+    }
+    preview.model.path = name;
+  } else {
+    VARVE_ASSIGN(const Bundle bundle, parse_bundle_name(without_site(http_, name), pack));
+    VARVE_ASSIGN(preview.model, locate(bundle.model, *preview.files));
+    preview.mtp = locate_optional(bundle.mtp, *preview.files);
+    preview.mmproj = locate_optional(bundle.mmproj, *preview.files);
+  }
+  preview.paths = {preview.model.path, preview.mtp.path, preview.mmproj.path};
+  return preview;
+}
+
+Result<ModelPaths> Store::pull(const std::string& name, const std::string& pack,
+                               const Check& check) {
+  if (is_folder(files_, name)) {
+    VARVE_ASSIGN(const Conversion conversion, conversion_of_folder(name, pack));
+    VARVE_ASSIGN(const auto held, lock(conversion.output.substr(0, conversion.output.rfind('/'))));
+    if (!gguf::open_model(files_, conversion.output).ok()) {
+      VARVE_TRY(convert_checkpoint(files_, conversion, progress_));
+    }
+    return ModelPaths{.path = conversion.output};
+  }
+  VARVE_ASSIGN(Preview seen, preview(name, pack));
+  if (seen.download_bytes() > 0) VARVE_TRY(check(seen));
+  ModelPaths pulled;
+  VARVE_ASSIGN(pulled.path, fetch(seen.model, *seen.files));
+  const auto fetch_optional = [&](const Source& source) {
+    const Result<std::string> path = fetch(source, *seen.files);
+    if (!path.ok()) note_missing(source.name, path.error());
+    return path.ok() ? *path : "";
+  };
+  if (!seen.paths.mtp.empty()) pulled.mtp = fetch_optional(seen.mtp);
+  if (!seen.paths.mmproj.empty()) pulled.mmproj = fetch_optional(seen.mmproj);
   return pulled;
 }
 
-Result<std::string> Store::pull_from_hub(const ModelName& name) {
-  const std::string folder = models_ + "/" + name.repository;
-  if (auto path = find_pulled(files_, folder, name)) return *path;
-  const Result<std::string> path = fetch(name, folder);
-  if (!path.ok()) return path.error().within(name.repository);
+Source Store::locate_optional(const std::optional<ModelName>& name, HollowFiles& hollow) {
+  if (!name) return {};
+  Result<Source> source = locate(*name, hollow);
+  if (source.ok()) return *std::move(source);
+  note_missing(*name, source.error());
+  return {};
+}
+
+// The rest of the message would list the repository's other files.
+void Store::note_missing(const ModelName& name, const Error& error) {
+  progress_.note(fmt::format("warning: going without {}: {}", name.file,
+                             error.message.substr(0, error.message.find("; choose one"))));
+}
+
+Result<Source> Store::locate(const ModelName& name, HollowFiles& hollow) {
+  VARVE_ASSIGN(const std::string folder, folder_of(name));
+  if (auto path = find_pulled(files_, folder, name)) return Source{name, *path};
+  Result<Source> source = Error{ErrorCode::not_found, "no download was begun"};
+  const std::optional<Unfinished> begun = find_unfinished(files_, folder, name);
+  if (begun) source = locate_at(name, begun->commit, hollow);
+  if (source.is(ErrorCode::not_found)) {
+    const Result<std::string> commit = hub_.resolve(name.repository, name.revision);
+    source = commit.ok() ? locate_at(name, *commit, hollow) : commit.error();
+    if (begun && source.ok() && *commit != begun->commit) {
+      progress_.note(fmt::format("the hub no longer has revision {} of {}; taking {}",
+                                 begun->commit, name.repository, *commit));
+    }
+  }
+  if (!source.ok()) return source.error().within(name.repository);
+  return source;
+}
+
+Result<Source> Store::locate_at(const ModelName& name, const std::string& commit,
+                                HollowFiles& hollow) {
+  VARVE_ASSIGN(const auto listing, hub_.list(name.repository, commit));
+  VARVE_ASSIGN(Choice choice, choose_files(name, listing));
+  for (const RemoteFile& remote : choice.files) VARVE_TRY(check_listing(remote));
+  const std::string folder = hollow_folder(name.repository);
+  std::string path = folder + "/" + choice.files.front().path;
+  if (choice.needs_conversion) {
+    VARVE_ASSIGN(const Conversion conversion, conversion_of(name, folder, folder));
+    VARVE_TRY(add_headers(runtime_, hub_, choice.files, hollow));
+    VARVE_TRY(add_converted_header(conversion, progress_, hollow));
+    path = conversion.output;
+  } else {
+    VARVE_TRY(add_headers(runtime_, hub_, choice.files, hollow));
+  }
+  return Source{name, path, std::move(choice)};
+}
+
+Result<std::string> Store::fetch(const Source& source, HollowFiles& hollow) {
+  if (source.missing.files.empty()) return source.path;
+  VARVE_ASSIGN(const std::string folder, folder_of(source.name));
+  VARVE_ASSIGN(const auto held, lock(folder));
+  if (auto path = find_pulled(files_, folder, source.name)) return *path;
+  const Result<std::string> path = fetch_missing(source, folder, hollow);
+  if (!path.ok()) return path.error().within(source.name.repository);
+  VARVE_TRY(gguf::open_model(files_, *path));
+  VARVE_TRY(record_pulled(files_, folder, source.name, path->substr(folder.size() + 1)));
   return *path;
 }
 
-Result<std::string> Store::fetch(const ModelName& name, const std::string& folder) {
-  VARVE_ASSIGN(const auto listing, hub_.list(name.repository));
-  VARVE_ASSIGN(Choice choice, choose_files(name, listing));
-  VARVE_ASSIGN(const auto held, lock(folder));
-  if (auto path = find_pulled(files_, folder, name)) return *path;
-
-  std::string file = choice.files.front().path;
-  if (choice.needs_conversion) {
-    VARVE_ASSIGN(file, fetch_and_convert(name, std::move(choice.files), folder));
-  } else {
-    VARVE_TRY(download(files_, hub_, progress_, choice.files, folder));
+Result<std::string> Store::fetch_missing(const Source& source, const std::string& folder,
+                                         HollowFiles& hollow) {
+  const std::vector<RemoteFile>& wanted = source.missing.files;
+  if (!source.missing.needs_conversion) {
+    VARVE_TRY(begin_download(files_, source, folder, folder));
+    VARVE_TRY(download(files_, hub_, progress_, wanted, folder, 0));
+    return folder + "/" + wanted.front().path;
   }
-  VARVE_TRY(gguf::open_model(files_, folder + "/" + file));
-  VARVE_TRY(record_pulled(files_, folder, name, file));
-  return folder + "/" + file;
-}
-
-Result<std::string> Store::fetch_and_convert(const ModelName& name, std::vector<RemoteFile> wanted,
-                                             const std::string& folder) {
-  VARVE_ASSIGN(const auto type, conversion_type(name.pack));
   const std::string checkpoint = folder + "/.checkpoint";
-  // The small files go first: they tell whether the weights are worth fetching.
-  const auto weights =
-      std::ranges::partition(wanted, std::not_fn(is_weights_file), &RemoteFile::path);
-  VARVE_TRY(download(files_, hub_, progress_, {wanted.begin(), weights.begin()}, checkpoint));
-  VARVE_TRY(check_convertible(files_, checkpoint));
-  VARVE_TRY(download(files_, hub_, progress_, weights, checkpoint));
-
-  const std::string model = last_part(name.repository);
-  const std::string file = converted_name(model, type);
-  VARVE_TRY(convert_checkpoint(files_, {checkpoint, folder + "/" + file, model, type}, progress_));
-  for (const RemoteFile& used : wanted) VARVE_TRY(files_.remove(checkpoint + "/" + used.path));
-  return file;
+  VARVE_ASSIGN(const FileInfo converted, hollow.info(source.path));
+  VARVE_ASSIGN(const Conversion conversion, conversion_of(source.name, checkpoint, folder));
+  VARVE_TRY(begin_download(files_, source, folder, checkpoint));
+  VARVE_TRY(download(files_, hub_, progress_, wanted, checkpoint, converted.size));
+  VARVE_TRY(remove_checkpoint_files(files_, checkpoint, wanted));
+  VARVE_TRY(convert_checkpoint(files_, conversion, progress_));
+  VARVE_TRY(remove_checkpoint_files(files_, checkpoint, {}));
+  return conversion.output;
 }
 
-Result<std::string> Store::convert_folder(const std::string& source, const std::string& pack) {
+Result<Conversion> Store::conversion_of_folder(const std::string& source, const std::string& pack) {
+  VARVE_TRY(state_);
   VARVE_ASSIGN(const auto type, conversion_type(pack));
   VARVE_ASSIGN(const std::string version, fingerprint(files_, source));
   const std::string model = is_safe_path(last_part(source)) ? last_part(source) : "model";
-  const std::string folder = fmt::format("{}/.local/{}", models_, version);
-  const std::string path = folder + "/" + converted_name(model, type);
-  VARVE_ASSIGN(const auto held, lock(folder));
-  if (!gguf::open_model(files_, path).ok()) {
-    VARVE_TRY(convert_checkpoint(files_, {source, path, model, type}, progress_));
-  }
-  return path;
+  const std::string path =
+      fmt::format("{}/models/.local/{}/{}", *state_, version, converted_name(model, type));
+  return Conversion{source, path, model, type};
+}
+
+Result<std::string> Store::folder_of(const ModelName& name) const {
+  VARVE_TRY(state_);
+  return fmt::format("{}/models/{}{}", *state_, name.repository,
+                     name.revision == "main" ? "" : "@" + name.revision);
 }
 
 Result<std::unique_ptr<File>> Store::lock(const std::string& folder) {

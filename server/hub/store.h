@@ -1,43 +1,74 @@
+// The models below STATE/models. One that is there is found without the network, and any number of
+// processes may use a store at once.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 
+#include "server/hub/choice.h"
+#include "server/hub/convert/convert.h"
+#include "server/hub/examine.h"
+#include "server/hub/hollow_files.h"
 #include "server/hub/hub_client.h"
 #include "server/hub/names.h"
 
 namespace varve::hub {
 
-struct PulledModel {
-  std::string path;    // of its first file
-  std::string mtp;     // of the drafting layer, if the name brings one
-  std::string mmproj;  // of the vision tower, likewise
+// A name on the hub, and what it takes to have it here.
+struct Source {
+  ModelName name;
+  std::string path;  // where it is; if `missing` has files, where its hollow copy is
+  Choice missing;
 };
 
-// The models below STATE/models. One that is there is found without the network, and any number of
-// processes may use a store at once.
+// What a pull would bring, with hollow copies in place of all that is not here yet.
+struct Preview {
+  std::unique_ptr<HollowFiles> files;
+  ModelPaths paths;
+  Source model;
+  Source mtp;
+  Source mmproj;
+
+  // Of the files that `paths` still names.
+  uint64_t download_bytes() const;
+};
+
+// A `name` is a file, which is used where it lies; a folder with a checkpoint, which is converted;
+// or a name on the hub. `pack` may be empty.
 class Store {
  public:
-  Store(Runtime& runtime, HttpClient& http, Progress& progress, const std::string& state_directory);
+  // May take optional files out of the preview's paths. Its error ends the pull.
+  using Check = std::function<Status(Preview&)>;
 
-  // `name` is a file, which is used where it lies; a folder with a checkpoint, which is converted;
-  // or a name on the hub. `pack` may be empty.
-  Result<PulledModel> pull(const std::string& name, const std::string& pack);
+  // `state_dir` is the value of --state-dir.
+  Store(Runtime& runtime, HttpClient& http, Progress& progress, const std::string& state_dir);
+
+  // Fetches headers only, and writes nothing.
+  Result<Preview> preview(const std::string& name, const std::string& pack);
+  // Calls `check` before it downloads anything.
+  Result<ModelPaths> pull(const std::string& name, const std::string& pack, const Check& check);
 
  private:
-  Result<PulledModel> pull_bundle(const Bundle& bundle);
-  Result<std::string> pull_from_hub(const ModelName& name);
-  Result<std::string> fetch(const ModelName& name, const std::string& folder);
-  // Returns the file's name in `folder`.
-  Result<std::string> fetch_and_convert(const ModelName& name, std::vector<RemoteFile> wanted,
-                                        const std::string& folder);
-  Result<std::string> convert_folder(const std::string& source, const std::string& pack);
+  // Its path is empty if it cannot be had.
+  Source locate_optional(const std::optional<ModelName>& name, HollowFiles& hollow);
+  void note_missing(const ModelName& name, const Error& error);
+  Result<Source> locate(const ModelName& name, HollowFiles& hollow);
+  Result<Source> locate_at(const ModelName& name, const std::string& commit, HollowFiles& hollow);
+  // These return the path of the model's first file.
+  Result<std::string> fetch(const Source& source, HollowFiles& hollow);
+  Result<std::string> fetch_missing(const Source& source, const std::string& folder,
+                                    HollowFiles& hollow);
+  Result<Conversion> conversion_of_folder(const std::string& source, const std::string& pack);
+  Result<std::string> folder_of(const ModelName& name) const;
   Result<std::unique_ptr<File>> lock(const std::string& folder);
 
   Runtime& runtime_;
   FileSystem& files_;
+  HttpClient& http_;
   Progress& progress_;
   HubClient hub_;
-  std::string models_;
+  Result<std::string> state_;  // a file that is here needs none
 };
 
 }  // namespace varve::hub

@@ -1,17 +1,24 @@
-"""`varve pull` against a mock hub."""
+"""`varve pull`, and `varve doctor` with a name, against a mock hub."""
 
 import json
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import gguf
 import pytest
 
-from checkpoints import save_small_llama
+from checkpoints import save_small_llama, save_tokenizer
 from harness import TIMEOUT_S, Server
 from mock_hub import running_hub
 from serving import HELLO, eventually, fetch, get
+
+ISTA = "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF"
+UNSLOTH = "unsloth/Qwen3.8-Flash-Next-GGUF"
+MTP = "MTP/mtp-Qwen3.8-Flash-Next-Q8_0.gguf"
+MMPROJ = "mmproj-Qwen3.8-Flash-Next-BF16.gguf"
+PADDING = bytes(1 << 20)  # makes a tiny file much longer than the look at its header
 
 
 class Puller:
@@ -20,6 +27,9 @@ class Puller:
         self.env = {
             "HF_ENDPOINT": hub.urls["hub"] + "/",
             "HF_TOKEN": "",
+            "HUGGING_FACE_HUB_TOKEN": "",
+            "HF_TOKEN_PATH": "",
+            "HF_HOME": str(state.parent / "hf"),
             "XDG_STATE_HOME": str(state),
             "no_proxy": "127.0.0.1",
         }
@@ -29,6 +39,10 @@ class Puller:
 
     def failure(self, *arguments, status=2):
         return self.varve.run("pull", *arguments, status=status, env=self.env).stderr
+
+    def doctor(self, *arguments, status=0):
+        run = self.varve.run("doctor", *arguments, "--json", status=status, env=self.env)
+        return {key: line[key] for line in map(json.loads, run.stdout.splitlines()) for key in line}
 
     def start(self, name):
         command, env = self.varve.command("pull", name), self.varve.environment(self.env)
@@ -53,7 +67,7 @@ class Puller:
 
 @pytest.fixture
 def model(tiny_model):
-    return tiny_model().read_bytes()
+    return tiny_model().read_bytes() + PADDING
 
 
 @pytest.fixture
@@ -71,7 +85,17 @@ def pull(varve, hub, tmp_path):
 @pytest.fixture
 def shards(tiny_model):
     first = tiny_model("qwen4exp", "Q2_0")
-    return [path.read_bytes() for path in sorted(first.parent.iterdir())]
+    return [path.read_bytes() + PADDING for path in sorted(first.parent.iterdir())]
+
+
+@pytest.fixture
+def flash_next(varve, hub, tiny_model, tiny_encoder, tmp_path):
+    flags = ["--arch=qwen4exp", "--size=tiny", "--mtp=alone", "-o", tmp_path / "mtp.gguf"]
+    hub.repositories[UNSLOTH] = {MTP: varve.path_from("synth", *flags).read_bytes() + PADDING}
+    hub.repositories[ISTA] = {
+        "IQ2_XS/Flash-IQ2_XS.gguf": tiny_model("qwen4exp").read_bytes() + PADDING,
+        MMPROJ: tiny_encoder.read_bytes() + PADDING,
+    }
 
 
 def test_a_pulled_model_is_found_again_without_the_hub(pull, hub, model):
@@ -83,7 +107,7 @@ def test_a_pulled_model_is_found_again_without_the_hub(pull, hub, model):
         assert server.port
     assert hub.requests == []
 
-    path.write_bytes(model[:-1000])
+    path.write_bytes(model[: -len(PADDING) - 1000])
     assert pull.path("o/r").read_bytes() == model
 
 
@@ -95,6 +119,9 @@ def test_a_pulled_model_is_found_again_without_the_hub(pull, hub, model):
         (["o/r/m-BF16.gguf"], "m-BF16.gguf"),
         ([" https://huggingface.co/o/r/blob/main/m-Q4_K_M.gguf?download=true\n"], "m-Q4_K_M.gguf"),
         (["hf.co/o/r:Q8_0"], "m-Q8_0.gguf"),
+        (["hf://o/r:Q8_0"], "m-Q8_0.gguf"),
+        (["huggingface.co/o/r/tree/main/BF16"], "m-BF16.gguf"),
+        (["https://huggingface.co/o/r/resolve/main/m%2DBF16.gguf"], "m-BF16.gguf"),
     ],
 )
 def test_a_name_chooses_one_file(pull, hub, model, arguments, file):
@@ -118,6 +145,7 @@ def test_an_unclear_name_gets_the_choices(pull, hub, model):
         ("o/missing", "HTTP 404"),
         ("smollm", "no name such as owner/repo"),
         ("o/../r", "no name such as owner/repo"),
+        ("https://example.com/o/r/m.gguf", "no name such as owner/repo"),
         ("./missing.gguf", "./missing.gguf"),
         ("flash-next", "flash-next:IQ2_XS"),
     ],
@@ -134,28 +162,152 @@ def test_all_shards_come_or_none(pull, hub, shards):
     hub.repositories["o/r"][first] = shards[0]
     hub.troubles = [None, 403]
     pull.failure("o/r")
+    assert pull.models() == []
     assert pull.path(f"o/r/{second}").read_bytes() == shards[0]
     assert [request.path[-19:-14] for request in hub.downloads()] == ["00001", "00002", "00002"]
 
 
-def test_flash_next_brings_its_drafter_and_vision_tower(pull, hub, shards, model):
-    stem = "IQ2_XS/Qwen3.8-Flash-Next-GSQ-RCO-IQ2_XS"
-    hub.repositories["ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF"] = {
-        f"{stem}-00001-of-00002.gguf": shards[0],
-        f"{stem}-00002-of-00002.gguf": shards[1],
-        "mmproj-Qwen3.8-Flash-Next-BF16.gguf": model,
-    }
-    mtp = "MTP/mtp-Qwen3.8-Flash-Next-Q8_0.gguf"
-    hub.repositories["unsloth/Qwen3.8-Flash-Next-GGUF"] = {mtp: model}
-    paths = json.loads(pull.varve.run("pull", "flash-next:iq2_xs", "--json", env=pull.env).stdout)
-    assert paths["path"].endswith(f"{stem}-00001-of-00002.gguf")
-    assert paths["mtp"].endswith(mtp) and "mmproj" in paths["mmproj"]
-    assert len(pull.models()) == 4
+@pytest.mark.usefixtures("flash_next")
+def test_flash_next_brings_its_drafter_and_vision_tower(pull, hub):
+    seen = pull.doctor("flash-next:iq2_xs", "--device", "sim:rtx-5070")
+    assert seen["fits"] and "with the MTP layer" in seen["plan"] and seen["download_mib"] >= 3
+    assert hub.downloads() == [] and not pull.state.exists()
+
+    run = pull.varve.run("pull", "flash-next:iq2_xs", "--json", env=pull.env)
+    paths = json.loads(run.stdout)
+    assert paths["mtp"].endswith(MTP) and paths["mmproj"].endswith(MMPROJ)
+    assert "with the MTP layer" in run.stderr and "warning" not in run.stderr
+    hub.requests.clear()
+    assert pull.doctor("flash-next:IQ2_XS", "--device", "sim:rtx-5070")["plan"] == seen["plan"]
+    assert hub.requests == []
+
+
+@pytest.mark.usefixtures("flash_next")
+@pytest.mark.parametrize("trouble", ["missing", "foreign", "refused"])
+def test_optional_files_that_cannot_be_had_are_warnings(pull, hub, model, trouble):
+    if trouble == "missing":
+        del hub.repositories[UNSLOTH], hub.repositories[ISTA][MMPROJ]
+    elif trouble == "foreign":
+        hub.repositories[UNSLOTH][MTP] = hub.repositories[ISTA][MMPROJ] = model
+    else:
+        hub.troubles = [None, 403, 403]
+    run = pull.varve.run("pull", "flash-next:IQ2_XS", "--json", env=pull.env)
+    paths = json.loads(run.stdout)
+    assert (paths["mtp"], paths["mmproj"], pull.models()) == (None, None, ["Flash-IQ2_XS.gguf"])
+    assert run.stderr.count("warning: going without") == 2
+
+
+@pytest.mark.usefixtures("flash_next")
+def test_a_file_that_goes_with_a_model_can_be_pulled_by_its_name(pull):
+    assert pull.path(f"{UNSLOTH}/{MTP}").exists() and pull.path(f"{ISTA}/{MMPROJ}").exists()
+
+
+@pytest.mark.parametrize(
+    ("pack", "repository", "file"),
+    [
+        ("ud-q2_k_xl", UNSLOTH, "UD-Q2_K_XL/Qwen3.8-Flash-Next-UD-Q2_K_XL.gguf"),
+        ("coder-IQ1_M", ISTA.replace("GGUF", "Coder-GGUF"), "IQ1_M/Flash-IQ1_M.gguf"),
+    ],
+)
+def test_flash_next_knows_other_publishers(pull, hub, model, pack, repository, file):
+    hub.repositories[repository] = {file: model}
+    assert pull.path(f"flash-next:{pack}") == pull.state / "varve/models" / repository / file
+
+
+def with_type(model, tensor, type_id):
+    """The tensor must have two dimensions."""
+    at = model.index(tensor) + len(tensor) + 4 + 2 * 8
+    return model[:at] + type_id.to_bytes(4, "little") + model[at + 4 :]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda model: model.replace(b"qwen3", b"novel"), "novel"),
+        (lambda model: with_type(model, b"blk.1.ffn_up.weight", 34), "TQ1_0"),
+        (lambda model: model.replace(b"gpt2", b"bert"), "tokenizer"),
+        (lambda model: model.replace(b"blk.1.ffn_up.", b"blk.1.ffn_uq."), "blk.1.ffn_up"),
+    ],
+    ids=["architecture", "type", "tokenizer", "tensor"],
+)
+def test_a_model_that_cannot_run_is_refused_before_its_weights(pull, hub, model, spoil, cause):
+    hub.repositories["o/r"] = {"m.gguf": spoil(model)}
+    for command in (["pull"], ["doctor"], ["serve", "--port", 0]):
+        assert cause in pull.varve.run(*command, "o/r", status=2, env=pull.env).stderr
+    assert hub.downloads() == [] and hub.sent_bytes < len(model) and not pull.state.exists()
+
+
+def test_the_header_of_every_shard_is_read(pull, hub, shards):
+    second = with_type(shards[1], b"per_layer_token_embd.weight", 34)
+    hub.repositories["o/r"] = {"m-00001-of-00002.gguf": shards[0], "m-00002-of-00002.gguf": second}
+    assert "TQ1_0" in pull.failure("o/r") and hub.downloads() == []
+
+
+def test_a_model_that_does_not_fit_is_pulled_with_a_warning(pull, tmp_path):
+    profile = json.loads((Path(__file__).parents[2] / "sim/profiles/rtx-5070.json").read_text())
+    gpu = profile["gpus"][0]
+    gpu["other_vram_mib"] = gpu["vram_mib"] - 700
+    (tmp_path / "full.json").write_text(json.dumps(profile))
+    device = ["--device", f"sim:{tmp_path}/full.json"]
+    assert not pull.doctor("o/r", *device, status=1)["fits"]
+    assert "does not fit" in pull.varve.run("pull", "o/r", *device, env=pull.env).stderr
+    assert pull.models() == ["m-Q8_0.gguf"]
+
+
+def test_weights_that_outgrow_the_ram_get_a_warning(varve, tmp_path):
+    flags = ["--arch=llama", "--size=full", "--hollow", "--pack=F32", "-o", tmp_path / "m.gguf"]
+    model = varve.path_from("synth", *flags)
+    lines = varve.json("doctor", model, "--device", "sim:cpu-only", "--max-context", 1024)
+    assert "do not fit in the 14336 MiB of RAM" in lines[-1]["warning"]
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_resumed_pull_stays_on_its_revision(pull, hub, model, is_kept):
+    pull.kill_halfway("o/r")
+    newer = hub.repositories["o/r"]["m-Q8_0.gguf"] = model + b"newer"
+    if not is_kept:
+        hub.history.clear()
+    assert pull.path("o/r").read_bytes() == (model if is_kept else newer)
+    assert (hub.downloads()[-1].first_byte > 0) == is_kept
+    assert pull.partial() is None
+
+
+def test_a_name_may_have_a_revision(pull, hub, model):
+    commit = hub.commit("o/r")
+    hub.repositories["o/r"]["m-Q8_0.gguf"] = model + b"newer"
+    old = pull.path(f"https://huggingface.co/o/r/blob/{commit}/m-Q8_0.gguf")
+    assert pull.path("o/r").read_bytes() != old.read_bytes() == model
+    assert pull.path(f"o/r@{commit}") == old
+
+
+def test_a_rate_limit_is_waited_out_as_the_hub_asks(pull, hub):
+    hub.limits = [{"RateLimit": '"api";r=0;t=1'}, {"RateLimit": '"api";r=9;t=800'}]
+    waits = pull.varve.run("pull", "o/r", env=pull.env).stderr.splitlines()[:2]
+    assert [line.split("; ")[1] for line in waits] == ["waiting 2 s", "waiting 3 s"]
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"RateLimit": '"api";r=0;t=901'},
+        {"Retry_After": "901"},
+        {"Retry_After": "Fri, 31 Dec 2100 23:59:59 GMT"},
+    ],
+)
+def test_a_rate_limit_that_lasts_too_long_is_an_error(pull, hub, limit):
+    hub.limits = [limit]
+    assert "varve waits 900 s at most" in pull.failure("o/r", status=1)
 
 
 @pytest.mark.parametrize(
     ("troubles", "resumes"),
-    [(["cut", "cut"], 2), (["stall"], 1), ([503, 429], 0), (["cut", "no-range"], 1)],
+    [
+        (["cut", "cut"], 2),
+        (["stall"], 1),
+        ([503], 0),
+        (["short"] * 10, 10),
+        (["cut", "no-range"], 1),
+    ],
 )
 def test_a_broken_transfer_goes_on(pull, hub, model, troubles, resumes):
     hub.troubles = list(troubles)
@@ -193,9 +345,9 @@ def test_two_pulls_share_one_download(pull, hub):
     with pull.start("o/r") as first:
         assert hub.holding.wait(TIMEOUT_S)
         with pull.start("o/r") as second:
-            waiting = second.stderr.readline()
+            waits = any("waiting for another pull" in line for line in second.stderr)
             hub.release.set()
-            assert "waiting for another pull" in waiting
+            assert waits
             assert first.communicate()[0] == second.communicate()[0] != ""
     assert first.returncode == second.returncode == 0
     assert len(hub.downloads()) == 1
@@ -229,6 +381,38 @@ def test_the_token_goes_to_the_hub_alone(pull, hub):
     assert sent == {("hub", "Bearer made-up"), ("cdn", None)}
 
 
+def test_the_token_does_not_follow_a_link_to_another_origin(pull, hub):
+    hub.repositories["o/r"] |= {"a": b"a", "b": b"b"}
+    hub.pages_at, pull.env["HF_TOKEN"] = "cdn", "made-up"
+    pull.path("o/r")
+    later_pages = [request for request in hub.requests if "cursor" in request.path]
+    assert [request.authorization for request in later_pages] == [None]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "place"),
+    [
+        ("HOME", "", ".cache/huggingface/token"),
+        ("XDG_CACHE_HOME", "/cache", "cache/huggingface/token"),
+        ("HF_HOME", "/hf", "hf/token"),
+        ("HF_TOKEN_PATH", "/mine", "mine"),
+    ],
+)
+def test_the_token_of_hf_auth_login_is_used(pull, hub, tmp_path, variable, value, place):
+    hub.token = "made-up"
+    (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / place).write_text("made-up\r\n")
+    pull.env |= {"HF_HOME": "", "XDG_CACHE_HOME": "", variable: f"{tmp_path}{value}"}
+    assert pull.path("o/r").exists()
+
+
+def test_an_expired_login_leaves_public_models_open(pull, hub, tmp_path):
+    hub.token, hub.is_private = "made-up", False
+    (tmp_path / "hf").mkdir()
+    (tmp_path / "hf/token").write_text("expired")
+    assert "trying without it" in pull.varve.run("pull", "o/r", env=pull.env).stderr
+
+
 @pytest.mark.parametrize("name", ["../up.gguf", "/root.gguf", "a/./b.gguf", "\x1b[2J.gguf"])
 def test_an_unsafe_file_name_is_refused(pull, hub, model, name):
     hub.repositories["o/r"] = {name: model}
@@ -253,16 +437,48 @@ def test_the_listing_is_checked_before_any_download(pull, hub, changes, status, 
 
 def test_safetensors_are_converted_and_then_deleted(pull, hub, tmp_path):
     save_small_llama(tmp_path)
-    hub.repositories["o/r"] = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    hub.repositories["o/r"] = files
     assert "not to Q4_K" in pull.failure("o/r:Q4_K")
+    plan = pull.doctor("o/r:Q8_0", "--device", "sim:rtx-5070")["plan"]
+    assert pull.doctor(tmp_path, "--pack", "Q8_0", "--device", "sim:rtx-5070")["plan"] == plan
+    assert not pull.state.exists()
     path = pull.path("o/r:Q8_0")
     assert (
         path.name == "r-Q8_0.gguf" and gguf.GGUFReader(path).tensors[0].tensor_type.name == "Q8_0"
     )
     assert list(pull.state.rglob("*.safetensors")) == []
+    assert pull.doctor(path, "--device", "sim:rtx-5070")["plan"] == plan
 
 
-def test_weights_that_cannot_be_converted_are_not_fetched(pull, hub):
-    hub.repositories["o/r"] = {"config.json": b'{"model_type": "bert"}', "model.safetensors": b"x"}
-    assert "'bert' is not supported" in pull.failure("o/r")
+def test_the_numbers_of_an_ngram_table_are_read_from_among_the_weights(pull, hub, tmp_path):
+    from tiny_models import random_model  # only this test needs torch, which is slow to import
+
+    random_model("qwen4exp").save_pretrained(tmp_path)
+    save_tokenizer(tmp_path)
+    # The library puts the widest types first, where the look at the header would find them.
+    weights = (tmp_path / "model.safetensors").read_bytes()
+    start = 8 + int.from_bytes(weights[:8], "little")
+    tensors = json.loads(weights[8:start])
+    for tensor in tensors.values():
+        tensor["data_offsets"] = [at + len(PADDING) for at in tensor.get("data_offsets", [])]
+    header = json.dumps(tensors).encode()
+    moved = len(header).to_bytes(8, "little") + header + PADDING + weights[start:]
+    hub.repositories["o/r"] = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    hub.repositories["o/r"]["model.safetensors"] = moved
+    assert pull.doctor("o/r", "--device", "cpu")["fits"] and hub.downloads() == []
+    assert any(request.first_byte > len(PADDING) for request in hub.requests)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [(b'"llama"', b'"bert"', "'bert' is not supported"), (b"up_proj", b"uq_proj", "up_proj")],
+)
+def test_weights_that_cannot_be_converted_are_not_fetched(pull, hub, tmp_path, old, new, cause):
+    save_small_llama(tmp_path)
+    hub.repositories["o/r"] = {
+        path.name: path.read_bytes().replace(old, new) + PADDING * (path.suffix == ".safetensors")
+        for path in tmp_path.iterdir()
+    }
+    assert cause in pull.failure("o/r")
     assert hub.downloads() == []

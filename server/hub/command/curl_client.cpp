@@ -8,6 +8,7 @@ namespace varve::hub {
 namespace {
 
 constexpr long kBufferBytes = 512 << 10;
+constexpr long kMaxRedirects = 10;
 constexpr uint64_t kMaxRefusalBytes = kMiB;
 
 struct Transfer {
@@ -29,11 +30,11 @@ std::string header(CURL* handle, const char* name) {
 
 HttpResponse response_of(CURL* handle) {
   long status = 0;
-  const char* redirect = nullptr;
+  curl_off_t retry_after_s = 0;
   curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
-  curl_easy_getinfo(handle, CURLINFO_REDIRECT_URL, &redirect);
-  return {static_cast<int>(status), redirect != nullptr ? redirect : "", header(handle, "Link"),
-          header(handle, "Content-Range")};
+  curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &retry_after_s);
+  return {static_cast<int>(status), retry_after_s, header(handle, "Link"),
+          header(handle, "Content-Range"), header(handle, "RateLimit")};
 }
 
 size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
@@ -64,12 +65,30 @@ int watch_for_stall(void* context, curl_off_t /*total*/, curl_off_t /*received*/
 
 bool is_lasting(CURLcode code) {
   return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
-         code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT;
+         code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT ||
+         code == CURLE_TOO_MANY_REDIRECTS;
 }
 
 class CurlClient final : public HttpClient {
  public:
   CurlClient(Runtime& runtime, int64_t stall_s) : runtime_(runtime), stall_(stall_s) {}
+
+  std::optional<Url> parse_url(const std::string& text, const std::string& base) const override {
+    const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+    if (!base.empty()) curl_url_set(url.get(), CURLUPART_URL, base.c_str(), 0);
+    if (curl_url_set(url.get(), CURLUPART_URL, text.c_str(), CURLU_DEFAULT_SCHEME) != CURLUE_OK) {
+      return std::nullopt;
+    }
+    const auto part_of = [&](CURLUPart part, unsigned flags) {
+      char* value = nullptr;
+      curl_url_get(url.get(), part, &value, flags);
+      const std::unique_ptr<char, decltype(&curl_free)> owned(value, curl_free);
+      return std::string(owned ? value : "");
+    };
+    return Url{part_of(CURLUPART_URL, 0), part_of(CURLUPART_SCHEME, 0), part_of(CURLUPART_HOST, 0),
+               part_of(CURLUPART_PORT, CURLU_DEFAULT_PORT),
+               part_of(CURLUPART_PATH, CURLU_URLDECODE)};
+  }
 
   Result<HttpResponse> get(const HttpRequest& request, const BodyHandler& on_body) override {
     if (!handle_) handle_.reset(curl_easy_init());
@@ -100,13 +119,14 @@ class CurlClient final : public HttpClient {
   void set_request(const HttpRequest& request) {
     CURL* handle = handle_.get();
     curl_easy_setopt(handle, CURLOPT_URL, request.url.c_str());
-    curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR,
+                     request.url.starts_with("https://") ? "https" : "http,https");
+    curl_easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(handle, CURLOPT_MAXREDIRS, kMaxRedirects);
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "varve");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, kBufferBytes);
-    if (request.first_byte > 0) {
-      curl_easy_setopt(handle, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
-    }
+    if (!request.range.empty()) curl_easy_setopt(handle, CURLOPT_RANGE, request.range.c_str());
     if (!request.bearer_token.empty()) {
       curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());

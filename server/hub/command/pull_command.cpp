@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/options/option_flags.h"
 #include "engine/runtime/real/real_runtime.h"
 #include "server/hub/command/resolve.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 constexpr int64_t kMaxStallSeconds = 86400;
 
-std::string to_json(const hub::PulledModel& model) {
+std::string to_json(const hub::ModelPaths& model) {
   const auto or_null = [](const std::string& path) {
     return path.empty() ? nlohmann::json() : nlohmann::json(path);
   };
@@ -21,23 +22,26 @@ std::string to_json(const hub::PulledModel& model) {
 
 }  // namespace
 
-int pull_command(const Arguments& arguments) {
-  std::string name;
+int pull_command(const Arguments& arguments, hub::MakePlanner make_planner) {
+  Options options;
   std::string pack;
-  std::string state_dir;
   int64_t stall_s = kDefaultStallSeconds;
   bool json = false;
   CommandLine line("pull", "Gets a model, converts it to GGUF if need be, and prints its path");
-  line.value("NAME", name,
+  line.value("NAME", options.engine.model,
              "owner/repo, owner/repo:PACK, owner/repo/file.gguf, flash-next:PACK, or a folder of "
              "safetensors",
              CommandLine::Presence::required);
   line.value("--pack", pack,
              "Which GGUF file, such as Q4_K_M; or for safetensors Q8_0, Q4_0, F16, BF16 or F32");
-  line.value("--state-dir", state_dir,
+  line.value("--state-dir", options.server.state_dir,
              "Models are kept in its models/. The default is $XDG_STATE_HOME/varve, or "
              "~/.local/state/varve");
   line.value("--stall-s", stall_s, "Seconds without a byte, after which a transfer is tried again");
+  std::vector<Option> device = option_table(options.engine);
+  std::erase_if(device, [](const Option& option) { return option.name != "device"; });
+  device.front().help = "What the model is checked against before it is downloaded.";
+  add_flags(line, device);
   line.flag("--json", json, "Prints path, mtp and mmproj as JSON");
   if (const auto status = line.parse(arguments)) return *status;
   if (stall_s < 1 || stall_s > kMaxStallSeconds) {
@@ -46,7 +50,7 @@ int pull_command(const Arguments& arguments) {
   }
 
   const auto runtime = make_thread_runtime();
-  const auto model = resolve_model_for_command(*runtime, name, state_dir, pack, stall_s);
+  const auto model = pull_model(*runtime, options, make_planner, pack, stall_s);
   if (!model.ok()) return report_failure(model.error());
   fmt::print("{}\n", json ? to_json(*model) : model->path);
   return kExitOk;

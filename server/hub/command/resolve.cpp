@@ -1,25 +1,49 @@
 #include "server/hub/command/resolve.h"
 
-#include "engine/gguf/model_file.h"
 #include "server/hub/command/curl_client.h"
 #include "server/hub/command/progress_bar.h"
-#include "server/hub/state_directory.h"
+#include "server/hub/download.h"
 
 namespace varve {
+namespace {
 
-Result<hub::PulledModel> resolve_model_for_command(Runtime& runtime, const std::string& name,
-                                                   const std::string& state_dir,
-                                                   const std::string& pack, int64_t stall_s) {
-  // A file that is there needs no state folder.
-  if (const auto local = runtime.files().info(name);
-      local.ok() && !local->is_directory && pack.empty()) {
-    VARVE_TRY(gguf::open_model(runtime.files(), name));
-    return hub::PulledModel{.path = name};
+void report(const hub::Verdict& verdict, hub::Progress& progress) {
+  for (const std::string& warning : verdict.warnings) progress.note("warning: " + warning);
+  for (const hub::CardPlan& card : verdict.cards) {
+    progress.note("it runs here, with " + card.text);
+    if (!card.warning.empty()) progress.note("warning: " + card.warning);
   }
-  VARVE_ASSIGN(const std::string state, state_directory(runtime, state_dir));
+  if (verdict.misfit) {
+    progress.note("warning: varve can run it, but it does not fit in this machine's free memory: " +
+                  *verdict.misfit);
+  }
+}
+
+}  // namespace
+
+Result<hub::ModelPaths> pull_model(Runtime& runtime, const Options& options,
+                                   hub::MakePlanner make_planner, const std::string& pack,
+                                   int64_t stall_s) {
   const auto http = hub::make_curl_client(runtime, stall_s);
   hub::ProgressBar progress(runtime);
-  return hub::Store(runtime, *http, progress, state).pull(name, pack);
+  const auto check = [&](hub::Preview& preview) -> Status {
+    VARVE_ASSIGN(const hub::Planner planner, make_planner(runtime, options.engine.device));
+    VARVE_ASSIGN(const hub::Verdict verdict,
+                 hub::examine(runtime, *preview.files, preview.paths, options, planner));
+    report(verdict, progress);
+    progress.note(fmt::format("the download is {}", hub::describe_bytes(preview.download_bytes())));
+    return {};
+  };
+  return hub::Store(runtime, *http, progress, options.server.state_dir)
+      .pull(options.engine.model, pack, check);
+}
+
+Result<hub::Preview> preview_model(Runtime& runtime, const Options& options,
+                                   const std::string& pack) {
+  const auto http = hub::make_curl_client(runtime, kDefaultStallSeconds);
+  hub::ProgressBar progress(runtime);
+  return hub::Store(runtime, *http, progress, options.server.state_dir)
+      .preview(options.engine.model, pack);
 }
 
 }  // namespace varve

@@ -1,3 +1,5 @@
+// What a command's MODEL means: a GGUF file, a checkpoint's folder, or a name on the hub. These
+// show progress on standard error, and block the calling thread.
 #pragma once
 
 #include <string>
@@ -8,12 +10,14 @@ namespace varve {
 
 inline constexpr int64_t kDefaultStallSeconds = 30;
 
-// The files that a command's MODEL means: a GGUF file as it is, a checkpoint's folder converted, or
-// a name on the hub, pulled unless that was done before. Shows progress on standard error, and
-// blocks the calling thread. `state_dir` is the value of --state-dir.
-Result<hub::PulledModel> resolve_model_for_command(Runtime& runtime, const std::string& name,
-                                                   const std::string& state_dir,
-                                                   const std::string& pack = "",
-                                                   int64_t stall_s = kDefaultStallSeconds);
+// Converts or downloads what is not here yet. A model that cannot run is refused before its weights
+// are fetched; one that does not fit is fetched with a warning, as it may be for another machine.
+Result<hub::ModelPaths> pull_model(Runtime& runtime, const Options& options,
+                                   hub::MakePlanner make_planner, const std::string& pack = "",
+                                   int64_t stall_s = kDefaultStallSeconds);
+
+// The same with headers only.
+Result<hub::Preview> preview_model(Runtime& runtime, const Options& options,
+                                   const std::string& pack);
 
 }  // namespace varve

@@ -14,14 +14,15 @@ int live_or_real_engine_command(const Arguments& arguments) {
   return sim::run_live_engine(*make_thread_runtime(), *profile);
 }
 
-int live_or_real_serve_command(const Arguments& arguments) {
-  return serve_command(arguments, [](Runtime& runtime, Options& options) {
+int live_or_real_serve_command(const Arguments& arguments, hub::MakePlanner make_planner) {
+  const auto adjust = [](Runtime& runtime, Options& options) {
     if (!sim::profile_named_by(options.engine.device) || options.server.slot_save_path.empty())
       return;
     runtime.log(LogLevel::warning,
                 "--slot-save-path is ignored: a simulated machine keeps no files");
     options.server.slot_save_path.clear();
-  });
+  };
+  return serve_command(arguments, adjust, make_planner);
 }
 
 }  // namespace varve

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/options/command_line.h"
+#include "server/hub/examine.h"
 
 namespace varve {
 
@@ -8,6 +9,6 @@ namespace varve {
 int live_or_real_engine_command(const Arguments& arguments);
 
 // `varve serve`, less what an engine on a simulated machine cannot do.
-int live_or_real_serve_command(const Arguments& arguments);
+int live_or_real_serve_command(const Arguments& arguments, hub::MakePlanner make_planner);
 
 }  // namespace varve
