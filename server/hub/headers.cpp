@@ -123,8 +123,9 @@ Status add_headers(Runtime& runtime, HubClient& hub, std::span<const RemoteFile>
 }
 
 Status add_converted_header(const Conversion& conversion, Progress& progress, HollowFiles& files) {
-  const Status converted = convert_checkpoint(files, conversion, progress);
-  if (!converted.is(ErrorCode::cancelled)) VARVE_TRY(converted);
+  Conversion header = conversion;
+  header.weights = false;
+  VARVE_TRY(convert_checkpoint(files, header, progress));
   files.add(conversion.output, files.last_written());
   return {};
 }

@@ -27,7 +27,7 @@ Status HollowFile::read_at(uint64_t offset, std::span<std::byte> into) {
 }
 
 Status HollowFile::write_at(uint64_t offset, std::span<const std::byte> bytes) {
-  if (offset > 0) return make_error(ErrorCode::cancelled, "{} takes no weights", path_);
+  if (offset > 0) return make_error(ErrorCode::unsupported, "{} takes no weights", path_);
   contents_->parts[0].assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return {};
 }

@@ -24,8 +24,7 @@ class HollowFile : public File {
   const std::string& path() const noexcept override { return path_; }
   Result<uint64_t> size() override { return contents_->bytes; }
   Status read_at(uint64_t offset, std::span<std::byte> into) override;
-  // Takes a header, at offset 0. Anything else is `cancelled`, which stops a conversion at its
-  // first weight.
+  // Takes a header, at offset 0, and nothing else.
   Status write_at(uint64_t offset, std::span<const std::byte> bytes) override;
   Status resize(uint64_t size) override;
   Status sync() override { return {}; }

@@ -122,7 +122,7 @@ Status convert_checkpoint(FileSystem& files, const Conversion& conversion, Progr
   for (const auto& [key, value] : architecture.entries()) settings.metadata.set(key, value);
   settings.metadata.set("general.name", conversion.model_name);
   const auto fill = [&](const gguf::ModelFile& model) {
-    return copy_tensors(*plan, model, progress);
+    return conversion.weights ? copy_tensors(*plan, model, progress) : Status();
   };
   return gguf::write_model(files, conversion.output, std::move(settings.metadata), plan->tensors,
                            fill)

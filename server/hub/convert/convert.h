@@ -14,6 +14,7 @@ struct Conversion {
   std::string output;
   std::string model_name;
   std::optional<TensorType> type;  // by default the checkpoint's own
+  bool weights = true;  // without them only the header is written, and the rest is a hole
 };
 
 // Whether conversion reads a file of this name.
