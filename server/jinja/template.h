@@ -1,0 +1,31 @@
+// An interpreter for the Jinja that chat templates are written in. It follows jinja2 as
+// transformers sets it up, and fails by name on whatever it cannot do in the same way.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "server/jinja/value.h"
+
+namespace varve::jinja {
+
+struct Tree;
+
+// Immutable, so any thread may use it. Errors start with the template's line.
+class Template {
+ public:
+  static constexpr size_t kMaxBytes = 512 << 10;
+
+  static Result<Template> parse(std::string_view source);
+
+  // The template's own text is markup, and the variables' text keeps its origin. The result must
+  // not outlive `budget`, with which the variables were made too.
+  Result<Text> render(const Dict& variables, int64_t unix_time_s, Budget& budget) const;
+
+ private:
+  explicit Template(std::shared_ptr<const Tree> tree) : tree_(std::move(tree)) {}
+
+  std::shared_ptr<const Tree> tree_;
+};
+
+}  // namespace varve::jinja
