@@ -14,7 +14,7 @@ std::vector<Option> option_table(ServerOptions& options) {
       {"chat-format",
        Option::Choice{&options.chat_format,
                       {"auto", "chatml", "qwen3", "qwen3.5", "flash-next", "llama3"}},
-       "How a conversation is written for the model. auto goes by the template in its file."},
+       "How a conversation is written for the model. auto renders the template in its file."},
       {"model-name", Option::Text{&options.model_name, "NAME"},
        "The model's name in answers. The default is its file's name."},
       {"aliases", Option::List{&options.aliases, "NAME"},

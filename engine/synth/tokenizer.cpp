@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "engine/gguf/chat_templates.h"
 #include "engine/gguf/vocabulary.h"
 
 namespace varve::synth {
@@ -23,27 +24,15 @@ constexpr auto kWords = std::to_array<std::string_view>(
      " you", " for",      " it",    " with", " was", " on",  " are", " as", " this", " be", " have",
      " not", "ing",       "tion",   "er",    "ed",   "es",   "  ",   "é",   "世界",  "🙂"});
 
-constexpr std::string_view kTurns =
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
-    "{{ message.content }}<|im_end|>\n{% endfor %}";
-constexpr std::string_view kOpenAnswer = "{% if add_generation_prompt %}<|im_start|>assistant\n";
-constexpr std::string_view kSkipThinking =
-    "{% if enable_thinking is false %}<think>\n\n</think>\n\n";
-
 uint32_t ordinary_tokens(const layout::Geometry& geometry) {
   return geometry.vocabulary - kAddedTokens.size() - kPaddingTokens;
 }
 
-// Plain turns only. The comments name the features by which a chat format is recognised.
-std::string chat_template(Architecture architecture) {
-  const std::string start = std::string(kTurns) + std::string(kOpenAnswer);
+// That of the architecture's best-known models.
+std::string_view chat_format(Architecture architecture) {
   const layout::Features& features = features_of(architecture);
-  if (!features.qk_norm) return start + "{% endif %}";
-  const std::string skip = start + std::string(kSkipThinking);
-  if (!features.pictures) return skip + "{% endif %}{% endif %}";
-  return skip +
-         "{% else %}<think>\n{% endif %}{% endif %}{# <tool_call> <function= <parameter= #}" +
-         (architecture == Architecture::qwen4exp ? "{# reasoning_effort #}" : "");
+  if (architecture == Architecture::qwen4exp) return "flash-next";
+  return features.pictures ? "qwen3.5" : features.qk_norm ? "qwen3" : "chatml";
 }
 
 // Each token after the bytes is an earlier one and one more byte.
@@ -119,7 +108,8 @@ void add_tokenizer(const layout::Geometry& geometry, gguf::Metadata& metadata) {
   metadata.set("tokenizer.ggml.bos_token_id", added_token(geometry, "<|endoftext|>"));
   metadata.set("tokenizer.ggml.eos_token_id", added_token(geometry, "<|im_end|>"));
   metadata.set("tokenizer.ggml.add_bos_token", false);
-  metadata.set("tokenizer.chat_template", chat_template(geometry.architecture));
+  metadata.set("tokenizer.chat_template",
+               gguf::builtin_chat_template(chat_format(geometry.architecture)));
 }
 
 }  // namespace varve::synth

@@ -51,13 +51,6 @@ void read_tools(const Field& body, chat::Conversation& conversation) {
   }
 }
 
-void read_thinking(const Field& body, chat::Conversation& conversation) {
-  read_effort(body["reasoning_effort"], conversation);
-  for (const Field& place : {body, body["chat_template_kwargs"]}) {
-    if (const auto thinking = place["enable_thinking"].boolean()) conversation.thinking = thinking;
-  }
-}
-
 }  // namespace
 
 GenerationRequest read_chat_completions_request(const Field& body) {
@@ -67,7 +60,7 @@ GenerationRequest read_chat_completions_request(const Field& body) {
   }
   if (request.conversation.messages.empty()) body["messages"].reject("is empty");
   read_tools(body, request.conversation);
-  read_thinking(body, request.conversation);
+  read_template_settings(body, request.conversation);
   read_openai_tool_choice(body, request);
   request.answer_schema =
       read_answer_schema(body["response_format"], body["response_format"]["json_schema"]);

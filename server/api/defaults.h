@@ -7,7 +7,7 @@ namespace varve::api {
 
 // What --sampling and --reasoning-effort say, for requests that do not.
 struct RequestDefaults {
-  SamplingRequest sampling;
+  chat::SamplingChoices sampling;
   std::optional<bool> thinking;
   std::optional<chat::Effort> effort;
 };

@@ -26,34 +26,18 @@ std::vector<wire::LogitBias> read_logit_bias(const Field& biases) {
 
 }  // namespace
 
-wire::Sampling SamplingRequest::over(wire::Sampling defaults) const {
-  const auto set = [](auto& field, const auto& given) {
-    if (given) field = static_cast<std::remove_reference_t<decltype(field)>>(*given);
-  };
-  set(defaults.seed, seed);
-  set(defaults.temperature, temperature);
-  set(defaults.top_k, top_k);
-  set(defaults.top_p, top_p);
-  set(defaults.min_p, min_p);
-  set(defaults.presence_penalty, presence_penalty);
-  set(defaults.frequency_penalty, frequency_penalty);
-  set(defaults.repeat_penalty, repeat_penalty);
-  defaults.logit_bias = logit_bias;
-  return defaults;
-}
-
-SamplingRequest read_sampling(const Field& body) {
+chat::SamplingChoices read_sampling(const Field& body) {
   const Field repeat =
       body["repeat_penalty"].present() ? body["repeat_penalty"] : body["repetition_penalty"];
-  SamplingRequest sampling{.seed = body["seed"].integer(),
-                           .temperature = body["temperature"].number(0, 100),
-                           .top_k = body["top_k"].integer(-1, INT32_MAX),
-                           .top_p = body["top_p"].number(0, 1),
-                           .min_p = body["min_p"].number(0, 1),
-                           .presence_penalty = body["presence_penalty"].number(-2, 2),
-                           .frequency_penalty = body["frequency_penalty"].number(-2, 2),
-                           .repeat_penalty = repeat.number(0.01, 100),
-                           .logit_bias = read_logit_bias(body["logit_bias"])};
+  chat::SamplingChoices sampling{.seed = body["seed"].integer(),
+                                 .temperature = body["temperature"].number(0, 100),
+                                 .top_k = body["top_k"].integer(-1, INT32_MAX),
+                                 .top_p = body["top_p"].number(0, 1),
+                                 .min_p = body["min_p"].number(0, 1),
+                                 .presence_penalty = body["presence_penalty"].number(-2, 2),
+                                 .frequency_penalty = body["frequency_penalty"].number(-2, 2),
+                                 .repeat_penalty = repeat.number(0.01, 100),
+                                 .logit_bias = read_logit_bias(body["logit_bias"])};
   // Other servers' ways to say "any seed" and "keep all".
   if (sampling.seed == -1) sampling.seed.reset();
   if (sampling.top_k == -1) sampling.top_k = 0;
@@ -77,16 +61,32 @@ std::vector<std::string> read_stop_strings(const Field& stop) {
 
 void read_effort(const Field& effort, chat::Conversation& conversation) {
   if (!effort.present()) return;
-  const std::string level = effort.text();
-  conversation.thinking = level != "none";
-  if (level == "minimal" || level == "low") {
-    conversation.effort = chat::Effort::low;
-  } else if (level == "medium") {
-    conversation.effort = chat::Effort::medium;
-  } else if (level == "high" || level == "xhigh" || level == "max") {
-    conversation.effort = chat::Effort::high;
-  } else if (level != "none") {
-    effort.expected("none, minimal, low, medium, high or xhigh");
+  conversation.effort = chat::effort_named(effort.text());
+  if (!conversation.effort) effort.expected("none, minimal, low, medium, high, xhigh or max");
+  conversation.thinking = conversation.effort != chat::Effort::none;
+}
+
+void read_template_settings(const Field& body, chat::Conversation& conversation) {
+  read_effort(body["reasoning_effort"], conversation);
+  const Field variables = body["chat_template_kwargs"];
+  // Some templates have levels of their own, which reach them as they are.
+  if (const Field effort = variables["reasoning_effort"];
+      effort.is_text() && chat::effort_named(effort.text())) {
+    read_effort(effort, conversation);
+  }
+  for (const Field& place : {body, variables}) {
+    if (const auto thinking = place["enable_thinking"].boolean()) conversation.thinking = thinking;
+  }
+  if (conversation.thinking == true && conversation.effort == chat::Effort::none) {
+    conversation.effort.reset();
+  }
+  for (const char* name :
+       {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}) {
+    if (variables[name].present()) variables[name].reject("is set by the server");
+  }
+  conversation.variables = variables.json_text();
+  if (conversation.variables.size() > kMaxTemplateVariableBytes) {
+    variables.reject(fmt::format("is longer than {} MiB", kMaxTemplateVariableBytes >> 20));
   }
 }
 

@@ -7,26 +7,13 @@
 #include "engine/wire/messages.h"
 #include "server/api/json.h"
 #include "server/chat/conversation.h"
+#include "server/chat/model_sampling.h"
 
 namespace varve::api {
 
 inline constexpr size_t kMaxStopStrings = 16;
 inline constexpr size_t kMaxStopBytes = 256;
-
-// What is left unset gets the model's default, and the seed a random number.
-struct SamplingRequest {
-  std::optional<int64_t> seed;
-  std::optional<double> temperature;
-  std::optional<int64_t> top_k;
-  std::optional<double> top_p;
-  std::optional<double> min_p;
-  std::optional<double> presence_penalty;
-  std::optional<double> frequency_penalty;
-  std::optional<double> repeat_penalty;
-  std::vector<wire::LogitBias> logit_bias;
-
-  wire::Sampling over(wire::Sampling defaults) const;
-};
+inline constexpr size_t kMaxTemplateVariableBytes = 1 << 20;
 
 struct ToolChoice {
   bool forced = false;   // the answer is a call
@@ -40,7 +27,7 @@ struct GenerationRequest {
   ToolChoice tool_choice;
   std::string answer_schema;  // a JSON Schema; empty: any text
   std::optional<int64_t> reasoning_budget;
-  SamplingRequest sampling;
+  chat::SamplingChoices sampling;
   std::optional<int64_t> max_tokens;  // cut down to the room that the prompt leaves
   std::vector<std::string> stop_strings;
   std::optional<int32_t> logprobs;  // set: score each token, with this many alternatives
@@ -48,10 +35,12 @@ struct GenerationRequest {
 };
 
 // Readers for the fields that the APIs spell alike.
-SamplingRequest read_sampling(const Field& body);
+chat::SamplingChoices read_sampling(const Field& body);
 std::vector<std::string> read_stop_strings(const Field& stop);
 // "none" switches thinking off; any other level switches it on.
 void read_effort(const Field& effort, chat::Conversation& conversation);
+// reasoning_effort, enable_thinking and chat_template_kwargs, which override an API's own fields.
+void read_template_settings(const Field& body, chat::Conversation& conversation);
 chat::Tool read_tool(const Field& tool, std::string_view schema_key);
 // tool_choice and parallel_tool_calls.
 void read_openai_tool_choice(const Field& body, GenerationRequest& request);

@@ -8,6 +8,7 @@
 #include "engine/gguf/metadata.h"
 #include "engine/wire/messages.h"
 #include "server/chat/conversation.h"
+#include "server/chat/model_sampling.h"
 #include "server/chat/output_parser.h"
 #include "server/chat/prompt_cache.h"
 #include "server/chat/tokenizer.h"
@@ -15,32 +16,39 @@
 namespace varve::chat {
 
 class Format;
+struct SpecialTokens;
 
 struct Prompt {
   std::vector<TokenId> tokens;
   std::vector<int32_t> boundaries;  // for wire::Submit: where each turn but the first starts
   Transcript turns;                 // those before the last boundary
   std::vector<int32_t> pictures;    // where each one's tokens start
+  AnswerSyntax syntax;
+
+  // For ChatModel::transcript.
+  TurnText opening;       // after the last boundary
+  Conversation settings;  // without messages and tools
+  const Format* format = nullptr;
 };
 
 // The text side of a model: its tokenizer and its chat format. Immutable, so any thread may use it.
 class ChatModel {
  public:
-  // `format` is the chat-format option; "auto" goes by the file's template.
+  // `format` is the chat-format option; "auto" is the file's own template.
   static Result<std::unique_ptr<ChatModel>> create(const gguf::Metadata& metadata,
                                                    std::string_view format = "auto");
   ~ChatModel();
 
-  // Ends with the opening of the assistant's turn. An error is the request's fault, or `closed`
-  // if another thread has set `abandoned`.
+  // An error is the request's fault, or `closed` if another thread has set `abandoned`.
   Result<Prompt> render(const Conversation& conversation, const PromptCache& cache = {},
                         const std::atomic<bool>* abandoned = nullptr) const;
   // For PromptCache::remember: the prompt's turns, and the answer's if it ended cleanly.
   Transcript transcript(const Prompt& prompt, const OutputParser& answer) const;
-  // For the answer to `conversation`. It refers to this model, but not to `conversation`.
+  // For the answer to `conversation`. It refers to this model, but not to its arguments.
   OutputParser parser(const Conversation& conversation,
                       std::vector<std::string> stop_strings) const;
-  // What the model's makers advise, for fields that the request leaves out. The seed is 0.
+  // What the model's file and its makers advise, for fields that the request leaves out. The seed
+  // is 0.
   wire::Sampling default_sampling(const Conversation& conversation) const;
 
   AnswerSyntax answer_syntax(const Conversation& conversation) const;
@@ -52,13 +60,22 @@ class ChatModel {
   std::string_view format_name() const;
   // Whether the format and the vocabulary have a way to write one.
   bool can_write_pictures() const;
+  // What the file asks for and varve cannot do, for the log.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  ChatModel(Tokenizer tokenizer, std::unique_ptr<Format> format);
+  explicit ChatModel(Tokenizer tokenizer);
+
+  Status choose_formats(const gguf::Metadata& metadata, std::string_view name,
+                        const SpecialTokens& special);
+  void warn_of_formats();
 
   Tokenizer tokenizer_;
-  std::unique_ptr<Format> format_;
+  std::shared_ptr<const Format> format_;
+  std::shared_ptr<const Format> tool_format_;  // for conversations with tools; mostly the same
   std::vector<TokenId> stop_tokens_;
+  SamplingChoices file_sampling_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace varve::chat

@@ -1,46 +1,56 @@
+// A chat template together with what is known of it: it writes conversations as turns.
 #pragma once
 
-#include <memory>
+#include <atomic>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "engine/wire/messages.h"
 #include "server/chat/answer_reader.h"
-#include "server/chat/conversation.h"
-#include "server/chat/script.h"
+#include "server/chat/template_input.h"
+#include "server/chat/turns.h"
 
 namespace varve::chat {
 
-// A family of chat templates, written out in C++.
-class Format {
- public:
-  virtual ~Format() = default;
-
-  virtual std::string_view name() const = 0;
-  // The added tokens that the vocabulary must have.
-  virtual std::vector<std::string_view> turn_markers() const = 0;
-  // Markup.
-  virtual std::string_view turn_ending() const = 0;
-  // Writes each turn, and as one more the opening of the answer. There is at least one message.
-  virtual void write(const Conversation& conversation, Script& script) const = 0;
-  virtual AnswerSyntax answer_syntax(const Conversation& conversation) const = 0;
-  virtual wire::Sampling default_sampling(const Conversation& conversation) const = 0;
+// What a model's file says of its special tokens.
+struct SpecialTokens {
+  std::optional<TokenId> bos;
+  std::optional<TokenId> eos;
+  bool adds_bos = false;  // a prompt starts with it, whether or not the template writes it
+  std::vector<TokenId> stops;
 };
 
-// `name` is the chat-format option. Within a family, the template settles the details.
-Result<std::unique_ptr<Format>> make_format(std::string_view name, std::string_view chat_template);
+struct WrittenPrompt {
+  std::vector<TurnText> turns;  // the last is the one that the model goes on with
+  AnswerSyntax syntax;
+};
 
-// chatml, qwen3, qwen3.5 or flash-next.
-std::unique_ptr<Format> make_chatml_format(std::string_view name, std::string_view chat_template);
-std::unique_ptr<Format> make_llama3_format(std::string_view chat_template);
+class Format {
+ public:
+  // It refers to the tokenizer.
+  static Result<Format> create(std::string_view source, const Tokenizer& tokenizer,
+                               const SpecialTokens& special);
 
-// For the formats: a tool as templates get it, and a call's arguments as JSON if they are that.
-std::string tool_json(const Tool& tool, int indent = 0);
-std::string arguments_json(const ToolCall& call);
+  // There is at least one message. An error is the request's fault, or `closed` if another thread
+  // has set `abandoned`.
+  Result<WrittenPrompt> write(const Conversation& conversation,
+                              const std::atomic<bool>* abandoned = nullptr) const;
 
-inline bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
+  const TemplateTraits& traits() const { return traits_; }
+  // The nearest value of --chat-format, or "other".
+  std::string_view family() const;
+
+ private:
+  Format(ChatTemplate chat_template, TemplateTraits traits, const Tokenizer& tokenizer)
+      : template_(std::move(chat_template)), traits_(std::move(traits)), tokenizer_(&tokenizer) {}
+
+  Result<WrittenPrompt> try_write(const Conversation& conversation, Reshaping reshaping,
+                                  jinja::Budget& budget) const;
+  Reasoning reasoning_after(const jinja::Text& prompt, const Conversation& conversation) const;
+
+  ChatTemplate template_;
+  TemplateTraits traits_;
+  const Tokenizer* tokenizer_;
+  std::optional<TokenId> first_token_;
+};
 
 }  // namespace varve::chat

@@ -19,8 +19,14 @@ struct Rules {
   bool takes_whole_words = false;
 };
 
+constexpr std::string_view kGpt2Words =
+    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?![^\s])|\s+)";
+
 constexpr std::array kRules = {
-    Rules{"gpt-2", R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?![^\s])|\s+)"},
+    Rules{"gpt-2", kGpt2Words},
+    // As Granite's own tokenizer has it. llama.cpp cuts out the digits first, as for smollm, which
+    // differs where several spaces come before a digit.
+    Rules{"refact", kGpt2Words},
     // GPT-2's, within the stretches between digits.
     Rules{"smollm",
           R"('(?:[stmd]|re|ve|ll)| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+)"},

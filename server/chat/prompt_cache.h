@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "server/chat/script.h"
+#include "server/chat/turns.h"
 
 namespace varve::chat {
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <map>
 
 #include "server/chat/pre_tokenizer.h"
 #include "server/chat/utf8.h"
@@ -121,7 +123,8 @@ struct Tokenizer::Parts {
   gguf::Vocabulary vocabulary;
   PreTokenizer pre_tokenizer;
   TokensByBytes ordinary;  // the keys of both point into the vocabulary
-  TokensByBytes added;
+  std::map<std::string_view, TokenId> added;
+  std::bitset<256> starts_added_token;
   MergesByPair merges;
   std::array<TokenId, 256> byte_tokens{};
 };
@@ -137,8 +140,9 @@ Result<Tokenizer> Tokenizer::create(const gguf::Metadata& metadata) {
   for (TokenId token = 0; token < std::ssize(bytes); ++token) {
     using enum gguf::TokenKind;
     if (kinds[token] == normal) parts->ordinary.emplace(bytes[token], token);
-    if (kinds[token] == control || kinds[token] == user_defined) {
+    if ((kinds[token] == control || kinds[token] == user_defined) && !bytes[token].empty()) {
       parts->added.emplace(bytes[token], token);
+      parts->starts_added_token.set(static_cast<uint8_t>(bytes[token][0]));
     }
   }
   for (int byte = 0; byte < 256; ++byte) {
@@ -175,8 +179,21 @@ void Tokenizer::encode(std::string_view text, std::vector<TokenId>& tokens,
 }
 
 std::optional<TokenId> Tokenizer::added_token(std::string_view text) const {
-  const TokenId token = find_token(parts_->added, text);
-  return token == kNoToken ? std::nullopt : std::optional(token);
+  const auto found = parts_->added.find(text);
+  return found == parts_->added.end() ? std::nullopt : std::optional(found->second);
+}
+
+// The last token that sorts before the text is either its start, or shares more with it than any
+// token that is.
+std::optional<TokenId> Tokenizer::leading_added_token(std::string_view text) const {
+  while (!text.empty() && parts_->starts_added_token[static_cast<uint8_t>(text[0])]) {
+    const auto after = parts_->added.upper_bound(text);
+    if (after == parts_->added.begin()) break;
+    const auto& [spelling, token] = *std::prev(after);
+    if (text.starts_with(spelling)) return token;
+    text = {text.begin(), std::ranges::mismatch(text, spelling).in1};
+  }
+  return std::nullopt;
 }
 
 const gguf::Vocabulary& Tokenizer::vocabulary() const { return parts_->vocabulary; }

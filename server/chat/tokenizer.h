@@ -27,6 +27,8 @@ class Tokenizer {
               const std::atomic<bool>* abandoned = nullptr) const;
   // The control or user-defined token with this text.
   std::optional<TokenId> added_token(std::string_view text) const;
+  // The longest added token that `text` starts with.
+  std::optional<TokenId> leading_added_token(std::string_view text) const;
   const gguf::Vocabulary& vocabulary() const;
 
  private:

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/runtime/status.h"
+#include "server/jinja/strings.h"
 
 namespace varve::chat {
 namespace {
@@ -39,27 +40,6 @@ bool continues(std::string_view partial, uint8_t byte) {
     default:
       return true;
   }
-}
-
-// clang-format off
-constexpr std::array<std::string_view, 29> kSpaces = {
-    " ", "\n", "\t", "\r", "\v", "\f", "\x1c", "\x1d", "\x1e", "\x1f", "\u0085", "\u00a0", "\u1680",
-    "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005", "\u2006", "\u2007", "\u2008",
-    "\u2009", "\u200a", "\u2028", "\u2029", "\u202f", "\u205f", "\u3000"};
-// clang-format on
-
-size_t leading_space(std::string_view text) {
-  for (const std::string_view space : kSpaces) {
-    if (text.starts_with(space)) return space.size();
-  }
-  return 0;
-}
-
-size_t trailing_space(std::string_view text) {
-  for (const std::string_view space : kSpaces) {
-    if (text.ends_with(space)) return space.size();
-  }
-  return 0;
 }
 
 bool is_ascii(char byte) { return static_cast<uint8_t>(byte) < 0x80; }
@@ -157,10 +137,6 @@ std::string to_nfc(std::string_view text) {
   return out;
 }
 
-std::string_view trim(std::string_view text) {
-  while (const size_t length = leading_space(text)) text.remove_prefix(length);
-  while (const size_t length = trailing_space(text)) text.remove_suffix(length);
-  return text;
-}
+std::string_view trim(std::string_view text) { return jinja::strip_space(text); }
 
 }  // namespace varve::chat

@@ -1,10 +1,11 @@
-"""Reference tokenizers, and a way to give one to varve."""
+"""Reference tokenizers and templates, and a way to give them to varve."""
 
 import json
 import random
 import subprocess
 import sys
 import unicodedata
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import gguf
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
+BOS, EOS = "<|begin_of_text|>", "<|endoftext|>"
 CONTROL_TOKENS = [
     *("<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|begin_of_text|>"),
     *("<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"),
@@ -125,16 +127,19 @@ def write_gguf(path: Path, tokenizer: Tokenizer, pre: str, template: str) -> Pat
         [" ".join(m) for m in json.loads(tokenizer.to_str())["model"]["merges"]]
     )
     writer.add_chat_template(template)
+    if BOS in vocabulary and EOS in vocabulary:
+        writer.add_bos_token_id(vocabulary[BOS])
+        writer.add_eos_token_id(vocabulary[EOS])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()
     return path
 
 
-def varve_tokens(build_dir: Path, model: Path, inputs: list[Any]) -> list[list[int]]:
-    """For each string or conversation."""
+def chat_tool(build_dir: Path, inputs: list[Any], *arguments: Any) -> list[Any]:
+    """An answer for each input; see tests/tools/chat/chat_tool.cpp."""
     result = subprocess.run(
-        [build_dir / "bin" / "chat_tool", model],
+        [build_dir / "bin" / "chat_tool", *arguments],
         input="".join(json.dumps(item) + "\n" for item in inputs),
         capture_output=True,
         text=True,
@@ -142,4 +147,13 @@ def varve_tokens(build_dir: Path, model: Path, inputs: list[Any]) -> list[list[i
     )
     if result.returncode != 0:
         raise RuntimeError(result.stderr)
-    return [json.loads(line) for line in result.stdout.splitlines()]
+    return [json.loads(line) for line in result.stdout.split("\n")[:-1]]
+
+
+def compile_template(source: str) -> Any:
+    """As transformers does, but with chat_tool's clock."""
+    from transformers.utils.chat_template_utils import _compile_jinja_template
+
+    template = _compile_jinja_template(source)  # type: ignore[no-untyped-call]
+    template.environment.globals["strftime_now"] = datetime(2026, 3, 14, 15, 9, 26).strftime
+    return template

@@ -35,9 +35,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
-        if {"smol_model", "smol_checkpoint", "llama_cpp_source", "granite"} & set(
-            getattr(item, "fixturenames", ())
-        ):
+        if {
+            "smol_model",
+            "smol_checkpoint",
+            "llama_cpp_source",
+            "granite",
+            "granite_tokenizer",
+        } & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.hub)
 
 
@@ -144,3 +148,11 @@ def smol_model(varve: Varve, pytestconfig: pytest.Config) -> Callable[..., Path]
         return varve.path_from("pull", SMOL, "--pack", pack, "--state-dir", state)
 
     return pull
+
+
+@pytest.fixture(scope="session")
+def granite_tokenizer() -> Any:
+    """With its chat template, as transformers loads it."""
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained("ibm-granite/granite-3.1-1b-a400m-instruct")

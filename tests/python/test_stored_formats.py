@@ -74,7 +74,9 @@ def restore(server):
 
 
 def test_a_session_is_restored_with_every_block(varve, hybrid):
-    with varve.serve(hybrid, "--device", "cpu", "--slot-save-path", FORMATS) as server:
+    # The file's own template is only a sketch of the format in which the session was held.
+    flags = ["--device", "cpu", "--chat-format", "flash-next"]
+    with varve.serve(hybrid, *flags, "--slot-save-path", FORMATS) as server:
         restored = restore(server)
         assert (restored["n_restored"], restored["n_computed"]) == (SESSION_TOKENS, 1)
         blocks = server.wait_for_log(r"(\d+) of (\d+) blocks were restored")
@@ -84,7 +86,7 @@ def test_a_session_is_restored_with_every_block(varve, hybrid):
 
 def change_chat_template(model):
     field = gguf.GGUFReader(model, "r+").fields["tokenizer.chat_template"]
-    field.parts[-1][-1] = ord(" ")
+    field.parts[-1][-4] = ord(" ")  # within a comment
 
 
 def change_rope_base(model):

@@ -3,9 +3,9 @@
 import pytest
 from tokenizers import Tokenizer
 
-from chat_oracles import trained, varied_strings, varve_tokens, write_gguf
+from chat_oracles import chat_tool, trained, varied_strings, write_gguf
+from checkpoints import CHATML
 
-CHATML = "<|im_start|>"
 # Quadratic work on any of these would take minutes to hours.
 LONG_RUNS = [run * (300_000 // len(run)) for run in ("a", " ", "\n ", "7", "é", "\u0301\u0323")]
 
@@ -17,7 +17,7 @@ def strings():
 
 def check(build_dir, model, reference, strings):
     expected = reference.encode_batch_fast(strings, add_special_tokens=False)
-    actual = varve_tokens(build_dir, model, strings)
+    actual = chat_tool(build_dir, strings, model)
     wrong = [s for s, e, a in zip(strings, expected, actual, strict=True) if e.ids != a]
     assert not wrong, f"{len(wrong)} differ; the shortest is {min(wrong, key=len)[:200]!a}"
 
@@ -33,7 +33,14 @@ def test_smollm2(build_dir, smol_checkpoint, smol_model, strings):
     check(build_dir, smol_model(), reference, strings)
 
 
+def test_granite(build_dir, tmp_path, granite_tokenizer, strings):
+    """llama.cpp's converter calls its pre-tokenizer refact."""
+    reference = granite_tokenizer.backend_tokenizer
+    model = write_gguf(tmp_path / "model.gguf", reference, "refact", CHATML)
+    check(build_dir, model, reference, strings)
+
+
 def test_unknown_pre_tokenizer_is_named(build_dir, tmp_path):
     model = write_gguf(tmp_path / "model.gguf", trained("gpt-2"), "tekken", CHATML)
     with pytest.raises(RuntimeError, match="'tekken' is not one of"):
-        varve_tokens(build_dir, model, ["hello"])
+        chat_tool(build_dir, ["hello"], model)
