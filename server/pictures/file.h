@@ -33,6 +33,7 @@ struct File {
 };
 
 Result<File> read_data_url(std::string_view url, Scale scale);
+Result<File> read_file_header(std::string bytes, Scale scale);
 
 // The whole tokens that keep the picture's shape and size best: at least 64, within the limit.
 Size tokens_for(Size pixels, Scale scale);

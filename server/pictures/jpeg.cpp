@@ -1,57 +1,136 @@
-#include "server/pictures/jpeg.h"
+// JPEG, by libjpeg-turbo.
 
+#include <cstdio>  // jpeglib.h needs it first
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <new>
 #include <optional>
+
+#include "server/pictures/formats.h"
 
 namespace varve::pictures {
 namespace {
 
-// EXIF data is a TIFF file, whose first directory has the orientation.
-Orientation read_orientation(std::string_view tiff) {
-  constexpr size_t kEntryBytes = 12;  // tag, type, count and value
-  constexpr size_t kOrientationTag = 0x112;
-  const bool big_endian = tiff.starts_with("MM");
-  const auto number = [&](size_t at, size_t bytes) {
-    size_t value = 0;
-    for (size_t i = 0; i < bytes && at + bytes <= tiff.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(tiff[at + (big_endian ? i : bytes - 1 - i)]);
-    }
-    return value;
-  };
-  const size_t directory = number(4, 4);
-  for (size_t index = 0; index < number(directory, 2); ++index) {
-    const size_t entry = directory + 2 + index * kEntryBytes;
-    if (number(entry, 2) == kOrientationTag) return Orientation::from_exif(number(entry + 8, 2));
+// A progressive file has about ten. One of a dozen bytes costs a pass over the whole picture.
+constexpr int kMostJpegScans = 64;
+
+class JpegReader {
+ public:
+  explicit JpegReader(std::string_view file) : file_(file) {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = give_up;
+    errors_.emit_message = judge_warning;
   }
-  return {};
-}
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  Result<Header> read_header() {
+    VARVE_TRY(attempt([&] {
+      jpeg_create_decompress(&jpeg_);
+      jpeg_.progress = &progress_;
+      jpeg_mem_src(&jpeg_, unsigned_bytes(file_), file_.size());
+      jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, read_metadata);
+      jpeg_read_header(&jpeg_, TRUE);
+    }));
+    return Header{
+        {static_cast<int32_t>(jpeg_.image_width), static_cast<int32_t>(jpeg_.image_height)},
+        orientation_.value_or(Orientation())};
+  }
+
+  Result<std::vector<uint8_t>> decode() {
+    VARVE_ASSIGN(const Header header, read_header());
+    const bool is_for_print = jpeg_.out_color_space == JCS_CMYK;
+    if (!is_for_print) jpeg_.out_color_space = JCS_RGB;
+    const size_t width = header.size.width;
+    std::vector<uint8_t> pixels(3 * header.size.area());
+    std::vector<uint8_t> inks(4 * width);
+    VARVE_TRY(attempt([&] {
+      jpeg_start_decompress(&jpeg_);
+      while (jpeg_.output_scanline < jpeg_.output_height) {
+        uint8_t* row = &pixels[3 * width * jpeg_.output_scanline];
+        uint8_t* into = is_for_print ? inks.data() : row;
+        jpeg_read_scanlines(&jpeg_, &into, 1);
+        // Inks are stored inverted, as Photoshop does: 255 is none.
+        for (size_t at = 0; is_for_print && at < 3 * width; ++at) {
+          row[at] =
+              static_cast<uint8_t>((inks[at / 3 * 4 + at % 3] * inks[at / 3 * 4 + 3] + 127) / 255);
+        }
+      }
+    }));
+    return pixels;
+  }
+
+ private:
+  // The library leaves by longjmp, so `calls` holds nothing that has a destructor.
+  Status attempt(const auto& calls) {
+    if (setjmp(failed_) == 0) {
+      calls();
+      return {};
+    }
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (jpeg_.input_scan_number > kMostJpegScans) {
+      return unreadable(fmt::format("it has more than {} scans", kMostJpegScans));
+    }
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), message.data());
+    return unreadable(message.data());
+  }
+
+  static JpegReader& of(auto* jpeg) { return *static_cast<JpegReader*>(jpeg->client_data); }
+
+  [[noreturn]] static void give_up(j_common_ptr jpeg) { std::longjmp(of(jpeg).failed_, 1); }
+
+  // After these the library would make pixels up. A sequential file may lack its last marker.
+  static void judge_warning(j_common_ptr jpeg, int /*level*/) {
+    const jpeg_decompress_struct& own = of(jpeg).jpeg_;
+    const int code = jpeg->err->msg_code;
+    const bool must_end_properly =
+        own.progressive_mode != 0 || own.arith_code != 0 || own.comps_in_scan < own.num_components;
+    if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
+        (code == JWRN_JPEG_EOF && must_end_properly)) {
+      give_up(jpeg);
+    }
+  }
+
+  static void count_scans(j_common_ptr jpeg) {
+    if (of(jpeg).jpeg_.input_scan_number > kMostJpegScans) give_up(jpeg);
+  }
+
+  // jpeg_save_markers() would take quadratic time over a file of many.
+  static boolean read_metadata(j_decompress_ptr jpeg) {
+    const std::string_view rest(reinterpret_cast<const char*>(jpeg->src->next_input_byte),
+                                jpeg->src->bytes_in_buffer);
+    if (rest.size() < 2) return TRUE;
+    const size_t length = std::max(256 * unsigned_bytes(rest)[0] + unsigned_bytes(rest)[1], 2);
+    const std::string_view contents = rest.substr(2, length - 2);
+    std::optional<Orientation>& orientation = of(jpeg).orientation_;
+    if (contents.starts_with(kExifPrefix) && !orientation)
+      orientation = Orientation::from_exif(contents);
+    jpeg->src->skip_input_data(jpeg, static_cast<long>(length));
+    return TRUE;
+  }
+
+  std::string_view file_;
+  jpeg_decompress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{.progress_monitor = count_scans};
+  std::jmp_buf failed_{};
+  std::optional<Orientation> orientation_;
+};
 
 }  // namespace
 
-JpegFacts read_jpeg_facts(std::string_view bytes) {
-  constexpr uint8_t kFirstRestart = 0xD0;
-  constexpr uint8_t kEndOfPicture = 0xD9;
-  constexpr uint8_t kStartOfScan = 0xDA;
-  constexpr uint8_t kMetadata = 0xE1;
-  constexpr std::string_view kExif("Exif\0\0", 6);
-  const auto byte = [&](size_t at) { return static_cast<uint8_t>(bytes[at]); };
-  int32_t scans = 0;
-  std::optional<Orientation> orientation;
-  for (size_t at = 2; at + 4 <= bytes.size(); ++at) {
-    if (byte(at) != 0xFF) continue;
-    const uint8_t marker = byte(at + 1);
-    if (marker == kEndOfPicture) break;
-    if (marker == kStartOfScan) ++scans;
-    const bool is_restart = marker >= kFirstRestart && marker < kFirstRestart + 8;
-    if (marker == 0 || marker == 0xFF || is_restart) continue;
-    // Other markers have a length, and what they hold may look like markers.
-    const size_t length = 256 * byte(at + 2) + byte(at + 3);
-    const std::string_view contents = bytes.substr(at + 4, length < 2 ? 0 : length - 2);
-    if (marker == kMetadata && contents.starts_with(kExif) && !orientation) {
-      orientation = read_orientation(contents.substr(kExif.size()));
-    }
-    at += 1 + length;
-  }
-  return {scans, orientation.value_or(Orientation())};
+Result<Header> read_jpeg_header(std::string_view file) { return JpegReader(file).read_header(); }
+Result<std::vector<uint8_t>> decode_jpeg(std::string_view file) {
+  return JpegReader(file).decode();
 }
 
 }  // namespace varve::pictures

@@ -3,8 +3,33 @@
 #include <algorithm>
 
 namespace varve::pictures {
+namespace {
 
-Orientation Orientation::from_exif(size_t value) {
+// EXIF data is a TIFF file, whose first directory has the orientation.
+size_t orientation_tag(std::string_view tiff) {
+  constexpr size_t kEntryBytes = 12;  // tag, type, count and value
+  constexpr size_t kOrientationTag = 0x112;
+  const bool big_endian = tiff.starts_with("MM");
+  const auto number = [&](size_t at, size_t bytes) {
+    size_t value = 0;
+    for (size_t i = 0; i < bytes && at + bytes <= tiff.size(); ++i) {
+      value = value << 8 | static_cast<uint8_t>(tiff[at + (big_endian ? i : bytes - 1 - i)]);
+    }
+    return value;
+  };
+  const size_t directory = number(4, 4);
+  for (size_t index = 0; index < number(directory, 2); ++index) {
+    const size_t entry = directory + 2 + index * kEntryBytes;
+    if (number(entry, 2) == kOrientationTag) return number(entry + 8, 2);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Orientation Orientation::from_exif(std::string_view data) {
+  if (data.starts_with(kExifPrefix)) data.remove_prefix(kExifPrefix.size());
+  const size_t value = orientation_tag(data);
   return {.reverse_columns = value == 2 || value == 3 || value == 7 || value == 8,
           .reverse_rows = value == 3 || value == 4 || value == 6 || value == 7,
           .transpose = value >= 5 && value <= 8};

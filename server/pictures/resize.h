@@ -8,7 +8,7 @@
 namespace varve::pictures {
 
 // Bicubic, of pixels with three colours. It gives what Pillow gave the model in training, to within
-// a level or two; stb's resizer differs at the edges.
+// a level or two.
 std::vector<uint8_t> resize(std::span<const uint8_t> pixels, Size from, Size to);
 
 }  // namespace varve::pictures

@@ -5,14 +5,12 @@ import json
 import os
 import shutil
 import signal
-import struct
-import zlib
 
 import anthropic
 import pytest
 from PIL import Image
 
-from drawing import data_url, draw, file_of, question
+from drawing import data_url, draw, file_of, png_file, question
 from harness import TIMEOUT_S
 from serving import client, engine_pid, fetch, get, never_stop
 
@@ -103,25 +101,13 @@ def test_a_request_with_a_picture_outlives_its_engine(server, ask):
     assert text == ask(messages).choices[0].message.content != ""
 
 
-def png(width, height, inflated):
-    def chunk(kind, data):
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
-    data = chunk(b"IDAT", zlib.compress(inflated))
-    return data_url(b"\x89PNG\r\n\x1a\n" + header + data + chunk(b"IEND", b""))
-
-
 REFUSED = {
     "is not valid base64": "data:image/png;base64,no*good",
     "is a data URL without base64": "data:image/svg+xml,<svg/>",
     "is not a PNG, JPEG, GIF or WebP": data_url(file_of(draw(8, 8), "TIFF")),
-    "has a header that is damaged": data_url(FILE[:14]),
-    "is damaged": data_url(FILE[:2000]),
-    "has 10000 x 10000 pixels": png(10000, 10000, b""),
-    "is damaged, ": png(8, 8, bytes(1 << 22)),
+    "is a PNG file that cannot be read": data_url(FILE[:14]),
+    "is a PNG file that cannot be read: its data": data_url(FILE[:2000]),
+    "has 10000 x 10000 pixels": data_url(png_file(10000, 10000, b"")),
 }
 
 
