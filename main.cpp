@@ -10,6 +10,7 @@
 #include "engine/options/command_line.h"
 #include "engine/options/version/version.h"
 #include "engine/synth/command/synth_command.h"
+#include "server/command/cache_command.h"
 #include "server/command/commands.h"
 #include "server/hub/command/pull_command.h"
 #include "sim/command/sim_command.h"
@@ -40,6 +41,7 @@ std::vector<Command> commands() {
       {"replay", "Run a recording again", varve::replay_command},
       {"options", "", varve::options_command},
       {"pull", "Download a model, or convert one to GGUF", with_planner<varve::pull_command>},
+      {"cache", "Show or clear the conversations that are cached on disk", varve::cache_command},
       {"synth", "Write a model with random weights", varve::synth_command},
       {"sim", "Run the server and the engine in a simulation, with faults", varve::sim_command},
       {"drill", "Run a scenario and its faults on this machine", varve::drill_command},

@@ -56,6 +56,7 @@ FORBIDDEN_FUNCTIONS = {
 ALLOWED = [
     ("server/hub/convert/json_fields.cpp", "globals"),  # a const JSON null has no constexpr form
     ("engine/runtime/status.cpp", "files"),  # a broken invariant is printed before the abort
+    ("engine/runtime/status.cpp", "globals"),  # or is thrown, on the threads that ask for that
     ("sim/search/", "the clock"),  # a run's wall time is reported, and decides nothing
     ("sim/runtime/", "memory maps"),  # fibers' stacks and the simulated processes' memory
     ("sim/runtime/", "files"),  # shared memory is an anonymous file

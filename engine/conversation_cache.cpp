@@ -17,13 +17,15 @@ Result<std::unique_ptr<ConversationCache>> ConversationCache::open(Runtime& runt
                                                                    const Setup& setup) {
   const MemoryPlan& plan = model.executor().plan();
   // A GPU's prefill rounds differently, and would cost the CPU its exact answers.
-  const std::array<uint64_t, 5> layout{
-      static_cast<uint64_t>(plan.layout.kv_type), static_cast<uint64_t>(plan.layout.page_tokens),
-      plan.footprint.page, plan.footprint.slot_state, model.device().info().is_cpu ? 1U : 0U};
+  const std::array<uint64_t, 6> layout{static_cast<uint64_t>(plan.layout.kv_type),
+                                       static_cast<uint64_t>(plan.layout.page_tokens),
+                                       plan.footprint.page,
+                                       plan.footprint.slot_state,
+                                       model.device().info().is_cpu ? 1U : 0U,
+                                       cache::kBlockFormatVersion};
   VARVE_ASSIGN(const cache::Hash identity,
                cache::model_identity(model.file(), layout, setup.progressed));
-  auto opened =
-      std::make_unique<ConversationCache>(runtime, model.executor(), setup.memory, identity);
+  auto opened = std::make_unique<ConversationCache>(runtime, model.executor(), setup, identity);
   opened->wake_ = setup.wake;
   if (opened->ram_blocks() == 0) return opened;
   VARVE_ASSIGN(opened->store_buffer_, model.device().wrap(setup.memory));
@@ -33,12 +35,15 @@ Result<std::unique_ptr<ConversationCache>> ConversationCache::open(Runtime& runt
   return opened;
 }
 
-ConversationCache::ConversationCache(Runtime& runtime, Executor& executor,
-                                     std::span<std::byte> memory, cache::Hash identity)
+ConversationCache::ConversationCache(Runtime& runtime, Executor& executor, const Setup& setup,
+                                     cache::Hash identity)
     : runtime_(runtime),
       executor_(executor),
       identity_(identity),
-      store_(memory, identity, executor.plan().footprint.page) {}
+      no_files_(runtime, {}, ""),
+      weights_(setup.weights != nullptr ? setup.weights : &no_files_),
+      store_(setup.memory, {identity.low + weights_->generation(), identity.high},
+             executor.plan().footprint.page) {}
 
 Status ConversationCache::open_disk(const Setup& setup) {
   if (setup.folder.empty() || setup.disk_bytes == 0) return {};
@@ -47,7 +52,8 @@ Status ConversationCache::open_disk(const Setup& setup) {
                                        executor_.plan().footprint.page, setup.disk_bytes));
   const cache::DiskTask::Allowance allowance{store_.daily_writes(),
                                              kFillsInADay * setup.disk_bytes};
-  VARVE_ASSIGN(disk_, cache::DiskTask::start(runtime_, std::move(files), allowance, setup.wake));
+  VARVE_ASSIGN(
+      disk_, cache::DiskTask::start(runtime_, std::move(files), *weights_, allowance, setup.wake));
   return {};
 }
 
@@ -108,9 +114,10 @@ Status ConversationCache::carry_out(const schedule::RemoveFromDisk& remove) {
   return add_disk_job(Action::remove, {remove.key});
 }
 
-std::optional<schedule::DiskDone> ConversationCache::take_report(Wait wait) {
+std::optional<schedule::Event> ConversationCache::take_report(Wait wait) {
   const std::optional<cache::DiskTask::Job> job = disk_ ? disk_->take_report(wait) : std::nullopt;
   if (!job) return std::nullopt;
+  if (job->action == Action::report_loss) return schedule::Lost{job->lost};
   if (job->action == Action::read && job->ok) {
     store_.publish(job->stored);
     read_from_disk_ = true;

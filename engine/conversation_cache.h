@@ -8,6 +8,7 @@
 #include "engine/cache/disk_task.h"
 #include "engine/loaded_model.h"
 #include "engine/schedule/decisions.h"
+#include "engine/schedule/events.h"
 
 namespace varve {
 
@@ -20,19 +21,20 @@ class ConversationCache {
     uint64_t disk_bytes = 0;
     std::function<void()> wake;  // called on another task when there is a report to take
     std::function<void()> progressed = [] {};  // called while `open` reads the model
+    cache::WeightFiles* weights = nullptr;     // null: the model's files are not watched
   };
 
   // A disk that cannot be used is logged and done without.
   static Result<std::unique_ptr<ConversationCache>> open(Runtime& runtime, LoadedModel& model,
                                                          const Setup& setup);
-  ConversationCache(Runtime& runtime, Executor& executor, std::span<std::byte> memory,
-                    cache::Hash identity);
+  ConversationCache(Runtime& runtime, Executor& executor, const Setup& setup, cache::Hash identity);
 
   cache::Hash identity() const { return identity_; }
   int32_t ram_blocks() const { return store_.blocks(); }
   int32_t disk_blocks() const { return disk_ ? disk_->files().capacity() : 0; }
   int32_t state_parts() const;
   schedule::Recovered recovered() const;
+  cache::WeightFiles& weights() { return *weights_; }
   cache::BlockStore& store() { return store_; }
   void wake() const { wake_(); }
 
@@ -42,7 +44,7 @@ class ConversationCache {
   Status carry_out(const schedule::WriteToDisk& write);
   Status carry_out(const schedule::ReadFromDisk& read);
   Status carry_out(const schedule::RemoveFromDisk& remove);
-  std::optional<schedule::DiskDone> take_report(Wait wait);
+  std::optional<schedule::Event> take_report(Wait wait);
 
  private:
   Status open_disk(const Setup& setup);
@@ -54,6 +56,8 @@ class ConversationCache {
   Runtime& runtime_;
   Executor& executor_;
   cache::Hash identity_;
+  cache::WeightFiles no_files_;
+  cache::WeightFiles* weights_;
   cache::BlockStore store_;
   std::unique_ptr<Buffer> store_buffer_;
   std::unique_ptr<cache::DiskTask> disk_;

@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include <atomic>
 #include <new>
 
 #include "engine/journal/traced_devices.h"
@@ -22,6 +23,8 @@ class Engine {
         journal_(shared_.front()->bytes()),
         link_(runtime, std::move(parent.link)) {}
 
+  ~Engine() { *is_starting_ = false; }
+
   // Until the server asks it to stop, or has gone.
   Status run(DeviceProvider& devices) {
     journal_.begin_engine();
@@ -38,14 +41,22 @@ class Engine {
     options.conversation_cache_mib =
         static_cast<int64_t>(cache::BlockStore::untouched_bytes(cache_memory()) / kMiB);
     const Watch watch{runtime_, progress_, from_seconds(options.device_timeout_s)};
+    // Whatever the engine reads while it starts is progress, on however slow a disk.
+    runtime_.files().observe([this, is_starting = is_starting_] {
+      if (*is_starting) progress_.advance(1);
+    });
+    VARVE_TRY(open_weights(*configure));
     VARVE_TRY(model_.load(watch, *devices_, options));
     VARVE_TRY(open_cache(options));
+    VARVE_TRY(weights_->start_hashing([this] { link_.wake(); }));
+    *is_starting_ = false;
     Worker worker(
         watch, model_, *cache_, options,
         [this](std::span<const wire::FromEngine> news) { return link_.send(news); }, journal_);
     VARVE_TRY(worker.recover());
     publish_gauges();
     const DeviceInfo& device = model_.device().info();
+    if (auto parts = weights_->take_news()) VARVE_TRY(send(wire::PartsKnown{*std::move(parts)}));
     VARVE_TRY(send(wire::Ready{model_.device_names(), !device.is_cpu}));
     Status served = serve(worker);
     // After an error the progress block must go on saying where it happened.
@@ -60,7 +71,7 @@ class Engine {
   void fail(const Error& error) {
     model_.abort_waits();
     try {
-      if (!send(wire::Fatal{error, model_.failed_for_good()}).ok()) {
+      if (!send(wire::Fatal{error, has_other_weights_ || model_.failed_for_good()}).ok()) {
         runtime_.log(LogLevel::error, "the engine failed: " + error.message);
       }
     } catch (const std::bad_alloc&) {
@@ -74,13 +85,26 @@ class Engine {
     return shared_.size() > 1 ? shared_[1]->bytes() : std::span<std::byte>();
   }
 
+  Status open_weights(const wire::Configure& configure) {
+    progress_.waiting_for("the model file");
+    const std::string& conversations = configure.options.conversation_folder;
+    weights_.emplace(runtime_, configure.parts,
+                     conversations.empty()
+                         ? ""
+                         : conversations.substr(0, conversations.rfind('/')) + "/digests");
+    Status opened = weights_->open();
+    has_other_weights_ = opened.is(ErrorCode::invalid_input) || opened.is(ErrorCode::not_found);
+    return opened;
+  }
+
   Status open_cache(const EngineOptions& options) {
     progress_.waiting_for("the conversation cache");
     const ConversationCache::Setup setup{.memory = cache_memory(),
                                          .folder = options.conversation_folder,
                                          .disk_bytes = options.conversation_cache_disk_mib * kMiB,
                                          .wake = [this] { link_.wake(); },
-                                         .progressed = [this] { progress_.advance(1); }};
+                                         .progressed = [this] { progress_.advance(1); },
+                                         .weights = &*weights_};
     VARVE_ASSIGN(cache_, ConversationCache::open(runtime_, model_, setup));
     return {};
   }
@@ -121,6 +145,9 @@ class Engine {
   wire::Journal journal_;
   ServerLink link_;
   std::unique_ptr<DeviceProvider> devices_;
+  std::shared_ptr<std::atomic<bool>> is_starting_ = std::make_shared<std::atomic<bool>>(true);
+  std::optional<cache::WeightFiles> weights_;
+  bool has_other_weights_ = false;
   LoadedModel model_;
   std::unique_ptr<ConversationCache> cache_;
   Instant next_gauges_;

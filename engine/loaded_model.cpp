@@ -111,12 +111,6 @@ Status LoadedModel::open(const Watch& watch, DeviceProvider& devices,
   watch.progress.waiting_for("the model file");
   VARVE_ASSIGN(file_, gguf::open_model(watch.runtime.files(), options.model));
   VARVE_TRY(gguf::apply_rope_options(file_.metadata, options));
-  VARVE_ASSIGN(const std::string stamp, gguf::stamp_of(watch.runtime.files(), file_));
-  if (!options.model_stamp.empty() && stamp != options.model_stamp) {
-    return make_error(ErrorCode::invalid_input,
-                      "{} has changed since the server started; restart varve to serve it",
-                      options.model);
-  }
   VARVE_TRY(gguf::attach_mtp(watch.runtime, options, file_));
   VARVE_ASSIGN(vocabulary_, gguf::read_vocabulary(file_.metadata));
   watch.progress.advance(1);

@@ -101,6 +101,7 @@ Result<std::optional<wire::RequestId>> Sessions::advance() {
     if (!errand->saving) VARVE_TRY(offer_batch());
   }
   if (errand->saving && !current_->token) return kNoFailure;
+  if (!learn_digest(*errand)) return kNoFailure;
   errand->is_last = !errand->file->next_batch();
   if (errand->saving) fill_batch();
   watch_.progress.enter(wire::Stage::cache);
@@ -115,10 +116,26 @@ void Sessions::run_errands() {
     Result<Errand> errand = out_.pop(Wait::idle("a session file to move"));
     if (!errand.ok()) return;
     cache::SessionFile& file = *errand->file;
-    errand->status = errand->saving ? file.write_batch(files) : file.read_batch(files);
+    errand->status = errand->saving ? file.write_batch(files, errand->weights)
+                                    : file.read_batch(files, errand->weights);
     if (!back_.push(*std::move(errand), watch_.runtime.within(0s, "the engine")).ok()) return;
     cache_.wake();
   }
+}
+
+// Hashing is progress only while a request waits for it.
+bool Sessions::learn_digest(Errand& errand) {
+  constexpr std::string_view kWhat = "the weights to be hashed";
+  const cache::WeightFiles& weights = cache_.weights();
+  if (const std::optional<cache::Hash> digest = weights.digest(watch_.runtime.within(0s, kWhat))) {
+    errand.weights = *digest;
+    return true;
+  }
+  const uint64_t pieces = weights.pieces_hashed();
+  watch_.progress.enter(wire::Stage::cache);
+  watch_.progress.waiting_for(kWhat);
+  watch_.progress.advance(pieces - std::exchange(pieces_hashed_, pieces));
+  return false;
 }
 
 // Other requests go on meanwhile, and may push a block out of the store. It is then left out.

@@ -47,6 +47,7 @@ class Sessions {
     bool saving = false;
     bool is_last = false;
     Status status;
+    cache::Hash weights;
   };
   struct Current {
     schedule::Arrived arrived;
@@ -59,6 +60,7 @@ class Sessions {
   };
 
   void run_errands();
+  bool learn_digest(Errand& errand);
   void fill_batch();
   Status offer_batch();
   Result<std::optional<wire::RequestId>> finish();
@@ -69,6 +71,7 @@ class Sessions {
   std::vector<wire::FromEngine>& messages_;
   Tell tell_;
   std::optional<Current> current_;
+  uint64_t pieces_hashed_ = 0;  // when it last waited for the weights' digest
   Channel<Errand> out_;
   Channel<Errand> back_;
   std::unique_ptr<Task> task_;

@@ -169,8 +169,10 @@ Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& s
   Generation& generation = request.generation;
   if (sample.non_finite > 0) {
     messages_.emplace_back(wire::Failed{
-        id, make_error(ErrorCode::device_failed, "{} logits for position {} are not finite",
-                       sample.non_finite, generation.size())});
+        id,
+        make_error(ErrorCode::device_failed, "{} logits for position {} are not finite",
+                   sample.non_finite, generation.size()),
+        /*safe_mode_may_help=*/true});
     return Ending::non_finite;
   }
   wire::Token token{.id = id,

@@ -60,25 +60,32 @@ Worker::Worker(const Watch& watch, LoadedModel& model, ConversationCache& cache,
 Status Worker::recover() { return tell(cache_.recovered()); }
 
 Status Worker::submit(wire::Submit&& submit) {
+  VARVE_TRY(check_weights());
   const wire::RequestId id = submit.id;
   const MemoryPlan& plan = executor_.plan();
   Status valid =
       check_request(submit, plan.footprint.shape.vocabulary, plan.layout.capacity.context);
   if (valid.ok())
     valid = vision::check_pictures(submit, encoder_ != nullptr ? encoder_->most_tokens() : 0);
+  if (valid.ok() && std::ssize(submit.tokens) > submit.prompt_tokens &&
+      cache_.weights().began_a_generation()) {
+    valid = Error{ErrorCode::overloaded, "the model's file changed in the middle of this answer"};
+  }
   const bool has_session = submit.session.use != wire::SessionFile::Use::none;
   if (valid.ok() && has_session) valid = sessions_.prepare();
   if (!valid.ok()) {
     messages_.emplace_back(wire::Failed{id, valid.error()});
     return send_messages();
   }
-  const auto [entry, is_new] =
-      requests_.try_emplace(id, std::move(submit), token_trie_,
-                            cache::PrefixHashes(salted_identity_, plan.layout.page_tokens));
+  const cache::Hash first_link = cache::extend(salted_identity_, bytes_of(submit.owner));
+  const auto [entry, is_new] = requests_.try_emplace(
+      id, std::move(submit), token_trie_, cache::PrefixHashes(first_link, plan.layout.page_tokens));
   VARVE_CHECK(is_new);
   const Generation& generation = entry->second.generation;
   for (const wire::Picture& picture : generation.request().pictures) {
-    entry->second.hashes.add_picture(picture.position, encoder_->key_of(picture));
+    entry->second.hashes.add_picture(
+        picture.position,
+        cache::with_weights(encoder_->key_of(picture), cache_.weights().encoder_digest()));
   }
   next_step_ = Instant();
   const schedule::Arrived arrived{id, generation.size(), generation.request().safe_mode,
@@ -105,6 +112,8 @@ Status Worker::step() {
   }
   VARVE_ASSIGN(const std::optional<wire::RequestId> failed, sessions_.advance());
   if (failed) requests_.erase(*failed);
+  if (auto parts = cache_.weights().take_news())
+    messages_.emplace_back(wire::PartsKnown{*std::move(parts)});
   VARVE_TRY(send_messages());
   next_step_ = Instant::max();
   VARVE_TRY(tell(schedule::DeviceIdle{watch_.runtime.now()}));
@@ -123,6 +132,17 @@ Status Worker::stop(Wait wait) {
     if (!scheduler_.is_writing() || watch_.runtime.now() >= wait.deadline) return {};
     if (const auto report = cache_.take_report(wait)) VARVE_TRY(tell(*report));
   }
+}
+
+// A file may have changed and changed back. That did no harm only if nothing read it meanwhile,
+// which the expert cache does at any time.
+Status Worker::check_weights() {
+  if (has_requests() || executor_.tiers() != nullptr) return cache_.weights().check();
+  return cache_.weights().check_while_idle([this] {
+    watch_.progress.enter(wire::Stage::loading);
+    watch_.progress.waiting_for("the weights to be hashed");
+    watch_.progress.advance(1);
+  });
 }
 
 Status Worker::tell(const schedule::Event& event) {
@@ -163,6 +183,8 @@ Status Worker::begin(const schedule::Start& start) {
 
 Status Worker::finish_step(const Result<schedule::StepDone>& done) {
   VARVE_TRY(done);
+  // Before anything that the step has computed is sent or stored.
+  VARVE_TRY(cache_.weights().check());
   sessions_.hold_back_token();
   VARVE_TRY(send_messages());
   next_step_ = Instant();

@@ -35,6 +35,7 @@ class Worker {
   Status stop(Wait wait);
 
  private:
+  Status check_weights();
   Status tell(const schedule::Event& event);
   Status carry_out(const schedule::Decision& decision);
   Status begin(const schedule::Start& start);

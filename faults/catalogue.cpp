@@ -11,6 +11,8 @@ constexpr Harm kHarmless;
 constexpr Harm kConnection{.connection = true};
 constexpr Harm kEngine{.engine = true};
 constexpr Harm kConnectionAndEngine{.connection = true, .engine = true};
+constexpr Harm kConnectionAndRequest{.connection = true, .request = true};
+constexpr Harm kEngineAndRequest{.engine = true, .request = true};
 constexpr Harm kRequest{.request = true};
 constexpr Harm kServer{.connection = true, .engine = true, .request = true, .server = true};
 
@@ -36,6 +38,9 @@ constexpr std::array<KindInfo, kKinds> kCatalogue = {{
      "One call ignores its deadline, as a driver call or a page fault can."},
     {Kind::bad_alloc, "bad-alloc", kEngine, kNothing, "engine seam call that may block",
      "The call throws `std::bad_alloc`."},
+    {Kind::server_bad_alloc, "server-bad-alloc", kConnectionAndRequest, kNothing,
+     "server seam call that may block",
+     "The call throws `std::bad_alloc`, once the server listens."},
     {Kind::sigterm_ignored, "sigterm-ignored", kHarmless, kNothing, "SIGTERM to the engine",
      "The signal has no effect."},
     {Kind::slow_death, "slow-death", kRequest, kDelay, "engine death",
@@ -90,6 +95,13 @@ constexpr std::array<KindInfo, kKinds> kCatalogue = {{
     {Kind::cache_file_damaged, "cache-file-damaged", kHarmless, kNothing,
      "read of a cached conversation", "A byte of what is read differs from what was written."},
 
+    {Kind::cache_folder_deleted, "cache-folder-deleted", kHarmless, kNothing, kEngineCall,
+     "The folder of cached conversations is deleted."},
+    {Kind::model_touched, "model-touched", kEngine, kNothing, kEngineCall,
+     "The model's file gets new times."},
+    {Kind::model_overwritten, "model-overwritten", kEngineAndRequest, kDuration, kEngineCall,
+     "A tiny model's weights are changed in place, for `duration_s` or until the server ends. "
+     "Before they have been hashed, the file is only touched."},
     {Kind::link_breaks, "link-breaks", kEngine, kNothing, "read or write on the engine's link",
      "The link closes while both processes live."},
     {Kind::link_slow, "link-slow", kEngine, kDelay, "read or write on the engine's link",
@@ -107,6 +119,17 @@ constexpr std::array<KindInfo, kKinds> kCatalogue = {{
     {Kind::client_trickles, "client-trickles", kHarmless, kDelay, "request",
      "The client sends it in eight pieces, `delay_s` apart. The server may drop it, and it alone."},
 
+    {Kind::client_reads_slowly, "client-reads-slowly", kHarmless, kDelay, "request",
+     "The client waits `delay_s` before each read of the answer."},
+    {Kind::client_half_closes, "client-half-closes", kHarmless, kNothing, "request",
+     "The client shuts its side of the connection down after it."},
+    {Kind::client_compresses, "client-compresses", kHarmless, kNothing, "request",
+     "The client sends it compressed, in chunks and with a trailer."},
+    {Kind::client_sends_garbage, "client-sends-garbage", kHarmless, kNothing, "request",
+     "The client first sends one that breaks HTTP or a limit, and must be refused."},
+    {Kind::connections_idle, "connections-idle", kConnection, kNothing, "request",
+     "The client first opens as many connections as the server has descriptors, and leaves them "
+     "idle."},
     {Kind::clock_step, "clock-step", kHarmless, kDelay, "reading of the wall clock",
      "The wall clock steps by `delay_s`, back and forward in turn."},
     {Kind::suspend, "suspend", kConnectionAndEngine, kDelay, kEngineCall,

@@ -8,7 +8,8 @@ namespace varve::faults {
 void offer_strikes(Injector& injector, const Strike& strike, const Label& place) {
   for (const Kind kind :
        {Kind::engine_crash, Kind::engine_exit, Kind::oom_kill, Kind::engine_stop, Kind::vram_taken,
-        Kind::ram_taken, Kind::suspend, Kind::server_terminated, Kind::server_killed}) {
+        Kind::ram_taken, Kind::suspend, Kind::server_terminated, Kind::server_killed,
+        Kind::cache_folder_deleted, Kind::model_touched, Kind::model_overwritten}) {
     if (const Fault* fault = injector.fires(kind, place)) {
       strike(*fault);
       return;
@@ -22,7 +23,11 @@ void Site::at_noexcept_call(const Label& place) const noexcept {
 
 void Site::at_call(const Label& place) const {
   at_noexcept_call(place);
-  if (role != Role::engine || dead) return;
+  if (dead) return;
+  if (role == Role::server) {
+    if (is_listening && injector.fires(Kind::server_bad_alloc) != nullptr) throw std::bad_alloc();
+    return;
+  }
   if (const Fault* hang = injector.fires(Kind::engine_hang, place)) {
     constexpr std::string_view kWhat = "a call that hangs";
     const bool for_ever = hang->duration == Duration::zero();

@@ -28,6 +28,8 @@ struct Site {
   std::vector<std::string> child_arguments;  // added to those of each child
   std::function<void(std::string_view line)> on_log;
 
+  mutable bool is_listening = false;  // a server that cannot start may end
+
   // Every wrapped call begins with one of these two.
   void at_call(const Label& place = {}) const;
   void at_noexcept_call(const Label& place = {}) const noexcept;

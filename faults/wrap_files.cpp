@@ -10,6 +10,8 @@ class FaultyFile final : public File {
 
   const std::string& path() const noexcept override { return inner_->path(); }
   Result<uint64_t> size() override { return inner_->size(); }
+  Result<FileStamp> stamp() override { return inner_->stamp(); }
+  uint64_t skip_hole(uint64_t offset) override { return inner_->skip_hole(offset); }
 
   Status read_at(uint64_t offset, std::span<std::byte> into) override {
     access();
@@ -47,6 +49,9 @@ class FaultyFile final : public File {
     return inner_->sync();
   }
   void read_ahead(uint64_t offset, uint64_t bytes) override { inner_->read_ahead(offset, bytes); }
+  void drop_from_cache(uint64_t offset, uint64_t bytes) override {
+    inner_->drop_from_cache(offset, bytes);
+  }
   Status lock() override { return inner_->lock(); }
   Result<std::unique_ptr<Mapping>> map() override {
     access();
@@ -93,6 +98,7 @@ class FaultyFileSystem final : public FileSystem {
     if (site_.injector.holds(Kind::disk_full) != nullptr) return uint64_t{0};
     return inner_.free_bytes(path);
   }
+  void observe(std::function<void()> observer) override { inner_.observe(std::move(observer)); }
 
  private:
   const Site& site_;

@@ -64,11 +64,13 @@ class FaultyRuntime final : public Runtime {
     return inner_.create_shared_memory(bytes);
   }
   MemoryReading read_memory() override {
-    site_.at_call();
+    // In the server only the recorder calls it, and an event that it lost could not be replayed.
+    if (site_.role == Role::engine) site_.at_call();
     return inner_.read_memory();
   }
 
   FileSystem& files() noexcept override { return *files_; }
+  uint64_t descriptor_limit() noexcept override { return inner_.descriptor_limit(); }
 
   Result<std::unique_ptr<Listener>> listen(const std::string& host, uint16_t port) override {
     VARVE_ASSIGN(auto listener, inner_.listen(host, port));

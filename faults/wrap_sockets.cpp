@@ -17,6 +17,9 @@ class FaultySocket final : public ByteStream {
     return inner_->write_some(bytes, wait);
   }
   void shutdown() noexcept override { inner_->shutdown(); }
+  void finish_writing() noexcept override { inner_->finish_writing(); }
+  bool is_reset() noexcept override { return inner_->is_reset(); }
+  std::string peer_address() override { return inner_->peer_address(); }
 
  private:
   void transfer(Wait wait) {
@@ -37,6 +40,7 @@ class FaultyListener final : public Listener {
       : site_(site), inner_(std::move(inner)) {}
 
   Result<std::unique_ptr<ByteStream>> accept(Wait wait) override {
+    site_.is_listening = true;
     if (const Fault* fault = site_.injector.fires(Kind::accept_fails)) {
       return injected(ErrorCode::overloaded, *fault, "too many open files");
     }

@@ -2,6 +2,7 @@
 
 #include "engine/gguf/context.h"
 #include "server/hub/state_directory.h"
+#include "server/stored_conversations.h"
 
 namespace varve {
 namespace {
@@ -34,7 +35,7 @@ void resolve_conversation_cache(Runtime& runtime, const gguf::ModelFile& file, O
   }
   engine.conversation_cache_mib = mib;
   const Result<std::string> state = state_directory(runtime, options.server.state_dir);
-  if (state.ok()) engine.conversation_folder = *state + "/conversations";
+  if (state.ok()) engine.conversation_folder = conversations_folder(*state);
   engine.conversation_salt = lasting_salt(runtime, state.ok() ? *state : "",
                                           state.ok() && engine.conversation_cache_disk_mib > 0);
 }

@@ -1,5 +1,7 @@
 #include "server/exit_deadline.h"
 
+#include "engine/runtime/exceptions.h"
+
 namespace varve {
 
 ExitDeadline::~ExitDeadline() {
@@ -9,7 +11,7 @@ ExitDeadline::~ExitDeadline() {
 }
 
 void ExitDeadline::start(const Status& verdict) {
-  auto task = runtime_.spawn("exit deadline", [this, verdict] {
+  const auto watch = [this, verdict] {
     if (is_met_in_time()) return;
     if (!verdict.ok()) runtime_.log(LogLevel::error, verdict.error().message);
     runtime_.log(
@@ -17,9 +19,12 @@ void ExitDeadline::start(const Status& verdict) {
         fmt::format("work on a file or a prompt has not ended in {:g} s; exiting without it",
                     to_seconds(kPatience)));
     runtime_.exit_now(1);
-  });
+  };
   // Without the task, the server merely waits.
-  if (task.ok()) task_ = *std::move(task);
+  (void)catch_exceptions([&]() -> Status {
+    VARVE_ASSIGN(task_, runtime_.spawn("exit deadline", watch));
+    return {};
+  });
 }
 
 // In slices, so that time in which the whole process stood still hardly counts.

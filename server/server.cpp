@@ -12,7 +12,9 @@
 #include "server/exit_deadline.h"
 #include "server/http/http_server.h"
 #include "server/hub/state_directory.h"
+#include "server/model_parts.h"
 #include "server/recorder/header.h"
+#include "server/stored_conversations.h"
 
 namespace varve {
 namespace {
@@ -50,7 +52,8 @@ Status resolve_context(Runtime& runtime, gguf::ModelFile& file, EngineOptions& o
 // Unset if pictures are off.
 Result<std::optional<pictures::Scale>> open_encoder(Runtime& runtime, const gguf::Metadata& model,
                                                     const chat::ChatModel& chat,
-                                                    EngineOptions& options) {
+                                                    EngineOptions& options,
+                                                    std::vector<wire::ModelPart>& parts) {
   if (options.vision == "off") options.mmproj.clear();
   if (options.mmproj.empty()) return std::optional<pictures::Scale>();
   VARVE_ASSIGN(const gguf::ModelFile file, gguf::open_model(runtime.files(), options.mmproj));
@@ -59,6 +62,7 @@ Result<std::optional<pictures::Scale>> open_encoder(Runtime& runtime, const gguf
   if (!chat.can_write_pictures()) {
     return Error{ErrorCode::unsupported, "the model's chat format has no tokens for pictures"};
   }
+  VARVE_TRY(add_parts(file, /*is_encoder=*/true, parts));
   return std::optional(
       pictures::Scale{geometry->token_side(), static_cast<int32_t>(options.max_picture_tokens)});
 }
@@ -67,22 +71,27 @@ struct OpenedModel {
   std::unique_ptr<chat::ChatModel> chat;
   recorder::Header description;
   std::optional<pictures::Scale> picture_scale;
+  std::vector<wire::ModelPart> parts;
 };
 
 // Refuses a truncated or foreign file at once, and fills in the options that depend on the model.
 Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
   const std::string& path = options.engine.model;
+  runtime.log(LogLevel::info, "reading the header of " + path);
   VARVE_ASSIGN(gguf::ModelFile file, gguf::open_model(runtime.files(), path));
   const Status resolved = resolve_context(runtime, file, options.engine);
   if (!resolved.ok()) return resolved.error().within(path);
-  VARVE_ASSIGN(options.engine.model_stamp, gguf::stamp_of(runtime.files(), file));
   VARVE_ASSIGN(options.engine.mtp, gguf::attach_mtp(runtime, options.engine, file));
+  std::vector<wire::ModelPart> parts;
+  VARVE_TRY(add_parts(file, /*is_encoder=*/false, parts));
   resolve_conversation_cache(runtime, file, options);
   if (options.server.model_name.empty()) options.server.model_name = name_of_file(path);
   auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);
   if (!model.ok()) return model.error().within(path);
-  VARVE_ASSIGN(const auto scale, open_encoder(runtime, file.metadata, **model, options.engine));
-  return OpenedModel{*std::move(model), recorder::make_header(options, file), scale};
+  VARVE_ASSIGN(const auto scale,
+               open_encoder(runtime, file.metadata, **model, options.engine, parts));
+  return OpenedModel{*std::move(model), recorder::make_header(options, file), scale,
+                     std::move(parts)};
 }
 
 void supervise_until_finished(Runtime& runtime, Supervisor& supervisor) {
@@ -137,15 +146,17 @@ Status run_server(Runtime& runtime, Options options, Listener& listener) {
   VARVE_ASSIGN(const api::RequestDefaults defaults, api::read_defaults(options.server));
   VARVE_ASSIGN(const OpenedModel model, open_model(runtime, options));
   recorder::Recorder recorder(runtime, model.description, options.server);
-  VARVE_ASSIGN(
-      const auto supervisor,
-      Supervisor::create(runtime, options, model.chat->tokenizer().vocabulary().bytes.size(),
-                         std::bind_front(&recorder::Recorder::record, &recorder)));
+  VARVE_ASSIGN(const auto supervisor,
+               Supervisor::create(runtime, options, model.parts,
+                                  model.chat->tokenizer().vocabulary().bytes.size(),
+                                  std::bind_front(&recorder::Recorder::record, &recorder)));
   VARVE_TRY(recorder.start(
       {supervisor->shared_memory(), std::bind_front(&Supervisor::evidence, supervisor.get())}));
   api::Service service{runtime,  options,  *model.chat,   *supervisor,
                        recorder, defaults, runtime.now(), model.picture_scale};
   ExitDeadline exit_deadline(runtime);
+  ConversationExpiry expiry(runtime, options.engine.conversation_folder);
+  VARVE_TRY(expiry.start());
   Status served = serve(service, listener, exit_deadline);
   recorder.close();
   return served;

@@ -12,6 +12,8 @@
 
 namespace varve::cache {
 
+inline constexpr uint64_t kBlockFormatVersion = 2;
+
 // The cache's disk tier: a file for each block, in a folder for each model identity.
 // docs/conversation-cache.md gives the format.
 class BlockFiles {
@@ -24,18 +26,26 @@ class BlockFiles {
   // What the folder held when it was opened.
   const std::vector<BlockKey>& found() const { return found_; }
 
-  Status write(const BlockKey& key, std::span<const std::byte> block) const;
-  // Fails if the file is not exactly what was written for this key.
-  Status read(const BlockKey& key, std::span<std::byte> block) const;
+  // What it holds now.
+  Result<std::vector<BlockKey>> list() const;
+  // Makes the folder and takes the lock, also after they have been deleted.
+  Status take_folder();
+
+  // `weights` is the digest of those that computed the block.
+  Status write(const BlockKey& key, Hash weights, std::span<const std::byte> block) const;
+  // Fails if the file is not exactly what was written for this key; with `unsupported` if it is a
+  // block of other weights.
+  Status read(const BlockKey& key, Hash weights, std::span<std::byte> block) const;
   Status remove(const BlockKey& key) const;
 
  private:
-  BlockFiles(FileSystem& files, std::string folder) : files_(&files), folder_(std::move(folder)) {}
+  BlockFiles(FileSystem& files, const std::string& root, const std::string& name)
+      : files_(&files), root_(root), folder_(root + "/" + name) {}
 
   std::string path_of(const BlockKey& key) const;
-  Status find_blocks();
 
   FileSystem* files_;
+  std::string root_;
   std::string folder_;
   std::unique_ptr<File> lock_;
   int32_t capacity_ = 0;

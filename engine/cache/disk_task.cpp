@@ -1,31 +1,39 @@
 #include "engine/cache/disk_task.h"
 
+#include <algorithm>
+
 namespace varve::cache {
 namespace {
 
 // Room to remove every file at once.
 constexpr size_t kQueueJobs = 1 << 18;
 constexpr Duration kBetweenWarnings = 60s;
+// For files that have expired, or that somebody has deleted.
+constexpr Duration kBetweenLooks = 1h;
 
 }  // namespace
 
 Result<std::unique_ptr<DiskTask>> DiskTask::start(Runtime& runtime, BlockFiles files,
-                                                  Allowance allowance, std::function<void()> wake) {
-  auto disk = std::make_unique<DiskTask>(runtime, std::move(files), allowance, std::move(wake));
+                                                  const WeightFiles& weights, Allowance allowance,
+                                                  std::function<void()> wake) {
+  auto disk =
+      std::make_unique<DiskTask>(runtime, std::move(files), weights, allowance, std::move(wake));
   VARVE_ASSIGN(disk->task_, runtime.spawn("cache disk", [self = disk.get()] { self->run(); }));
   return disk;
 }
 
-DiskTask::DiskTask(Runtime& runtime, BlockFiles files, Allowance allowance,
-                   std::function<void()> wake)
+DiskTask::DiskTask(Runtime& runtime, BlockFiles files, const WeightFiles& weights,
+                   Allowance allowance, std::function<void()> wake)
     : runtime_(runtime),
       files_(std::move(files)),
+      weights_(weights),
       allowance_(allowance),
       wake_(std::move(wake)),
       jobs_(runtime, kQueueJobs),
       reports_(runtime, kQueueJobs) {}
 
 DiskTask::~DiskTask() {
+  closing_ = true;
   jobs_.close();
   reports_.close();
 }
@@ -38,27 +46,89 @@ std::optional<DiskTask::Job> DiskTask::take_report(Wait wait) {
 }
 
 void DiskTask::run() {
+  for (const BlockKey& key : files_.found()) on_disk_[key] = false;
   Instant next_warning = runtime_.now();
+  Instant next_look = next_warning + kBetweenLooks;
   while (true) {
-    Result<Job> job = jobs_.pop(Wait::idle("a block to move"));
+    Result<Job> job = jobs_.pop({"a block to move", next_look});
+    if (job.is(ErrorCode::timed_out)) {
+      look_for_losses();
+      next_look = runtime_.now() + kBetweenLooks;
+      continue;
+    }
     if (!job.ok()) return;
     const Status status = perform(*job);
-    if (job->action == Action::remove) continue;
+    if (job->action == Action::remove || closing_) continue;
     if (!status.ok() && runtime_.now() >= next_warning) {
       runtime_.log(LogLevel::warning, "conversation cache on disk: " + status.error().message);
       next_warning = runtime_.now() + kBetweenWarnings;
     }
     job->ok = status.ok();
-    if (!reports_.push(*job, runtime_.within(0s, "room for a report")).ok()) return;
-    wake_();
+    report(*std::move(job));
   }
 }
 
-Status DiskTask::perform(const Job& job) const {
-  if (job.action == Action::remove) return files_.remove(job.stored.key);
-  if (job.action == Action::read) return files_.read(job.stored.key, job.memory);
+Status DiskTask::perform(const Job& job) {
+  if (job.action == Action::remove) {
+    on_disk_.erase(job.stored.key);
+    return files_.remove(job.stored.key);
+  }
+  VARVE_ASSIGN(const Hash weights, await_digest());
+  return job.action == Action::read ? read(job, weights) : write(job, weights);
+}
+
+Result<Hash> DiskTask::await_digest() const {
+  Duration patience = 0s;
+  do {
+    const auto digest = weights_.digest(runtime_.within(patience, "the weights to be hashed"));
+    if (digest) return *digest;
+    patience = 100ms;
+  } while (!closing_);
+  return Error{ErrorCode::closed, "the engine is stopping"};
+}
+
+Status DiskTask::write(const Job& job, Hash weights) {
   VARVE_TRY(charge(job.memory.size()));
-  return files_.write(job.stored.key, job.memory);
+  Status written = files_.write(job.stored.key, weights, job.memory);
+  if (written.is(ErrorCode::not_found)) {
+    look_for_losses();
+    VARVE_TRY(files_.take_folder());
+    runtime_.log(LogLevel::info,
+                 "conversation cache: its folder had gone, and has been made again");
+    written = files_.write(job.stored.key, weights, job.memory);
+  }
+  if (written.ok()) on_disk_[job.stored.key] = true;
+  return written;
+}
+
+Status DiskTask::read(const Job& job, Hash weights) {
+  Status read = files_.read(job.stored.key, weights, job.memory);
+  if (read.is(ErrorCode::not_found) && on_disk_.contains(job.stored.key)) look_for_losses();
+  // Found one by one, they would keep the right blocks from being written for a long time.
+  if (read.is(ErrorCode::unsupported))
+    report_lost([](const BlockKey&, bool is_own) { return !is_own; });
+  return read;
+}
+
+void DiskTask::look_for_losses() {
+  Result<std::vector<BlockKey>> present = files_.list();
+  if (!present.ok()) return;
+  std::ranges::sort(*present);
+  report_lost(
+      [&](const BlockKey& key, bool) { return !std::ranges::binary_search(*present, key); });
+}
+
+void DiskTask::report_lost(const std::function<bool(const BlockKey&, bool)>& is_lost) {
+  Job loss{.action = Action::report_loss};
+  for (const auto& [key, is_own] : on_disk_) {
+    if (is_lost(key, is_own)) loss.lost.push_back(key);
+  }
+  for (const BlockKey& key : loss.lost) on_disk_.erase(key);
+  if (!loss.lost.empty()) report(std::move(loss));
+}
+
+void DiskTask::report(Job job) {
+  if (reports_.push(std::move(job), runtime_.within(0s, "room for a report")).ok()) wake_();
 }
 
 Status DiskTask::charge(uint64_t bytes) const {

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 
 #include "engine/cache/block_files.h"
 #include "engine/cache/block_store.h"
+#include "engine/cache/weight_files.h"
 #include "engine/runtime/channel.h"
 
 namespace varve::cache {
@@ -14,12 +17,13 @@ namespace varve::cache {
 // Does the disk tier's work in order, on a task of its own, so that no step waits for a disk.
 class DiskTask {
  public:
-  enum class Action : uint8_t { write, read, remove };
+  enum class Action : uint8_t { write, read, remove, report_loss };
   struct Job {
     Action action = Action::remove;
     StoredBlock stored;
     std::span<std::byte> memory;  // the task's until the job is reported
     bool ok = false;
+    std::vector<BlockKey> lost;  // their files have gone, or are of no use
   };
 
   // It spares the disk. Writes beyond it fail.
@@ -28,25 +32,36 @@ class DiskTask {
     uint64_t daily_bytes = 0;
   };
 
-  // `wake` is called on the task after each report.
+  // `wake` is called on the task after each report. Jobs wait until the weights' digest is known.
   static Result<std::unique_ptr<DiskTask>> start(Runtime& runtime, BlockFiles files,
-                                                 Allowance allowance, std::function<void()> wake);
-  DiskTask(Runtime& runtime, BlockFiles files, Allowance allowance, std::function<void()> wake);
+                                                 const WeightFiles& weights, Allowance allowance,
+                                                 std::function<void()> wake);
+  DiskTask(Runtime& runtime, BlockFiles files, const WeightFiles& weights, Allowance allowance,
+           std::function<void()> wake);
   ~DiskTask();
 
   const BlockFiles& files() const { return files_; }
   // False if the queue is full.
   bool add(const Job& job);
-  // A write or a read that has ended, if there is one by the deadline.
+  // A write or a read that has ended, or a loss, if there is one by the deadline.
   std::optional<Job> take_report(Wait wait);
 
  private:
   void run();
-  Status perform(const Job& job) const;
+  Status perform(const Job& job);
+  Result<Hash> await_digest() const;
+  Status write(const Job& job, Hash weights);
+  Status read(const Job& job, Hash weights);
+  void look_for_losses();
+  void report_lost(const std::function<bool(const BlockKey&, bool is_own)>& is_lost);
+  void report(Job job);
   Status charge(uint64_t bytes) const;
 
   Runtime& runtime_;
   BlockFiles files_;
+  const WeightFiles& weights_;
+  std::map<BlockKey, bool> on_disk_;  // true if this task wrote it
+  std::atomic<bool> closing_ = false;
   Allowance allowance_;
   std::function<void()> wake_;
   Channel<Job> jobs_;

@@ -17,6 +17,7 @@ inline constexpr uint64_t kArithmeticVersion = 1;
 // Tells this model's cached blocks from any other's: by its metadata as the options have left it,
 // by a sample of each tensor, by kArithmeticVersion, and by `layout`, the numbers that decide what
 // a block holds. The files' names and times play no part, so a copy of a model is the same model.
+// It is quick, and cannot tell a damaged copy from a good one: WeightFiles does that.
 Result<Hash> model_identity(const gguf::ModelFile& model, std::span<const uint64_t> layout,
                             const std::function<void()>& after_each_read);
 

@@ -26,39 +26,40 @@ std::span<std::byte> SessionFile::block(size_t index) {
 }
 
 // A mark holds one state folder's salt, and the file may be restored under another.
-Hash SessionFile::checksum_at(size_t index) {
+Hash SessionFile::checksum_at(size_t index, Hash weights) {
   const BlockKey& key = batch()[index];
-  return checksum_of({{key.mark.position, owner_.low, owner_.high}, key.part}, block(index));
+  return with_weights(
+      checksum_of({{key.mark.position, owner_.low, owner_.high}, key.part}, block(index)), weights);
 }
 
-Status SessionFile::read_batch(FileSystem& files) {
+Status SessionFile::read_batch(FileSystem& files, Hash weights) {
   if (!file_) {
     VARVE_ASSIGN(file_, files.open(path_, OpenMode::read));
   }
   if (!file_->read_at(offset(), records_).ok()) return {};
   for (size_t index = 0; index < count_; ++index) {
-    const Hash checksum = checksum_at(index);
+    const Hash checksum = checksum_at(index, weights);
     present_[index] =
         std::memcmp(&records_[index * record_bytes_], &checksum, sizeof checksum) == 0;
   }
   return {};
 }
 
-Status SessionFile::write_batch(FileSystem& files) {
+Status SessionFile::write_batch(FileSystem& files, Hash weights) {
   const std::string temporary = path_ + ".incomplete";
-  Status written = write(files, temporary);
+  Status written = write(files, temporary, weights);
   if (!written.ok()) (void)files.remove(temporary);
   return written;
 }
 
 // Each batch is synced, so that no one call takes long.
-Status SessionFile::write(FileSystem& files, const std::string& temporary) {
+Status SessionFile::write(FileSystem& files, const std::string& temporary, Hash weights) {
   if (!file_) {
     VARVE_ASSIGN(file_, files.open(temporary, OpenMode::replace));
   }
   for (size_t index = 0; index < count_; ++index) {
     if (!present_[index]) continue;
-    const Hash checksum = checksum_at(index);
+    const Hash checksum = checksum_at(index, weights);
     std::memcpy(&records_[index * record_bytes_], &checksum, sizeof checksum);
   }
   VARVE_TRY(count_ > 0 ? file_->write_at(offset(), records_)

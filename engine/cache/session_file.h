@@ -26,16 +26,16 @@ class SessionFile {
   bool is_present(size_t index) const { return present_[index]; }
   void set_present(size_t index) { present_[index] = true; }
 
-  // These wait for the disk. A block that cannot be read, or is not what was written for its key,
-  // stays absent.
-  Status read_batch(FileSystem& files);
+  // These wait for the disk. A block that cannot be read, or is not what was written for its key
+  // and for the weights with this digest, stays absent.
+  Status read_batch(FileSystem& files, Hash weights);
   // After the last batch, this writes the head and gives the file its name. A failure leaves any
   // earlier file of that name as it was.
-  Status write_batch(FileSystem& files);
+  Status write_batch(FileSystem& files, Hash weights);
 
  private:
-  Status write(FileSystem& files, const std::string& temporary);
-  Hash checksum_at(size_t index);
+  Status write(FileSystem& files, const std::string& temporary, Hash weights);
+  Hash checksum_at(size_t index, Hash weights);
   uint64_t offset() const { return head_.size() + first_ * record_bytes_; }
 
   std::string path_;

@@ -131,13 +131,4 @@ uint64_t resident_bytes(const ModelFile& model) {
   return bytes;
 }
 
-Result<std::string> stamp_of(FileSystem& files, const ModelFile& model) {
-  std::string stamp;
-  for (const std::unique_ptr<File>& file : model.files) {
-    VARVE_ASSIGN(const FileInfo info, files.info(file->path()));
-    stamp += fmt::format("{}@{};", info.size, info.modified_unix_ms);
-  }
-  return stamp;
-}
-
 }  // namespace varve::gguf

@@ -40,7 +40,4 @@ uint64_t resident_bytes(const ModelFile& model);
 // `path` may name any file of a split model. Reads the headers only.
 Result<ModelFile> open_model(FileSystem& files, const std::string& path);
 
-// The files' sizes and times as text, which changes when one of them is replaced.
-Result<std::string> stamp_of(FileSystem& files, const ModelFile& model);
-
 }  // namespace varve::gguf

@@ -35,6 +35,7 @@ VARVE_RECORD(schedule::DiskDone, "disk_done", key, ok);
 VARVE_RECORD(schedule::DeviceIdle, "device_idle", now_ns);
 VARVE_RECORD(schedule::Stopping, "stopping");
 VARVE_RECORD(schedule::Offered, "offered", keys);
+VARVE_RECORD(schedule::Lost, "lost", keys);
 
 VARVE_RECORD(schedule::DecodeStep::Member, "", id, slot, drafts, from_mtp);
 VARVE_RECORD(schedule::BlockCopy, kRow, stored, page);

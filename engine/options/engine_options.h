@@ -48,7 +48,6 @@ struct EngineOptions {
   // Not options: the server fills them in.
   std::string conversation_folder;
   std::string conversation_salt;  // a secret, so that nobody else can work out a prefix's hash
-  std::string model_stamp;        // gguf::stamp_of() the files that it read; empty accepts any
   bool needs_gpu = false;         // an earlier engine ran on one, so "auto" may not take the CPU
 };
 

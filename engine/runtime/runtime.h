@@ -51,6 +51,8 @@ class Runtime {
   virtual MemoryReading read_memory() = 0;
 
   virtual FileSystem& files() noexcept = 0;
+  // How many files and sockets this process may have open.
+  virtual uint64_t descriptor_limit() noexcept = 0;
 
   // Exclusive: `in_use` if the port is taken. Port 0 picks a free one.
   virtual Result<std::unique_ptr<Listener>> listen(const std::string& host, uint16_t port) = 0;

@@ -2,8 +2,18 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <stdexcept>
+
+#include "engine/runtime/exceptions.h"
 
 namespace varve {
+namespace {
+
+thread_local bool invariants_throw = false;
+
+}  // namespace
+
+void throw_on_broken_invariants() { invariants_throw = true; }
 
 std::string_view to_string(ErrorCode code) {
   switch (code) {
@@ -42,6 +52,9 @@ Error Error::within(std::string_view context) const {
 }
 
 void invariant_failed(const char* condition, const char* file, int line) {
+  if (invariants_throw) {
+    throw std::logic_error(fmt::format("broken invariant at {}:{}: {}", file, line, condition));
+  }
   std::fprintf(stderr, "varve: broken invariant at %s:%d: %s\n", file, line, condition);
   std::abort();
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "engine/runtime/status.h"
@@ -17,12 +18,22 @@ class ByteStream {
  public:
   virtual ~ByteStream() = default;
 
-  // At least one byte; `closed` once the peer has gone and its bytes have been read.
+  // At least one byte; `closed` once the peer has gone or finished writing, and its bytes have been
+  // read.
   virtual Result<size_t> read_some(std::span<std::byte> into, Wait wait) = 0;
   // At least one byte; `closed` if the peer has gone.
   virtual Result<size_t> write_some(std::span<const std::byte> bytes, Wait wait) = 0;
   // Ends both directions: blocked and later calls get `closed`. What was written still arrives.
   virtual void shutdown() noexcept = 0;
+
+  // The rest is for network connections.
+
+  // Ends this direction only. To the peer's reads it looks as if this side had gone.
+  virtual void finish_writing() noexcept { shutdown(); }
+  // True once the peer has refused bytes that were written to it, so it has really gone.
+  virtual bool is_reset() noexcept { return false; }
+  // Empty if it has none.
+  virtual std::string peer_address() { return ""; }
 };
 
 class Listener {

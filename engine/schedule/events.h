@@ -82,6 +82,11 @@ struct Offered {
   std::vector<cache::BlockKey> keys;
 };
 
+// Their files have been deleted, have expired or are of other weights.
+struct Lost {
+  std::vector<cache::BlockKey> keys;
+};
+
 // Asks what to do next. If there is a step to take, it is the last decision of the answer.
 struct DeviceIdle {
   Instant now;
@@ -90,7 +95,7 @@ struct DeviceIdle {
 // What is waiting to go to disk should go now.
 struct Stopping {};
 
-using Event =
-    std::variant<Recovered, Arrived, Cancelled, StepDone, DiskDone, DeviceIdle, Stopping, Offered>;
+using Event = std::variant<Recovered, Arrived, Cancelled, StepDone, DiskDone, DeviceIdle, Stopping,
+                           Offered, Lost>;
 
 }  // namespace varve::schedule

@@ -84,6 +84,11 @@ void Scheduler::on(const Offered& offered) {
   }
 }
 
+// RAM forgets them too, so that they are stored and written again when they are next computed.
+void Scheduler::on(const Lost& lost) {
+  for (const cache::BlockKey& key : lost.keys) index_.forget(key, decisions_);
+}
+
 std::vector<Sequence>::iterator Scheduler::find_running(RequestId id) {
   return std::ranges::find(running_, id, &Sequence::id);
 }

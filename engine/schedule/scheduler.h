@@ -49,6 +49,7 @@ class Scheduler {
   void on(const DeviceIdle& idle);
   void on(const Stopping& stopping);
   void on(const Offered& offered);
+  void on(const Lost& lost);
 
   // admission.cpp
   void admit();

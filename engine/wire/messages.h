@@ -8,6 +8,7 @@
 #include "engine/options/engine_options.h"
 #include "engine/runtime/status.h"
 #include "engine/wire/grammar.h"
+#include "engine/wire/model_part.h"
 
 // What server and engine say to each other. Both are one binary, so the protocol has no version.
 // Messages are aggregates, encoded field by field: a new field needs no other change.
@@ -47,6 +48,7 @@ struct ReasoningLimit {
 // ChildSpec::shared.
 struct Configure {
   EngineOptions options;
+  std::vector<ModelPart> parts;  // none: any files are accepted, and nothing is stored on disk
 };
 
 // A run of a prompt's tokens that stands for a picture, row by row.
@@ -90,6 +92,7 @@ struct Submit {
   ReasoningLimit reasoning;
   int32_t repeat_stop_tokens = 0;  // this many in a loop end the answer as `length`; 0: never
   SessionFile session;
+  std::string owner;  // it shares cached state only with requests of the same owner
 };
 
 // Gets no reply. Messages about the request may still be on their way.
@@ -162,6 +165,12 @@ struct Token {
 struct Failed {
   RequestId id = 0;
   Error error;
+  bool safe_mode_may_help = false;
+};
+
+// In place of Configure::parts, for later engines.
+struct PartsKnown {
+  std::vector<ModelPart> parts;
 };
 
 // The engine's last word before it exits, with what it observed.
@@ -170,6 +179,7 @@ struct Fatal {
   bool permanent = false;  // the model or the options are at fault: a restart cannot help
 };
 
-using FromEngine = std::variant<Ready, Started, PixelsWanted, PromptProgress, Token, Failed, Fatal>;
+using FromEngine =
+    std::variant<Ready, Started, PixelsWanted, PromptProgress, Token, Failed, PartsKnown, Fatal>;
 
 }  // namespace varve::wire

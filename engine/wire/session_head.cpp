@@ -6,12 +6,12 @@
 namespace varve::wire {
 namespace {
 
-constexpr uint32_t kSessionVersion = 1;
+constexpr uint32_t kSessionVersion = 2;
 constexpr uint32_t kMostSessionTokens = 1 << 21;
 
 struct SessionStart {
   std::array<char, 8> magic{'v', 'a', 'r', 'v', 'e', '-', 's', 's'};
-  uint32_t version = kSessionVersion;
+  uint32_t version = 0;
   int32_t vocabulary = 0;
   uint32_t tokens = 0;
   uint32_t boundaries = 0;
@@ -32,7 +32,8 @@ uint64_t checksum_of(std::span<const int32_t> numbers) {
 std::string SessionHead::to_bytes() const {
   std::vector<int32_t> numbers = tokens;
   numbers.insert(numbers.end(), boundaries.begin(), boundaries.end());
-  const SessionStart start{.vocabulary = vocabulary,
+  const SessionStart start{.version = version,
+                           .vocabulary = vocabulary,
                            .tokens = static_cast<uint32_t>(tokens.size()),
                            .boundaries = static_cast<uint32_t>(boundaries.size()),
                            .checksum = checksum_of(numbers)};
@@ -49,9 +50,9 @@ Result<SessionHead> SessionHead::read(File& file) {
   if (size >= sizeof start)
     VARVE_TRY(file.read_at(0, std::as_writable_bytes(std::span(&start, 1))));
   if (start.magic != SessionStart().magic) return refuse("is not a session that varve has saved");
-  if (start.version != kSessionVersion) {
-    return refuse(
-        fmt::format("is of format {}, and this varve reads {}", start.version, kSessionVersion));
+  if (start.version < 1 || start.version > kSessionVersion) {
+    return refuse(fmt::format("is of format {}, and this varve reads up to {}", start.version,
+                              kSessionVersion));
   }
   const uint64_t count = uint64_t{start.tokens} + start.boundaries;
   if (start.tokens < 2 || count > 2 * kMostSessionTokens ||
@@ -62,7 +63,8 @@ Result<SessionHead> SessionHead::read(File& file) {
   VARVE_TRY(file.read_at(sizeof start, std::as_writable_bytes(std::span(numbers))));
   if (checksum_of(numbers) != start.checksum) return refuse("is damaged");
   const auto middle = numbers.begin() + start.tokens;
-  return SessionHead{start.vocabulary, {numbers.begin(), middle}, {middle, numbers.end()}};
+  return SessionHead{
+      start.vocabulary, {numbers.begin(), middle}, {middle, numbers.end()}, start.version};
 }
 
 }  // namespace varve::wire

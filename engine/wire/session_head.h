@@ -14,6 +14,7 @@ struct SessionHead {
   int32_t vocabulary = 0;
   std::vector<int32_t> tokens;
   std::vector<int32_t> boundaries;
+  uint32_t version = 2;
 
   std::string to_bytes() const;
   // invalid_input if the file is something else, of another version, or damaged.

@@ -1,6 +1,9 @@
 #include "server/api/access.h"
 
+#include <openssl/sha.h>
+
 #include <algorithm>
+#include <array>
 
 namespace varve::api {
 namespace {
@@ -96,19 +99,50 @@ std::vector<http::Header> cors_headers(const http::Request& request) {
   return headers;
 }
 
-bool has_valid_key(const ServerOptions& options, const http::Request& request) {
+size_t number_of_key(const ServerOptions& options, const http::Request& request) {
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view authorization = request.header("authorization").value_or("");
   const std::string_view bearer =
       http::lower_case(authorization.substr(0, kScheme.size())) == kScheme
           ? authorization.substr(kScheme.size())
           : "";
-  bool valid = options.api_keys.empty();
-  for (const std::string& key : options.api_keys) {
-    valid |= equal_in_constant_time(bearer, key);
-    valid |= equal_in_constant_time(request.header("x-api-key").value_or(""), key);
+  const std::string_view other = request.header("x-api-key").value_or("");
+  size_t of_bearer = 0;
+  size_t of_other = 0;
+  for (size_t number = options.api_keys.size(); number > 0; --number) {
+    if (equal_in_constant_time(bearer, options.api_keys[number - 1])) of_bearer = number;
+    if (equal_in_constant_time(other, options.api_keys[number - 1])) of_other = number;
   }
-  return valid;
+  return of_bearer > 0 ? of_bearer : of_other;
+}
+
+bool has_valid_key(const ServerOptions& options, const http::Request& request) {
+  return options.api_keys.empty() || number_of_key(options, request) > 0;
+}
+
+std::string describe_client(const ServerOptions& options, const http::Request& request) {
+  const size_t number = number_of_key(options, request);
+  if (number == 0) return "a client at " + request.peer;
+  return fmt::format("API key {} at {}", number, request.peer);
+}
+
+std::string owner_of(const ServerOptions& options, const http::Request& request,
+                     std::string_view cache_salt) {
+  const size_t number = number_of_key(options, request);
+  if (number == 0 && cache_salt.empty()) return "";
+  const std::string key = number == 0 ? "" : options.api_keys[number - 1];
+  const std::string text = fmt::format("varve owner {}:{}{}", key.size(), key, cache_salt);
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  // It fails only if it cannot allocate.
+  if (SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data()) ==
+      nullptr) {
+    throw std::bad_alloc();
+  }
+  std::string owner;
+  for (size_t index = 0; index < digest.size() / 2; ++index) {
+    owner += fmt::format("{:02x}", digest[index]);
+  }
+  return owner;
 }
 
 }  // namespace varve::api

@@ -1,19 +1,21 @@
 #include "server/api/departure_watch.h"
 
+#include "engine/runtime/exceptions.h"
+
 namespace varve::api {
 
-DepartureWatch::DepartureWatch(Runtime& runtime, http::Exchange& exchange) {
-  constexpr size_t kLeastWatchedBytes = 64 << 10;
-  if (exchange.request().body.size() < kLeastWatchedBytes) return;
-  monitor_ = runtime.make_monitor();
-  auto task = runtime.spawn("departure watch", [this, &runtime, &exchange] {
-    while (!over_ && !gone_) {
-      gone_ = exchange.client_gone();
-      MonitorLock lock(*monitor_);
-      lock.wait_until(runtime.within(10ms, "a request to be read"), [&] { return over_; });
-    }
+DepartureWatch::DepartureWatch(Runtime& runtime, http::Exchange& exchange)
+    : monitor_(runtime.make_monitor()) {
+  const auto is_over_soon = [this, &runtime] {
+    MonitorLock lock(*monitor_);
+    return lock.wait_until(runtime.within(10ms, "work for a request"), [&] { return over_; });
+  };
+  // Without the task, or after an exception in it, the work merely runs to its end.
+  auto task = runtime.spawn("departure watch", [this, is_over_soon, &exchange] {
+    (void)catch_exceptions([&] {
+      while (!gone_ && !is_over_soon()) gone_ = exchange.client_gone();
+    });
   });
-  // Without the task, the work merely runs to its end.
   if (task.ok()) task_ = *std::move(task);
 }
 

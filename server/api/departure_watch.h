@@ -8,8 +8,7 @@
 
 namespace varve::api {
 
-// While it lives, it tells work on another thread when the client has gone. A short request is not
-// worth watching.
+// While it lives, it tells work on another thread when the client has gone.
 class DepartureWatch {
  public:
   DepartureWatch(Runtime& runtime, http::Exchange& exchange);

@@ -38,6 +38,12 @@ ApiError bad_request(const Error& error) {
   return {400, too_long ? "context_length_exceeded" : "invalid_request", error.message};
 }
 
+ApiError server_failure(const Error& error) {
+  const std::string message = "server error: " + error.message;
+  if (error.code == ErrorCode::out_of_memory) return {503, "unavailable", message, 5};
+  return {500, "server_error", message};
+}
+
 ApiError to_api_error(const supervisor::Ending& ending) {
   const Error& error = ending.error;
   if (error.code == ErrorCode::invalid_input) return bad_request(error);

@@ -16,6 +16,8 @@ struct ApiError {
 
 Error prompt_too_long(int64_t tokens, int64_t context);
 ApiError bad_request(const Error& error);
+// For an exception in the server.
+ApiError server_failure(const Error& error);
 // For a request that was rejected or has failed.
 ApiError to_api_error(const supervisor::Ending& ending);
 

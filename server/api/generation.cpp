@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/runtime/exceptions.h"
+#include "server/api/access.h"
 #include "server/api/answer_builder.h"
 #include "server/api/constraints.h"
 #include "server/api/departure_watch.h"
@@ -14,6 +16,8 @@ using supervisor::Job;
 using supervisor::Outcome;
 
 constexpr Duration kLookForDisconnectEvery = 250ms;
+// Spelling out more tokens than these at once would keep other connections waiting.
+constexpr size_t kTokensInATurn = 32;
 constexpr int64_t kMostAnswerRoom = 4096;
 // Below this, a client is after the first few tokens and not after a whole answer.
 constexpr int64_t kLeastTokensToDivide = 256;
@@ -37,13 +41,16 @@ Status check_text_size(const chat::Conversation& conversation, int64_t context) 
   return error;
 }
 
-Result<PreparedRequest> read_and_render(const Service& service, const chat::PromptCache& cache,
-                                        std::string_view body, Dialect& dialect,
+Result<PreparedRequest> read_and_render(const Service& service, PromptCaches& caches,
+                                        const http::Request& request, Dialect& dialect,
                                         const std::atomic<bool>& gone) {
   if (gone) return Error{ErrorCode::closed, "the client has gone"};
   const chat::ChatModel& model = service.model;
   PreparedRequest prepared;
-  VARVE_TRY(read_json(body, [&](const Field& root) { prepared.request = dialect.read(root); }));
+  VARVE_TRY(read_json(request.body, [&](const Field& root) {
+    prepared.request = dialect.read(root);
+    prepared.owner = owner_of(service.options.server, request, root["cache_salt"].text());
+  }));
   const size_t vocabulary = model.tokenizer().vocabulary().bytes.size();
   for (const wire::LogitBias& bias : prepared.request.sampling.logit_bias) {
     if (static_cast<size_t>(bias.token) < vocabulary) continue;
@@ -61,7 +68,7 @@ Result<PreparedRequest> read_and_render(const Service& service, const chat::Prom
   VARVE_ASSIGN(prepared.pictures, measure_pictures(conversation.messages, service.picture_scale));
   VARVE_ASSIGN(prepared.grammar,
                answer_grammar(prepared.request, model.answer_syntax(conversation)));
-  VARVE_ASSIGN(prepared.prompt, model.render(conversation, cache, &gone));
+  VARVE_ASSIGN(prepared.prompt, model.render(conversation, caches.of(prepared.owner), &gone));
   return prepared;
 }
 
@@ -106,7 +113,8 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
           .grammar = prepared.grammar,
           .reasoning = service.model.reasoning_limit(
               request.conversation, reasoning_budget(options, request, max_tokens)),
-          .repeat_stop_tokens = static_cast<int32_t>(options.repeat_stop_tokens)};
+          .repeat_stop_tokens = static_cast<int32_t>(options.repeat_stop_tokens),
+          .owner = prepared.owner};
 }
 
 // Carries a job's tokens to its client. Destroying it early cancels the job.
@@ -122,9 +130,25 @@ class Relay {
         stream_(request.stream) {}
 
   Status run() {
+    Status relayed;
+    const Status thrown = catch_exceptions([&] { relayed = relay(); });
+    if (thrown.ok()) return relayed;
+    job_->abort(thrown.error());
+    // A response that has begun, and is not an open stream, can only be cut off.
+    if (stream_is_open_)
+      return end_stream(dialect_.fail(builder_.answer(), server_failure(thrown.error())));
+    exchange_.fail(thrown.error());
+    return {};
+  }
+
+  const chat::OutputParser& parser() const { return builder_.parser(); }
+
+ private:
+  Status relay() {
     if (stream_) {
       VARVE_TRY(exchange_.begin_stream());
       VARVE_TRY(send(dialect_.open(builder_.answer())));
+      stream_is_open_ = true;
     }
     while (!job_->ending() || seen_ < job_->tokens().size()) {
       job_->wait_for_news(seen_, runtime_.within(kLookForDisconnectEvery, "the next token"));
@@ -134,12 +158,10 @@ class Relay {
     return conclude();
   }
 
-  const chat::OutputParser& parser() const { return builder_.parser(); }
-
- private:
   Status pass_on_tokens() {
     std::string events;
-    for (; seen_ < job_->tokens().size(); ++seen_) {
+    for (const size_t end = std::min(job_->tokens().size(), seen_ + kTokensInATurn); seen_ < end;
+         ++seen_) {
       builder_.feed(job_->tokens()[seen_], [&](const AnswerEvent& event) {
         if (stream_) events += dialect_.event(builder_.answer(), event);
       });
@@ -153,13 +175,29 @@ class Relay {
   Status conclude() {
     const Answer& answer = builder_.finish(job_->figures());
     const bool completed = job_->ending()->outcome == Outcome::completed;
-    if (!stream_) {
-      exchange_.respond(completed ? http::Response{.body = dialect_.whole(answer)}
-                                  : error_response(to_api_error(*job_->ending())));
+    if (!stream_ && !completed) {
+      exchange_.respond(error_response(to_api_error(*job_->ending())));
       return {};
     }
-    VARVE_TRY(send(completed ? dialect_.close(answer)
-                             : dialect_.fail(answer, to_api_error(*job_->ending()))));
+    std::string text;
+    const auto spell = [&] {
+      text = !completed ? dialect_.fail(answer, to_api_error(*job_->ending()))
+             : stream_  ? dialect_.close(answer)
+                        : dialect_.whole(answer);
+    };
+    if (seen_ > kTokensInATurn) {
+      runtime_.offload("writing out an answer", spell);
+    } else {
+      spell();
+    }
+    if (stream_) return end_stream(text);
+    exchange_.respond({.body = std::move(text)});
+    return {};
+  }
+
+  Status end_stream(std::string_view last_events) {
+    stream_is_open_ = false;
+    VARVE_TRY(send(last_events));
     exchange_.end_stream();
     return {};
   }
@@ -175,6 +213,7 @@ class Relay {
   std::unique_ptr<Job> job_;
   AnswerBuilder builder_;
   bool stream_;
+  bool stream_is_open_ = false;
   size_t seen_ = 0;
   Instant last_sent_;
 };
@@ -196,11 +235,10 @@ void refuse(Service& service, http::Exchange& exchange, const Error& cause) {
 
 Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dialect& dialect) {
   std::optional<Result<PreparedRequest>> prepared;
-  const chat::PromptCache cache = service.prompts;  // other requests change the original
-  const std::string_view body = exchange.request().body;
+  PromptCaches caches = service.prompts;  // other requests change the original
   const DepartureWatch watch(service.runtime, exchange);
   service.runtime.offload("tokenizing a prompt", [&] {
-    prepared.emplace(read_and_render(service, cache, body, dialect, watch.gone()));
+    prepared.emplace(read_and_render(service, caches, exchange.request(), dialect, watch.gone()));
   });
   return *std::move(prepared);
 }
@@ -216,7 +254,7 @@ void serve_generation(Service& service, http::Exchange& exchange, Dialect& diale
     refuse(service, exchange, prompt_too_long(tokens, context));
     return;
   }
-  auto pixels = load_pixels(service, exchange, prepared->pictures);
+  auto pixels = load_pixels(service, exchange, prepared->owner, prepared->pictures);
   if (!pixels.ok()) {
     refuse(service, exchange, pixels.error());
     return;
@@ -232,7 +270,8 @@ void serve_generation(Service& service, http::Exchange& exchange, Dialect& diale
   }
   Relay relay(service, exchange, dialect, prepared->request, std::move(job));
   const Status relayed = relay.run();
-  service.prompts.remember(service.model.transcript(prepared->prompt, relay.parser()));
+  service.prompts.of(prepared->owner)
+      .remember(service.model.transcript(prepared->prompt, relay.parser()));
   if (relayed.is(ErrorCode::timed_out)) {
     service.runtime.log(LogLevel::warning,
                         fmt::format("request {}: {}", id, relayed.error().message));

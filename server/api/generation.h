@@ -14,6 +14,7 @@ struct PreparedRequest {
   chat::Prompt prompt;
   wire::Grammar grammar;
   std::vector<pictures::File> pictures;
+  std::string owner;  // see owner_of()
 };
 
 // Parses and tokenizes the exchange's body, off the server's thread. An error is the client's,

@@ -1,5 +1,6 @@
 #include "server/api/load_routes.h"
 
+#include "server/api/access.h"
 #include "server/api/errors.h"
 
 namespace varve::api {
@@ -39,6 +40,8 @@ void load_model(Service& service, http::Exchange& exchange) {
 
 void unload_model(Service& service, http::Exchange& exchange) {
   const supervisor::State& state = service.supervisor.state();
+  service.runtime.log(LogLevel::info, describe_client(service.options.server, exchange.request()) +
+                                          " asks to unload the model");
   service.supervisor.unload();
   const auto settled = [&] {
     return state.wanted || state.phase == Phase::undead || !service.supervisor.engine_pid();

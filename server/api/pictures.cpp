@@ -3,9 +3,13 @@
 #include <utility>
 
 #include "server/api/request.h"
+#include "server/api/turn.h"
 
 namespace varve::api {
 namespace {
+
+// One can take some 400 MB.
+constexpr int32_t kPicturesDecodedAtOnce = 4;
 
 // An agent whose tool has read a picture would be stuck on an error.
 void replace_by_notes(chat::Message& message) {
@@ -51,18 +55,24 @@ Result<std::vector<pictures::File>> measure_pictures(std::vector<chat::Message>&
 
 Result<std::vector<supervisor::SharedPixels>> load_pixels(Service& service,
                                                           http::Exchange& exchange,
+                                                          const std::string& owner,
                                                           std::span<const pictures::File> files) {
   std::vector<supervisor::SharedPixels> all;
   for (const pictures::File& file : files) {
-    supervisor::SharedPixels pixels = service.pixels.find(file);
+    supervisor::SharedPixels pixels = service.pixels.find(owner, file);
     if (!pixels) {
-      if (exchange.client_gone()) return Error{ErrorCode::closed, "the client has gone"};
+      while (true) {
+        if (exchange.client_gone()) return Error{ErrorCode::closed, "the client has gone"};
+        if (service.decoding_pictures < kPicturesDecodedAtOnce) break;
+        service.runtime.sleep(service.runtime.within(5ms, "other pictures to be decoded"));
+      }
+      const Turn turn(service.decoding_pictures);
       std::optional<Result<std::vector<uint8_t>>> decoded;
       service.runtime.offload("decoding a picture", [&] {
         decoded.emplace(pictures::decode(file, *service.picture_scale));
       });
       if (!decoded->ok()) return about_picture(all.size(), decoded->error());
-      VARVE_ASSIGN(pixels, service.pixels.add(file, **std::move(decoded)));
+      VARVE_ASSIGN(pixels, service.pixels.add(owner, file, **std::move(decoded)));
     }
     all.push_back(std::move(pixels));
   }

@@ -16,6 +16,7 @@ Result<std::vector<pictures::File>> measure_pictures(std::vector<chat::Message>&
 // Decodes those that are not cached, off the server's thread. `closed` if the client has gone.
 Result<std::vector<supervisor::SharedPixels>> load_pixels(Service& service,
                                                           http::Exchange& exchange,
+                                                          const std::string& owner,
                                                           std::span<const pictures::File> files);
 
 }  // namespace varve::api

@@ -19,11 +19,15 @@ namespace {
 
 enum class Key { needed, not_needed };
 
+// For the routes that parse their body on the thread that serves.
+constexpr uint64_t kSmallBody = 64 << 10;
+
 struct Route {
   std::string_view method;
   std::string_view path;
   void (*serve)(Service&, http::Exchange&);
   Key key = Key::needed;
+  uint64_t most_body_bytes = UINT64_MAX;
 };
 
 template <auto kMakeDialect>
@@ -49,7 +53,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/health", answer<get_health>, Key::not_needed},
     {"GET", "/v1/status", answer<get_status>},
     {"GET", "/slots", answer<get_slots>},
-    {"POST", "/slots/0", save_or_restore_session},
+    {"POST", "/slots/0", save_or_restore_session, Key::needed, kSmallBody},
     {"GET", "/props", answer<get_props>},
     {"GET", "/metrics", answer<get_metrics>},
     {"GET", "/metrics/prometheus", answer<get_prometheus_metrics>},
@@ -57,7 +61,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", "/debug/timeline", answer<get_timeline>},
     {"POST", "/load", load_model},
     {"POST", "/unload", unload_model},
-    {"POST", "/v1/vram", reserve_vram},
+    {"POST", "/v1/vram", reserve_vram, Key::needed, kSmallBody},
     {"GET", "/", get_page_file, Key::not_needed},
 });
 
@@ -78,7 +82,24 @@ ApiError no_such_route(const std::string& path) {
   return {404, "not_found", message};
 }
 
-std::optional<http::Response> turn_down(const ServerOptions& options, const http::Request& request,
+// At most one line a second, so that guessing cannot flood the log.
+void log_refused_key(Service& service, const http::Request& request, const Route& route) {
+  RefusedKeys& refused = service.refused_keys;
+  const Instant now = service.runtime.now();
+  if (now < refused.next_line) {
+    ++refused.unlogged;
+    return;
+  }
+  const bool has_one = request.header("authorization") || request.header("x-api-key");
+  std::string line = fmt::format("refused {} {} from {}: the API key is {}", route.method,
+                                 route.path, request.peer, has_one ? "wrong" : "missing");
+  if (refused.unlogged > 0)
+    line += fmt::format(" ({} more since the last such line)", refused.unlogged);
+  service.runtime.log(LogLevel::warning, line);
+  refused = {.next_line = now + 1s};
+}
+
+std::optional<http::Response> turn_down(Service& service, const http::Request& request,
                                         const Route* found) {
   if (found == nullptr) return error_response(no_such_route(request.path));
   if (request.method == "OPTIONS") return http::Response{.status = 204, .content_type = ""};
@@ -88,7 +109,8 @@ std::optional<http::Response> turn_down(const ServerOptions& options, const http
     response.headers.push_back({"Allow", std::string(found->method)});
     return response;
   }
-  if (found->key == Key::needed && !has_valid_key(options, request)) {
+  if (found->key == Key::needed && !has_valid_key(service.options.server, request)) {
+    log_refused_key(service, request, *found);
     http::Response response = error_response(
         {401, "invalid_api_key",
          "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'x-api-key'"});
@@ -109,9 +131,9 @@ void route(Service& service, http::Exchange& exchange) {
   }
   for (http::Header& header : cors_headers(request)) exchange.add_header(std::move(header));
   const Route* found = find_route(request.path);
-  if (const std::optional<http::Response> refusal = turn_down(options, request, found)) {
+  if (const std::optional<http::Response> refusal = turn_down(service, request, found)) {
     exchange.respond(*refusal);
-  } else if (found->method == "GET" || exchange.read_body().ok()) {
+  } else if (found->method == "GET" || exchange.read_body(found->most_body_bytes).ok()) {
     found->serve(service, exchange);
   }
 }

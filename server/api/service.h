@@ -5,6 +5,7 @@
 #include "engine/options/options.h"
 #include "engine/runtime/runtime.h"
 #include "server/api/defaults.h"
+#include "server/api/prompt_caches.h"
 #include "server/chat/chat_model.h"
 #include "server/http/http_server.h"
 #include "server/pictures/pixel_cache.h"
@@ -12,6 +13,11 @@
 #include "server/supervisor/supervisor.h"
 
 namespace varve::api {
+
+struct RefusedKeys {
+  Instant next_line;
+  int64_t unlogged = 0;
+};
 
 // What the routes work with.
 struct Service {
@@ -23,11 +29,13 @@ struct Service {
   RequestDefaults defaults;
   Instant started;
   std::optional<pictures::Scale> picture_scale;  // unset: the model sees none
-  chat::PromptCache prompts;
+  PromptCaches prompts;
   pictures::PixelCache pixels;
-  // Each is held by a Turn.
-  bool drawing_timeline = false;
-  bool in_session_folder = false;
+  RefusedKeys refused_keys;
+  // Each is counted by a Turn.
+  int32_t drawing_timeline = 0;
+  int32_t in_session_folder = 0;
+  int32_t decoding_pictures = 0;
   const http::Server* http = nullptr;  // set before any route is called
 };
 

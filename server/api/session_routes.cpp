@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "engine/wire/session_head.h"
+#include "server/api/access.h"
 #include "server/api/errors.h"
 #include "server/api/json.h"
 #include "server/api/turn.h"
@@ -13,10 +14,17 @@ namespace {
 
 using Use = wire::SessionFile::Use;
 
-// It is a name within one folder, and needs no escaping in JSON or in the log.
-Result<std::string> read_session_name(std::string_view body) {
+struct Session {
+  std::string name;  // within one folder; it needs no escaping in JSON or in the log
+  std::string owner;
+  std::string folder;
+};
+
+Result<Session> read_session(const ServerOptions& options, const http::Request& request) {
   std::string name;
-  VARVE_TRY(read_json(body, [&](const Field& root) {
+  std::string salt;
+  VARVE_TRY(read_json(request.body, [&](const Field& root) {
+    salt = root["cache_salt"].text();
     name = root["filename"].required().text();
     const auto is_plain = [](unsigned char c) {
       return c >= 0x80 || std::isalnum(c) != 0 ||
@@ -29,7 +37,10 @@ Result<std::string> read_session_name(std::string_view body) {
           "dot nor end in .incomplete");
     }
   }));
-  return name;
+  Session session{name, owner_of(options, request, salt), options.slot_save_path};
+  // No session's name has a '='.
+  if (options.api_keys.size() > 1 || !salt.empty()) session.folder += "/owner=" + session.owner;
+  return session;
 }
 
 // `timed_out` if another request's work there does not end, as on a disk that hangs.
@@ -37,7 +48,7 @@ Status in_session_folder(Service& service, std::string_view what,
                          const std::function<Status(FileSystem&)>& work) {
   Runtime& runtime = service.runtime;
   const Wait wait = runtime.within(5s, "another request's work in the folder of sessions");
-  while (service.in_session_folder) {
+  while (service.in_session_folder > 0) {
     if (runtime.now() >= wait.deadline) return wait_expired(wait);
     runtime.sleep(runtime.within(10ms, wait.what));
   }
@@ -47,31 +58,47 @@ Status in_session_folder(Service& service, std::string_view what,
   return done;
 }
 
-Result<wire::Submit> conversation_to_save(Service& service) {
-  const wire::Submit& last = service.supervisor.last_conversation();
-  if (last.tokens.empty()) return Error{ErrorCode::invalid_input, "there is no conversation yet"};
-  if (!last.pictures.empty()) {
+Result<wire::Submit> conversation_to_save(Service& service, const Session& session) {
+  const wire::Submit* last = service.supervisor.last_conversation(session.owner);
+  if (last == nullptr) return Error{ErrorCode::invalid_input, "there is no conversation yet"};
+  if (!last->pictures.empty()) {
     return Error{ErrorCode::unsupported, "a conversation with pictures cannot be saved"};
   }
-  wire::Submit request{.tokens = last.tokens, .boundaries = last.boundaries};
+  wire::Submit request{.tokens = last->tokens,
+                       .boundaries = last->boundaries,
+                       .session = {Use::save, session.folder + "/" + session.name}};
   VARVE_TRY(in_session_folder(service, "making a folder", [&](FileSystem& files) {
-    return files.make_directories(service.options.server.slot_save_path);
+    return files.make_directories(session.folder);
   }));
   return request;
 }
 
-Result<wire::Submit> conversation_in_file(Service& service, const std::string& path) {
+Result<wire::SessionHead> read_head(FileSystem& files, const std::string& path) {
+  VARVE_ASSIGN(const auto file, files.open(path, OpenMode::read));
+  return wire::SessionHead::read(*file);
+}
+
+Result<wire::Submit> conversation_in_file(Service& service, const Session& session) {
   wire::SessionHead head;
+  std::string path = session.folder + "/" + session.name;
   const auto read = [&](FileSystem& files) -> Status {
-    VARVE_ASSIGN(const auto file, files.open(path, OpenMode::read));
-    VARVE_ASSIGN(head, wire::SessionHead::read(*file));
+    Result<wire::SessionHead> found = read_head(files, path);
+    if (found.is(ErrorCode::not_found)) {
+      // Files of version 1 were saved when all keys shared one folder, and belong to all of them.
+      path = service.options.server.slot_save_path + "/" + session.name;
+      Result<wire::SessionHead> shared = read_head(files, path);
+      if (shared.ok() && shared->version == 1) found = std::move(shared);
+    }
+    VARVE_ASSIGN(head, std::move(found));
     return {};
   };
   VARVE_TRY(in_session_folder(service, "reading a session", read));
   if (head.vocabulary != std::ssize(service.model.tokenizer().vocabulary().bytes)) {
     return Error{ErrorCode::invalid_input, "the file is of a model with another vocabulary"};
   }
-  return wire::Submit{.tokens = std::move(head.tokens), .boundaries = std::move(head.boundaries)};
+  return wire::Submit{.tokens = std::move(head.tokens),
+                      .boundaries = std::move(head.boundaries),
+                      .session = {Use::restore, path}};
 }
 
 ApiError session_error(const Error& error) {
@@ -82,16 +109,15 @@ ApiError session_error(const Error& error) {
   return is_clients ? bad_request(error) : ApiError{500, "server_error", error.message};
 }
 
-Result<wire::Submit> session_request(Service& service, Use use, const std::string& name) {
-  const std::string path = service.options.server.slot_save_path + "/" + name;
-  VARVE_ASSIGN(wire::Submit request, use == Use::save ? conversation_to_save(service)
-                                                      : conversation_in_file(service, path));
+Result<wire::Submit> session_request(Service& service, Use use, const Session& session) {
+  VARVE_ASSIGN(wire::Submit request, use == Use::save ? conversation_to_save(service, session)
+                                                      : conversation_in_file(service, session));
   if (const int64_t context = service.options.engine.max_context;
       std::ssize(request.tokens) >= context) {
     return prompt_too_long(std::ssize(request.tokens), context);
   }
   request.max_tokens = 1;
-  request.session = {use, path};
+  request.owner = session.owner;
   return request;
 }
 
@@ -122,10 +148,10 @@ void save_or_restore_session(Service& service, http::Exchange& exchange) {
   if (action != "save" && action != "restore") {
     return refuse(bad_request({ErrorCode::invalid_input, "'action' must be save or restore"}));
   }
-  const Result<std::string> name = read_session_name(exchange.request().body);
-  if (!name.ok()) return refuse(bad_request(name.error()));
+  const Result<Session> session = read_session(service.options.server, exchange.request());
+  if (!session.ok()) return refuse(bad_request(session.error()));
   const Result<wire::Submit> request =
-      session_request(service, action == "save" ? Use::save : Use::restore, *name);
+      session_request(service, action == "save" ? Use::save : Use::restore, *session);
   if (!request.ok()) return refuse(session_error(request.error()));
 
   const std::unique_ptr<supervisor::Job> job = service.supervisor.submit(*request);
@@ -136,7 +162,8 @@ void save_or_restore_session(Service& service, http::Exchange& exchange) {
   if (job->ending()->outcome != supervisor::Outcome::completed) {
     return refuse(to_api_error(*job->ending()));
   }
-  exchange.respond({.body = describe_session(service, request->session, *name, job->figures())});
+  exchange.respond(
+      {.body = describe_session(service, request->session, session->name, job->figures())});
 }
 
 }  // namespace varve::api

@@ -1,18 +1,20 @@
 #pragma once
 
+#include <cstdint>
+
 namespace varve::api {
 
-// Holds a flag up while it lives. Few threads serve Runtime::offload(), and prompts need them, so
-// each other kind of work that may take long gets one at a time.
+// Counts itself while it lives. Work for Runtime::offload() that may take long, or much memory,
+// is limited by such a count.
 class Turn {
  public:
-  explicit Turn(bool& taken) : taken_(taken) { taken_ = true; }
-  ~Turn() { taken_ = false; }
+  explicit Turn(int32_t& taken) : taken_(taken) { ++taken_; }
+  ~Turn() { --taken_; }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
  private:
-  bool& taken_;
+  int32_t& taken_;
 };
 
 }  // namespace varve::api

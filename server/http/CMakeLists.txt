@@ -1,2 +1,3 @@
+find_package(ZLIB REQUIRED)
 varve_library(varve_http varve_runtime)
-target_link_libraries(varve_http PRIVATE Boost::headers Threads::Threads)
+target_link_libraries(varve_http PRIVATE Boost::headers Threads::Threads ZLIB::ZLIB)

@@ -1,11 +1,15 @@
 #include "server/http/connection.h"
 
+#include <algorithm>
 #include <array>
 #include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/serializer.hpp>
 #include <boost/beast/http/string_body.hpp>
+
+#include "engine/runtime/exceptions.h"
+#include "server/http/inflater.h"
 
 namespace varve::http {
 namespace {
@@ -17,6 +21,10 @@ using Head = beast::http::response<beast::http::empty_body>;
 
 // Closing with bytes unread would reset the connection, and could take the response with it.
 constexpr Duration kLinger = 5s;
+// A body that pauses for longer counts as an idle connection.
+constexpr Duration kPauseInABody = 1s;
+// Every response begins like this, so these bytes can be sent before it is known.
+constexpr std::string_view kResponseStart = "HTTP/1.1 ";
 
 std::string serialize(const Head& head) {
   std::string bytes;
@@ -29,14 +37,32 @@ std::string serialize(const Head& head) {
   return bytes;
 }
 
-// `message` needs no escaping. Both OpenAI's and Anthropic's clients read this shape.
-Response refusal(int status, std::string_view message) {
+// Both OpenAI's and Anthropic's clients read this shape.
+Response refusal(int status, std::string message) {
+  std::ranges::replace_if(
+      message, [](char c) { return c < ' ' || c > '~' || c == '"' || c == '\\'; }, '?');
+  const std::string_view type = status == 503   ? "overloaded_error"
+                                : status == 500 ? "api_error"
+                                                : "invalid_request_error";
   Response response{.status = status};
   response.body =
-      fmt::format(R"({{"type":"error","error":{{"type":"{}","message":"{}"}}}})",
-                  status == 503 ? "overloaded_error" : "invalid_request_error", message);
+      fmt::format(R"({{"type":"error","error":{{"type":"{}","message":"{}"}}}})", type, message);
   if (status == 503) response.headers.push_back({"Retry-After", "1"});
+  if (status == 415) response.headers.push_back({"Accept-Encoding", "gzip, deflate"});
   return response;
+}
+
+// The codings that the fields of this name list, less "identity", joined by commas.
+std::string codings_in(const Request& request, std::string_view name) {
+  std::string codings;
+  for (const Header& header : request.headers) {
+    if (header.name != name) continue;
+    for (const auto& coding : beast::http::token_list(header.value)) {
+      const std::string lower = lower_case({coding.data(), coding.size()});
+      if (lower != "identity") codings += (codings.empty() ? "" : ",") + lower;
+    }
+  }
+  return codings;
 }
 
 // The bytes that a client has sent and no request has used yet.
@@ -55,7 +81,8 @@ struct Input {
 
 class BeastExchange final : public Exchange {
  public:
-  BeastExchange(Site& site, Input& input) : site_(site), input_(input) {
+  BeastExchange(Site& site, Input& input, Occupation& occupation)
+      : site_(site), input_(input), occupation_(occupation) {
     parser_.header_limit(kMaxHeaderBytes);
     parser_.body_limit(site.limits.body_bytes);
   }
@@ -63,7 +90,16 @@ class BeastExchange final : public Exchange {
 
   Status read_header() {
     const Wait wait = client_wait("a request's header");
-    while (!parser_.is_header_done()) VARVE_TRY(parse_some(wait));
+    while (!parser_.is_header_done()) {
+      // Some clients end a body with a line break that they do not count.
+      while (parsed_bytes_ < 4 && !parser_.got_some() && input_.bytes.find_first_of("\r\n") == 0) {
+        input_.bytes.erase(0, 1);
+        ++parsed_bytes_;
+      }
+      VARVE_TRY(parse_some(wait));
+    }
+    occupation_.idle_since = Instant::max();
+    header_bytes_ = parsed_bytes_;
     const auto& message = parser_.get();
     const std::string target(message.target());
     const size_t mark = target.find('?');
@@ -74,37 +110,43 @@ class BeastExchange final : public Exchange {
       request_.headers.push_back(
           {lower_case(std::string(field.name_string())), std::string(field.value())});
     }
+    request_.peer = input_.stream.peer_address();
+    // A proxy in front might find another end of such a body.
+    if (request_.header("transfer-encoding") &&
+        (!parser_.chunked() || codings_in(request_, "transfer-encoding") != "chunked")) {
+      return refuse(400, "the only Transfer-Encoding that is understood is chunked");
+    }
     return {};
   }
 
   const Request& request() const override { return request_; }
 
-  Status read_body() override {
-    if (!parser_.is_done() &&
-        lower_case(request_.header("expect").value_or("")) == "100-continue") {
-      VARVE_TRY(send("HTTP/1.1 100 Continue\r\n\r\n"));
+  Status read_body(uint64_t most_bytes) override {
+    most_body_bytes_ = most_bytes;
+    const std::string coding = codings_in(request_, "content-encoding");
+    if (!coding.empty() && coding != "gzip" && coding != "x-gzip" && coding != "deflate") {
+      return refuse(415, fmt::format("the Content-Encoding '{:.40}' is not understood; send gzip, "
+                                     "deflate or an uncompressed body",
+                                     coding));
     }
-    const Wait first = client_wait("a request's body");
-    std::string& body = parser_.get().body();
-    parser_.eager(true);
-    while (!parser_.is_done()) {
-      const std::chrono::seconds earned(body.size() / kMinBodyBytesPerSecond);
-      VARVE_TRY(parse_some({first.what, first.deadline + earned}));
-      site_.body_bytes_held += body.size() - std::exchange(body_bytes_, body.size());
-      if (site_.body_bytes_held > kLargestBodiesAtOnce * site_.limits.body_bytes) {
-        return refuse(503, "the server is overloaded with large requests");
-      }
+    VARVE_TRY(receive_body());
+    std::string& received = parser_.get().body();
+    if (coding.empty() || received.empty()) {
+      request_.body = std::move(received);
+      return {};
     }
-    request_.body = std::move(body);
-    return {};
+    return inflate_body(std::string(std::move(received)));
   }
 
   void add_header(Header header) override { extra_headers_.push_back(std::move(header)); }
 
   void respond(const Response& response) override {
+    constexpr size_t kLargestCopied = 64 << 10;
     Head head = make_head(response);
     if (response.status != 204) head.content_length(response.body.size());
-    answered_ = send(serialize(head) + (request_.method == "HEAD" ? "" : response.body)).ok();
+    const std::string_view body = request_.method == "HEAD" ? std::string_view() : response.body;
+    const std::string_view copied = body.substr(0, kLargestCopied);
+    answered_ = begin(serialize(head).append(copied)).ok() && send(body.substr(copied.size())).ok();
   }
 
   Status begin_stream() override {
@@ -116,7 +158,7 @@ class BeastExchange final : public Exchange {
     keep_alive_ = keep_alive_ && chunked_;
     head.keep_alive(keep_alive_);
     head.chunked(chunked_);
-    return send(serialize(head));
+    return begin(serialize(head));
   }
 
   Status write(std::string_view bytes) override {
@@ -130,10 +172,23 @@ class BeastExchange final : public Exchange {
     // What arrives is the next request, kept for its turn.
     while (failure_.ok() && input_.bytes.size() < kMaxHeaderBytes) {
       const Status read = input_.fill(site_.runtime.within(0s, "a sign that the client has left"));
-      if (read.is(ErrorCode::timed_out)) break;
-      failure_ = read;
+      if (read.is(ErrorCode::timed_out)) return false;
+      if (!read.ok()) break;
+    }
+    probe();
+    if (failure_.ok() && input_.stream.is_reset()) {
+      failure_ = Error{ErrorCode::closed, "the connection is closed"};
     }
     return !failure_.ok();
+  }
+
+  void fail(const Error& error) override {
+    site_.runtime.log(LogLevel::error, fmt::format("{:.20} {:.100} failed in the server: {}",
+                                                   request_.method, request_.path, error.message));
+    if (sent_bytes_ > kResponseStart.size()) return;
+    failure_ = {};
+    (void)refuse(error.code == ErrorCode::out_of_memory ? 503 : 500,
+                 "server error: " + error.message);
   }
 
   bool can_take_another() const { return answered_ && keep_alive_; }
@@ -144,24 +199,80 @@ class BeastExchange final : public Exchange {
     return site_.runtime.within(site_.limits.client_timeout, what);
   }
 
+  Status receive_body() {
+    if (!parser_.is_done() && parser_.get().version() >= 11 &&
+        lower_case(request_.header("expect").value_or("")) == "100-continue") {
+      VARVE_TRY(begin("HTTP/1.1 100 Continue\r\n\r\n"));
+      sent_bytes_ = 0;
+    }
+    const Wait first = client_wait("a request's body");
+    const std::string& body = parser_.get().body();
+    parser_.eager(true);
+    while (!parser_.is_done()) {
+      const std::chrono::seconds earned(body.size() / kMinBodyBytesPerSecond);
+      occupation_.idle_since = site_.runtime.now() + kPauseInABody;
+      VARVE_TRY(parse_some({first.what, first.deadline + earned}));
+      VARVE_TRY(hold_body(body.size()));
+      if (parsed_bytes_ - header_bytes_ >
+          kMaxHeaderBytes + (1 + kMostFramingPerByte) * body.size()) {
+        return refuse(400, "the body's chunk extensions and trailer are larger than the body");
+      }
+    }
+    occupation_.idle_since = Instant::max();
+    return {};
+  }
+
+  Status inflate_body(const std::string& compressed) {
+    for (Inflater inflater(compressed); !inflater.is_done();) {
+      if (const Status inflated = inflater.inflate_some(request_.body); !inflated.ok()) {
+        return refuse(400, "the body does not have the Content-Encoding that it names: " +
+                               inflated.error().message);
+      }
+      VARVE_TRY(hold_body(std::max(request_.body.size(), compressed.size())));
+      site_.runtime.sleep(site_.runtime.within(1ns, "other connections to have their turn"));
+      if (client_gone()) return failure_;
+    }
+    return {};
+  }
+
+  Status hold_body(uint64_t bytes) {
+    site_.body_bytes_held += bytes - std::exchange(body_bytes_, bytes);
+    if (bytes > std::min(most_body_bytes_, site_.limits.body_bytes)) return refuse_as_too_large();
+    if (site_.body_bytes_held <= kLargestBodiesAtOnce * site_.limits.body_bytes) return {};
+    return refuse(503, "the server is overloaded with large requests");
+  }
+
   Status parse_some(Wait wait) {
     if (!input_.bytes.empty()) {
+      // Beast limits no trailer, and throws on a field of 64 KiB. It never sees that much at once.
+      const size_t offered = std::min<size_t>(input_.bytes.size(), kMaxHeaderBytes);
+      const bool in_header = !parser_.is_header_done();
       beast::error_code error;
-      input_.bytes.erase(0, parser_.put(boost::asio::buffer(input_.bytes), error));
-      if (!error) return {};
-      if (error == ParseError::body_limit) {
-        return refuse(413, fmt::format("the body is larger than {} MiB (--max-body-mib)",
-                                       site_.limits.body_bytes / kMiB));
-      }
+      const size_t used = parser_.put(boost::asio::buffer(input_.bytes.data(), offered), error);
+      input_.bytes.erase(0, used);
+      parsed_bytes_ += used;
       const bool incomplete = error == ParseError::need_more;
-      if (error == ParseError::header_limit ||
-          (incomplete && input_.bytes.size() > kMaxHeaderBytes)) {
-        return refuse(431, fmt::format("the header is larger than {} KiB", kMaxHeaderBytes >> 10));
+      if (error == ParseError::header_limit || (in_header && parsed_bytes_ > kMaxHeaderBytes) ||
+          (incomplete && offered - used == kMaxHeaderBytes)) {
+        return refuse(431, fmt::format("{} is larger than {} KiB",
+                                       in_header ? "the header" : "the trailer or a chunk's line",
+                                       kMaxHeaderBytes >> 10));
       }
-      if (!incomplete) return refuse(400, "this is not valid HTTP: " + error.message());
+      if (error == ParseError::body_limit) return refuse_as_too_large();
+      if (error && !incomplete) return refuse(400, "this is not valid HTTP: " + error.message());
+      if (!error || used > 0) return {};
     }
     Status read = input_.fill(wait);
-    return read.is(ErrorCode::timed_out) ? refuse(408, wait_expired(wait).message) : read;
+    if (read.is(ErrorCode::timed_out)) return refuse(408, wait_expired(wait).message);
+    return read;
+  }
+
+  Error refuse_as_too_large() {
+    return refuse(413, most_body_bytes_ < site_.limits.body_bytes
+                           ? fmt::format("the body is larger than {} KiB, the limit of this route",
+                                         most_body_bytes_ >> 10)
+                           : fmt::format("the body is larger than {} MiB (--max-body-mib)",
+                                         site_.limits.body_bytes / kMiB));
   }
 
   Error refuse(int status, std::string message) {
@@ -181,20 +292,53 @@ class BeastExchange final : public Exchange {
     return head;
   }
 
+  // A client that has left and one that has only finished writing look alike, until a byte is sent
+  // to them: the first resets the connection. That byte is the response's next, or in a stream a
+  // leading zero of the next chunk's size. More go at ever longer intervals, in case it leaves
+  // later.
+  void probe() {
+    const Instant now = site_.runtime.now();
+    if (!failure_.ok() || probes_ == kResponseStart.size() || now < next_probe_) return;
+    const bool has_begun = sent_bytes_ >= kResponseStart.size();
+    if (has_begun && !chunked_) return;
+    next_probe_ = now + 1s * (1 << probes_++);
+    const Result<size_t> count =
+        input_.stream.write_some(bytes_of(has_begun ? "0" : kResponseStart.substr(sent_bytes_, 1)),
+                                 {"the client to read", now});
+    if (count.ok()) ++sent_bytes_;
+    if (count.is(ErrorCode::closed)) failure_ = count.error();
+  }
+
+  Status begin(std::string_view response) { return send(response.substr(sent_bytes_)); }
+
+  // The time-out is for each piece, so a client that keeps reading is never cut off.
   Status send(std::string_view bytes) {
-    if (failure_.ok()) {
-      failure_ = write_all(input_.stream, bytes_of(bytes), client_wait("the client to read"));
+    if (!failure_.ok()) return failure_;
+    failure_ = Error{ErrorCode::io, "a write broke off"};  // it stays so after an exception
+    while (!bytes.empty()) {
+      const Result<size_t> count =
+          input_.stream.write_some(bytes_of(bytes), client_wait("the client to read"));
+      if (!count.ok()) return failure_ = count.error();
+      bytes.remove_prefix(*count);
+      sent_bytes_ += *count;
     }
-    return failure_;
+    return failure_ = {};
   }
 
   Site& site_;
   Input& input_;
+  Occupation& occupation_;
   beast::http::request_parser<beast::http::string_body> parser_;
   Request request_;
   std::vector<Header> extra_headers_;
   Status failure_;
+  uint64_t parsed_bytes_ = 0;
+  uint64_t header_bytes_ = 0;
   uint64_t body_bytes_ = 0;
+  uint64_t most_body_bytes_ = UINT64_MAX;
+  uint64_t sent_bytes_ = 0;  // of the response
+  size_t probes_ = 0;
+  Instant next_probe_;
   bool refused_ = false;
   bool chunked_ = false;
   bool keep_alive_ = false;
@@ -207,34 +351,38 @@ void linger(Runtime& runtime, Input& input) {
 }
 
 // False if the connection is to be closed.
-bool serve_request(Site& site, Input& input) {
-  const auto exchange = std::make_unique<BeastExchange>(site, input);
-  if (exchange->read_header().ok()) site.handler(*exchange);
-  if (exchange->left_bytes_unread()) linger(site.runtime, input);
-  return exchange->can_take_another();
+bool serve_request(Site& site, Input& input, Occupation& occupation) {
+  auto exchange = std::make_unique<BeastExchange>(site, input, occupation);
+  const Status served = catch_exceptions([&] {
+    if (exchange->read_header().ok()) site.handler(*exchange);
+  });
+  if (!served.ok()) exchange->fail(served.error());
+  if (!exchange->left_bytes_unread()) return exchange->can_take_another();
+  exchange.reset();
+  occupation.idle_since = site.runtime.now();
+  linger(site.runtime, input);
+  return false;
 }
 
 }  // namespace
 
-void serve_connection(Site& site, ByteStream& stream, bool& idle) {
+void serve_connection(Site& site, ByteStream& stream, Occupation& occupation) {
   Input input{stream};
   do {
-    idle = true;
+    occupation = {.idle_since = site.runtime.now()};
     if (input.bytes.empty() && !input.fill(site.runtime.within(kKeepAlive, "a request")).ok()) {
       return;
     }
-    idle = false;
-  } while (serve_request(site, input) && !site.closing);
+    occupation = {.between_requests = false, .idle_since = site.runtime.now()};
+  } while (serve_request(site, input, occupation) && !site.closing);
 }
 
-void turn_away(Site& site, ByteStream& stream) {
+void turn_away(Site& site, ByteStream& stream, std::string_view reason) {
   Site impatient{site.runtime, {.client_timeout = 0s}};
   Input input{stream};
-  const std::string message =
-      fmt::format("the server is overloaded: it has {} connections (--max-connections)",
-                  site.limits.connections);
-  BeastExchange exchange(impatient, input);
-  exchange.respond(refusal(503, message));
+  Occupation occupation;
+  BeastExchange exchange(impatient, input, occupation);
+  exchange.respond(refusal(503, fmt::format("the server is overloaded: {}", reason)));
   (void)exchange.client_gone();  // takes in what has arrived, so that closing does not reset
 }
 

@@ -7,7 +7,9 @@
 
 namespace varve::http {
 
-inline constexpr uint32_t kMaxHeaderBytes = 64 << 10;
+inline constexpr uint32_t kMaxHeaderBytes = 64 << 10;  // also of a trailer, or a chunk's first line
+// Beyond a header's worth, a chunked body may have this much framing for each of its bytes.
+inline constexpr uint64_t kMostFramingPerByte = 8;
 // A body may take the client time-out, and a second more for each of these that has arrived.
 inline constexpr uint64_t kMinBodyBytesPerSecond = 64 << 10;
 // All bodies in memory together may be as large as this many of the largest.
@@ -17,7 +19,7 @@ inline constexpr Duration kKeepAlive = 120s;
 struct Limits {
   uint64_t body_bytes = 0;
   size_t connections = 0;
-  Duration client_timeout{};  // to send a header, or to take one write
+  Duration client_timeout{};  // to send a header, or to take any more of a response
 };
 
 // What all the connections of a server have in common.
@@ -29,10 +31,17 @@ struct Site {
   bool closing = false;  // no connection takes a further request
 };
 
-// Serves HTTP/1.1 requests on `stream` until either side is done. `idle` is true between requests.
-void serve_connection(Site& site, ByteStream& stream, bool& idle);
+// What a connection is doing, for the server to choose one to close.
+struct Occupation {
+  bool between_requests = true;
+  // Since when it has only been waiting for its client to send; never, if it is at work.
+  Instant idle_since = Instant::max();
+};
+
+// Serves HTTP/1.1 requests on `stream` until either side is done.
+void serve_connection(Site& site, ByteStream& stream, Occupation& occupation);
 
 // Answers 503 without reading or waiting.
-void turn_away(Site& site, ByteStream& stream);
+void turn_away(Site& site, ByteStream& stream, std::string_view reason);
 
 }  // namespace varve::http

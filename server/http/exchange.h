@@ -15,8 +15,10 @@ class Exchange {
   virtual ~Exchange() = default;
 
   virtual const Request& request() const = 0;
-  // Fills Request::body. After an error the client has been answered, or has gone.
-  virtual Status read_body() = 0;
+  // Fills Request::body, decompressed, within the server's limit and within `most_bytes`. After an
+  // error the client has been answered, or has gone.
+  virtual Status read_body(uint64_t most_bytes) = 0;
+  Status read_body() { return read_body(UINT64_MAX); }
   // Goes into whichever response follows.
   virtual void add_header(Header header) = 0;
 
@@ -28,10 +30,14 @@ class Exchange {
   virtual Status write(std::string_view bytes) = 0;
   virtual void end_stream() = 0;
 
-  // Does not wait.
+  // After an exception: logs it, and answers with it unless a response has begun.
+  virtual void fail(const Error& error) = 0;
+
+  // Does not wait. A client that has only finished writing is still there.
   virtual bool client_gone() = 0;
 };
 
+// An exception that leaves it goes to Exchange::fail(), and ends that request alone.
 using Handler = std::function<void(Exchange&)>;
 
 }  // namespace varve::http

@@ -2,7 +2,15 @@
 
 #include <algorithm>
 
+#include "engine/runtime/exceptions.h"
+
 namespace varve::http {
+namespace {
+
+// The process holds about 16, and needs as many again to start an engine and save an incident.
+constexpr uint64_t kDescriptorsKeptBack = 40;
+
+}  // namespace
 
 Server::Server(Runtime& runtime, Listener& listener, Limits limits, Handler handler)
     : site_{runtime, limits, std::move(handler)}, listener_(listener) {}
@@ -26,7 +34,7 @@ void Server::close(Wait wait) {
   listener_.shutdown();
   acceptor_.reset();
   for (const Connection& connection : connections_) {
-    if (connection.stream && connection.idle) connection.stream->shutdown();
+    if (connection.stream && connection.occupation.between_requests) connection.stream->shutdown();
   }
   for (const Connection& connection : connections_) (void)connection.task->join(wait);
 }
@@ -38,48 +46,80 @@ void Server::accept_connections() {
   Runtime& runtime = site_.runtime;
   Instant next_warning = runtime.now();
   while (!site_.closing) {
-    Result<std::unique_ptr<ByteStream>> stream = listener_.accept(Wait::idle("a connection"));
-    if (site_.closing) return;
-    if (!stream.ok()) {
+    const Status accepted = catch_exceptions([this] { return accept_one(); });
+    if (accepted.ok() || site_.closing) continue;
+    (void)catch_exceptions([&] {
       if (runtime.now() >= next_warning) {
-        runtime.log(LogLevel::warning, stream.error().within("accepting a connection").message);
+        runtime.log(LogLevel::warning, accepted.error().within("accepting a connection").message);
         next_warning = runtime.now() + kBetweenWarnings;
       }
       runtime.sleep(runtime.within(kPause, "accepting to work again"));
+    });
+  }
+}
+
+Status Server::accept_one() {
+  VARVE_ASSIGN(auto stream, listener_.accept(Wait::idle("a connection")));
+  if (site_.closing) return {};
+  const size_t limit = most_connections();
+  if (!make_room(limit)) {
+    turn_away(site_, *stream,
+              fmt::format("it has {} connections ({})", limit,
+                          limit < site_.limits.connections ? "ulimit -n" : "--max-connections"));
+    return {};
+  }
+  Status opened = open(stream);
+  if (!opened.ok()) turn_away(site_, *stream, opened.error().message);
+  return opened;
+}
+
+size_t Server::most_connections() const {
+  const uint64_t descriptors = site_.runtime.descriptor_limit();
+  return std::min(site_.limits.connections,
+                  descriptors - std::min(kDescriptorsKeptBack, descriptors * 3 / 4));
+}
+
+// At the limit, the connection that has been idle for longest gives way.
+bool Server::make_room(size_t limit) {
+  Runtime& runtime = site_.runtime;
+  for (bool others_have_run = false;; others_have_run = true) {
+    connections_.remove_if(
+        [](const Connection& connection) { return connection.task->finished(); });
+    if (connections_.size() < limit) return true;
+    if (!others_have_run) {
+      // Those that have only just come first read what they were sent.
+      runtime.sleep(runtime.within(100us, "connections to read"));
       continue;
     }
-    if (make_room()) {
-      open(*std::move(stream));
-    } else {
-      turn_away(site_, **stream);
-    }
+    Connection& idlest = *std::ranges::min_element(
+        connections_, {}, [](const Connection& one) { return one.occupation.idle_since; });
+    if (idlest.occupation.idle_since > runtime.now()) return false;
+    if (idlest.stream) idlest.stream->shutdown();
+    // Its descriptor is free once its task has ended.
+    if (!idlest.task->join(runtime.within(100ms, "an idle connection to close")).ok()) return true;
   }
 }
 
-// At the limit, a connection that is merely being kept alive gives way.
-bool Server::make_room() {
-  connections_.remove_if([](const Connection& connection) { return connection.task->finished(); });
-  if (connections_.size() < site_.limits.connections) return true;
-  const auto idle = std::find_if(connections_.begin(), connections_.end(),
-                                 [](const Connection& connection) { return connection.idle; });
-  if (idle == connections_.end()) return false;
-  idle->idle = false;
-  if (idle->stream) idle->stream->shutdown();
-  return true;
-}
-
-void Server::open(std::unique_ptr<ByteStream> stream) {
-  Connection& connection = connections_.emplace_back(Connection{std::move(stream)});
-  auto task = site_.runtime.spawn("http connection", [this, &connection] {
-    serve_connection(site_, *connection.stream, connection.idle);
+// Takes the stream if it succeeds.
+Status Server::open(std::unique_ptr<ByteStream>& stream) {
+  std::list<Connection> added(1);
+  Connection& connection = added.front();
+  const auto serve = [this, &connection] {
+    const Status served = catch_exceptions(
+        [&] { serve_connection(site_, *connection.stream, connection.occupation); });
     connection.stream.reset();
-  });
-  if (task.ok()) {
-    connection.task = *std::move(task);
-    return;
-  }
-  site_.runtime.log(LogLevel::warning, task.error().within("serving a connection").message);
-  connections_.pop_back();
+    if (served.ok()) return;
+    (void)catch_exceptions([&] {
+      site_.runtime.log(LogLevel::warning, served.error().within("a connection was cut").message);
+    });
+  };
+  VARVE_TRY(catch_exceptions([&]() -> Status {
+    VARVE_ASSIGN(connection.task, site_.runtime.spawn("http connection", serve));
+    return {};
+  }));
+  connection.stream = std::move(stream);
+  connections_.splice(connections_.end(), added);
+  return {};
 }
 
 }  // namespace varve::http

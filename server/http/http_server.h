@@ -22,13 +22,15 @@ class Server {
  private:
   struct Connection {
     std::unique_ptr<ByteStream> stream;
-    bool idle = false;
+    Occupation occupation;
     std::unique_ptr<Task> task;
   };
 
   void accept_connections();
-  bool make_room();
-  void open(std::unique_ptr<ByteStream> stream);
+  Status accept_one();
+  size_t most_connections() const;
+  bool make_room(size_t limit);
+  Status open(std::unique_ptr<ByteStream>& stream);
 
   Site site_;
   Listener& listener_;

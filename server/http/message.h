@@ -19,6 +19,7 @@ struct Request {
   std::string query;            // without the '?'
   std::vector<Header> headers;  // names in lower case
   std::string body;             // empty before Exchange::read_body
+  std::string peer;             // the client's address
 
   // `name` is in lower case.
   std::optional<std::string_view> header(std::string_view name) const;

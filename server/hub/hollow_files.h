@@ -23,6 +23,7 @@ class HollowFile : public File {
 
   const std::string& path() const noexcept override { return path_; }
   Result<uint64_t> size() override { return contents_->bytes; }
+  Result<FileStamp> stamp() override { return FileStamp{.size = contents_->bytes}; }
   Status read_at(uint64_t offset, std::span<std::byte> into) override;
   // Takes a header, at offset 0, and nothing else.
   Status write_at(uint64_t offset, std::span<const std::byte> bytes) override;
@@ -53,6 +54,7 @@ class HollowFiles final : public FileSystem {
   Status rename(const std::string& /*from*/, const std::string& /*to*/) override { return {}; }
   Status remove(const std::string& /*path*/) override { return {}; }
   Result<uint64_t> free_bytes(const std::string& /*path*/) override { return UINT64_MAX; }
+  void observe(std::function<void()> /*observer*/) override {}
 
  private:
   Runtime& runtime_;

@@ -8,7 +8,7 @@
 namespace varve::pictures {
 
 // Decoded pictures, by their files' hashes: those that requests hold, and the latest others, since
-// an agent sends its pictures again with every turn.
+// an agent sends its pictures again with every turn. Owners share none.
 class PixelCache {
  public:
   using Pixels = std::shared_ptr<const std::vector<uint8_t>>;
@@ -22,15 +22,16 @@ class PixelCache {
   explicit PixelCache(Limits limits) : limits_(limits) {}
 
   // Null if it is not there.
-  Pixels find(const File& file);
+  Pixels find(const std::string& owner, const File& file);
   // `overloaded` if requests hold too much already.
-  Result<Pixels> add(const File& file, std::vector<uint8_t> decoded);
+  Result<Pixels> add(const std::string& owner, const File& file, std::vector<uint8_t> decoded);
 
  private:
   struct Entry {
     uint64_t hash_low = 0;
     uint64_t hash_high = 0;
     Pixels pixels;
+    std::string owner;
   };
 
   Limits limits_;

@@ -1,5 +1,6 @@
 #include "server/recorder/recorder.h"
 
+#include "engine/runtime/exceptions.h"
 #include "server/recorder/gzip.h"
 #include "server/supervisor/decide.h"
 
@@ -122,10 +123,14 @@ void Recorder::write_until_closed() {
     }
     pending_ = false;
     if (const auto incident = std::exchange(pending_incident_, std::nullopt)) {
-      write_incident(*incident);
+      if (const Status written = catch_exceptions([&] { write_incident(*incident); });
+          !written.ok()) {
+        runtime_.log(LogLevel::warning, "There is no incident file: " + written.error().message);
+      }
     }
     if (runtime_.now() < retry_at_) continue;
-    if (const Status written = update_flight_file(); !written.ok()) {
+    if (const Status written = catch_exceptions([&] { return update_flight_file(); });
+        !written.ok()) {
       flight_.reset();
       retry_at_ = runtime_.now() + kRetryAfter;
       runtime_.log(LogLevel::warning,

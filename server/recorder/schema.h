@@ -36,7 +36,7 @@ VARVE_RECORD(supervisor::Watchdog, "", units, silent_ns, window_ns, window_units
 VARVE_RECORD(supervisor::Policy, "", watchdog, engine_wait_ns, drain_ns, idle_unload_ns,
              max_requests);
 VARVE_RECORD(supervisor::Request, "", id, prompt_hash, prompt_tokens, max_tokens, generated,
-             furthest_read, deaths, running);
+             furthest_read, deaths, running, failed_once);
 VARVE_RECORD(supervisor::Ban, "", prompt_hash, until_ns);
 VARVE_RECORD(supervisor::State, "", policy, requests, bans, last_busy_ns, phase, phase_since_ns,
              wanted, starting_up, drain_deadline_ns, watchdog, last_tick_ns, cause, permanent_error,
@@ -47,7 +47,7 @@ VARVE_RECORD(supervisor::event::Unload, "unload");
 VARVE_RECORD(supervisor::event::Drain, "drain");
 VARVE_RECORD(supervisor::event::Tick, "tick", progress);
 VARVE_RECORD(supervisor::event::Arrived, "arrived", id, prompt_hash, prompt_tokens, max_tokens);
-VARVE_RECORD(supervisor::event::Left, "left", id);
+VARVE_RECORD(supervisor::event::Left, "left", id, error);
 VARVE_RECORD(supervisor::event::Token, "token", id, position, finish);
 VARVE_RECORD(supervisor::event::LaunchFailed, "launch_failed", error);
 VARVE_RECORD(supervisor::event::LinkLost, "link_lost", error);
@@ -55,7 +55,7 @@ VARVE_RECORD(supervisor::event::Exited, "exited", status, progress);
 VARVE_RECORD(wire::Ready, "ready", device, on_gpu);
 VARVE_RECORD(wire::Started, "started", id, reused_tokens);
 VARVE_RECORD(wire::PromptProgress, "prompt_progress", id, tokens_read);
-VARVE_RECORD(wire::Failed, "failed", id, error);
+VARVE_RECORD(wire::Failed, "failed", id, error, safe_mode_may_help);
 VARVE_RECORD(wire::Fatal, "fatal", error, permanent);
 
 VARVE_RECORD(supervisor::decision::Launch, "launch");

@@ -1,5 +1,6 @@
 #include "server/supervisor/engine_process.h"
 
+#include "engine/runtime/exceptions.h"
 #include "engine/wire/codec.h"
 
 namespace varve::supervisor {
@@ -10,19 +11,14 @@ EngineProcess::EngineProcess(Runtime& runtime, Duration send_timeout, Callbacks 
       callbacks_(std::move(callbacks)),
       monitor_(runtime.make_monitor()) {}
 
-Result<std::unique_ptr<EngineProcess>> EngineProcess::start(Runtime& runtime, const ChildSpec& spec,
-                                                            Duration send_timeout,
-                                                            Callbacks callbacks) {
-  std::unique_ptr<EngineProcess> engine(
-      new EngineProcess(runtime, send_timeout, std::move(callbacks)));
-  EngineProcess* self = engine.get();
+Status EngineProcess::start(const ChildSpec& spec) {
   // The child comes last: with no reader, nobody would know when it has gone.
-  VARVE_ASSIGN(self->writer_, runtime.spawn("engine writer", [self] { self->write_frames(); }));
-  VARVE_ASSIGN(self->reader_, runtime.spawn("engine reader", [self] { self->read_until_exit(); }));
-  VARVE_ASSIGN(self->child_, runtime.start_child(spec));
-  MonitorLock lock(*self->monitor_);
-  self->monitor_->notify_all();
-  return engine;
+  VARVE_ASSIGN(writer_, runtime_.spawn("engine writer", [this] { write_frames(); }));
+  VARVE_ASSIGN(reader_, runtime_.spawn("engine reader", [this] { read_until_exit(); }));
+  VARVE_ASSIGN(child_, runtime_.start_child(spec));
+  MonitorLock lock(*monitor_);
+  monitor_->notify_all();
+  return {};
 }
 
 EngineProcess::~EngineProcess() {
@@ -66,16 +62,16 @@ void EngineProcess::read_until_exit() {
   }
   if (abandoned_) return;
   wire::Decoder<wire::FromEngine> decoder;
-  while (true) {
-    Result<wire::FromEngine> message =
-        decoder.read(child_->link(), Wait::idle("a message from the engine"));
-    if (abandoned_) return;
-    if (!message.ok()) {
-      callbacks_.link_lost(message.error());
-      break;
+  const Status lost = catch_exceptions([&]() -> Status {
+    while (true) {
+      VARVE_ASSIGN(wire::FromEngine message,
+                   decoder.read(child_->link(), Wait::idle("a message from the engine")));
+      if (abandoned_) return {};
+      callbacks_.message(std::move(message));
     }
-    callbacks_.message(*std::move(message));
-  }
+  });
+  if (abandoned_) return;
+  callbacks_.link_lost(lost.error());
   close_link();
   while (!abandoned_) {
     const Result<ExitStatus> status =

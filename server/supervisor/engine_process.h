@@ -19,13 +19,15 @@ class EngineProcess {
     std::function<void(ExitStatus)> exited;
   };
 
-  static Result<std::unique_ptr<EngineProcess>> start(Runtime& runtime, const ChildSpec& spec,
-                                                      Duration send_timeout, Callbacks callbacks);
+  EngineProcess(Runtime& runtime, Duration send_timeout, Callbacks callbacks);
   // Kills the child; no callback follows.
   ~EngineProcess();
 
+  // If it fails, only evidence() may be called.
+  Status start(const ChildSpec& spec);
+
   int pid() const { return child_->pid(); }
-  ChildEvidence evidence() const { return child_->evidence(); }
+  ChildEvidence evidence() const { return child_ ? child_->evidence() : ChildEvidence(); }
   void send(const wire::ToEngine& message);
   // Withdraws the request if it is still unsent, which bounds the outbox of a stopped engine.
   void cancel(wire::RequestId id);
@@ -38,7 +40,6 @@ class EngineProcess {
     std::string bytes;
   };
 
-  EngineProcess(Runtime& runtime, Duration send_timeout, Callbacks callbacks);
   void read_until_exit();
   void write_frames();
   std::optional<Frame> next_frame();

@@ -36,6 +36,7 @@ struct Arrived {
 };
 struct Left {
   RequestId id = 0;
+  Error error;  // has a message if it is the server that cannot go on with the request
 };
 
 // From the engine, beside the messages that are events as they stand.

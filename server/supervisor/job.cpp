@@ -19,6 +19,12 @@ Job::~Job() {
   if (!ending()) supervisor_.abandon(request_.id);
 }
 
+void Job::abort(const Error& error) {
+  if (ending() || !aborted_.ok()) return;
+  aborted_ = error;
+  supervisor_.abandon(request_.id, error);
+}
+
 bool Job::wait_for_news(size_t seen, Wait wait) {
   MonitorLock lock(*monitor_);
   return lock.wait_until(wait, [&] { return tokens_.size() > seen || ending(); });
@@ -60,7 +66,9 @@ void Job::deliver(wire::Token token, Instant now) {
 void Job::end(const Ending& ending, Instant now) {
   figures_.ended = now;
   MonitorLock lock(*monitor_);
-  figures_.ending = ending;
+  // Its last token may have been lost, and the ending decided with it.
+  const bool is_incomplete = !aborted_.ok() && ending.outcome == Outcome::completed;
+  figures_.ending = is_incomplete ? Ending{Outcome::failed, aborted_.error()} : ending;
   monitor_->notify_all();
 }
 

@@ -24,6 +24,9 @@ class Job {
   // Waits for more than `seen` tokens, or for the ending. False at the deadline.
   bool wait_for_news(size_t seen, Wait wait);
 
+  // Fails it for a reason of the server's own, unless it has ended.
+  void abort(const Error& error);
+
   const std::vector<wire::Token>& tokens() const { return tokens_; }
   const JobFigures& figures() const { return figures_; }
   const std::optional<Ending>& ending() const { return figures_.ending; }
@@ -43,6 +46,7 @@ class Job {
   std::vector<SharedPixels> pixels_;
   std::vector<wire::Token> tokens_;
   JobFigures figures_;
+  Status aborted_;
 };
 
 }  // namespace varve::supervisor

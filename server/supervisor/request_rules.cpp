@@ -7,6 +7,16 @@ namespace {
 
 constexpr int32_t kRetryAfterS = 5;
 
+Ending failed_with(const Error& error) {
+  const bool may_pass =
+      error.code == ErrorCode::out_of_memory || error.code == ErrorCode::overloaded;
+  return {Outcome::failed, error, may_pass ? kRetryAfterS : 0};
+}
+
+bool needs_safe_mode(const Request& request) {
+  return request.failed_once || request.deaths >= kDeathsBeforeSafeMode;
+}
+
 }  // namespace
 
 void Step::on(const event::Arrived& arrived) {
@@ -50,7 +60,7 @@ std::optional<Ending> Step::reason_to_reject(const event::Arrived& arrived) {
 void Step::on(const event::Left& left) {
   if (find(left.id) == nullptr) return;
   if (state_.phase == Phase::ready) decisions_.emplace_back(decision::Cancel{left.id});
-  end(left.id, {Outcome::cancelled});
+  end(left.id, left.error.message.empty() ? Ending{Outcome::cancelled} : failed_with(left.error));
 }
 
 void Step::on(const wire::Started& started) {
@@ -86,10 +96,17 @@ void Step::on(const event::Token& token) {
 
 void Step::on(const wire::Failed& failed) {
   // What a failing engine says of a request does not count against it: the next one gets it.
-  if (find(failed.id) == nullptr || state_.phase != Phase::ready) return;
-  const bool may_pass =
-      failed.error.code == ErrorCode::out_of_memory || failed.error.code == ErrorCode::overloaded;
-  end(failed.id, {Outcome::failed, failed.error, may_pass ? kRetryAfterS : 0});
+  Request* request = find(failed.id);
+  if (request == nullptr || state_.phase != Phase::ready) return;
+  if (!failed.safe_mode_may_help || needs_safe_mode(*request)) {
+    end(failed.id, failed_with(failed.error));
+    return;
+  }
+  request->failed_once = true;
+  request->running = false;
+  log(LogLevel::warning, fmt::format("request {}: {}; it will run again alone, in safe mode",
+                                     failed.id, failed.error.message));
+  submit(*request);
 }
 
 Request* Step::find(RequestId id) {
@@ -99,7 +116,7 @@ Request* Step::find(RequestId id) {
 }
 
 void Step::submit(const Request& request) {
-  decisions_.emplace_back(decision::Submit{request.id, request.deaths >= kDeathsBeforeSafeMode});
+  decisions_.emplace_back(decision::Submit{request.id, needs_safe_mode(request)});
 }
 
 void Step::end(RequestId id, Ending ending) {

@@ -49,6 +49,7 @@ struct Request {
   int32_t furthest_read = 0;  // by any engine
   int32_t deaths = 0;         // of engines that were running it
   bool running = false;       // in the present engine
+  bool failed_once = false;   // and is being tried again, in safe mode
 };
 
 // A prompt that killed the engine in safe mode.

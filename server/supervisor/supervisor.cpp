@@ -2,16 +2,24 @@
 
 #include <algorithm>
 
+#include "engine/runtime/exceptions.h"
 #include "engine/runtime/random.h"
 #include "engine/wire/journal.h"
 #include "server/supervisor/decide.h"
 
 namespace varve::supervisor {
+namespace {
+
+// Clients choose their cache_salt, so there is no end of owners.
+constexpr size_t kMostLastConversations = 64;
+
+}  // namespace
 
 Supervisor::Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size,
                        Observer observer)
     : runtime_(runtime),
       engine_options_(options.engine),
+      has_sessions_(!options.server.slot_save_path.empty()),
       vocabulary_size_(vocabulary_size),
       observer_(std::move(observer)),
       salt_(runtime.random_u64()),
@@ -19,10 +27,12 @@ Supervisor::Supervisor(Runtime& runtime, const Options& options, size_t vocabula
       monitor_(runtime.make_monitor()) {}
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Runtime& runtime, const Options& options,
+                                                       std::vector<wire::ModelPart> parts,
                                                        size_t vocabulary_size, Observer observer) {
   std::unique_ptr<Supervisor> supervisor(
       new Supervisor(runtime, options, vocabulary_size, std::move(observer)));
   Supervisor* self = supervisor.get();
+  self->parts_ = std::move(parts);
   auto shared = runtime.create_shared_memory(wire::kProgressBytes + wire::kJournalBytes);
   if (!shared.ok()) {
     runtime.log(LogLevel::warning, "the engine is not recorded: " + shared.error().message);
@@ -57,6 +67,9 @@ std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<Shared
   for (const wire::Picture& picture : request.pictures) {
     arrived.prompt_hash = Random::mix(arrived.prompt_hash + picture.hash_low);
   }
+  for (const char letter : request.owner) {
+    arrived.prompt_hash = Random::mix(arrived.prompt_hash + static_cast<uint64_t>(letter));
+  }
   // Or one known prompt would let its hash be run backwards to the salt.
   arrived.prompt_hash = Random::mix(arrived.prompt_hash) + Random::mix(salt_);
   auto job = std::make_unique<Job>(*this, runtime_, std::move(request));
@@ -64,6 +77,11 @@ std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<Shared
   jobs_[arrived.id] = job.get();
   handle(arrived);
   return job;
+}
+
+const wire::Submit* Supervisor::last_conversation(std::string_view owner) const {
+  const auto found = std::ranges::find(last_conversations_, owner, &wire::Submit::owner);
+  return found == last_conversations_.end() ? nullptr : &*found;
 }
 
 void Supervisor::keep_vram_free(uint64_t bytes) {
@@ -111,16 +129,45 @@ void Supervisor::handle(decltype(Event::what) what) {
   events_.push_back({runtime_.now(), std::move(what)});
   if (events_.size() > 1) return;  // raised by a decision: its turn comes in the loop below
   const Phase phase = state_.phase;
-  for (; !events_.empty(); events_.pop_front()) {
-    const std::vector<Decision> decisions = decide(state_, events_.front());
-    observer_(events_.front(), decisions, state_);
-    for (const Decision& decision : decisions) {
-      std::visit([&](const auto& decided) { carry_out(decided); }, decision);
-    }
+  // What a request makes large fails that request. If anything else has thrown, the state is in
+  // doubt, and a server that went on might never end a request again.
+  if (const Status handled = catch_exceptions([&] { handle_queued_events(); }); !handled.ok()) {
+    runtime_.log(LogLevel::error, "the supervisor has failed, so the server exits:");
+    runtime_.log(LogLevel::error, handled.error().message);
+    runtime_.exit_now(1);
   }
   if (state_.phase == phase && next_tick(state_) >= tick_due_) return;
   MonitorLock lock(*monitor_);
   monitor_->notify_all();
+}
+
+void Supervisor::handle_queued_events() {
+  for (; !events_.empty(); events_.pop_front()) {
+    const std::vector<Decision> decisions = decide(state_, events_.front());
+    if (!catch_exceptions([&] { observer_(events_.front(), decisions, state_); }).ok()) {
+      runtime_.log(LogLevel::warning, "an event could not be recorded");
+    }
+    for (const Decision& decision : decisions) {
+      std::visit([&](const auto& decided) { carry_out(decided); }, decision);
+    }
+  }
+}
+
+void Supervisor::work_for(Job& job, const std::function<void()>& work) {
+  if (const Status done = catch_exceptions(work); !done.ok()) job.abort(done.error());
+}
+
+void Supervisor::remember_conversation(const Job& job) {
+  const wire::Submit& request = job.request_;
+  std::erase_if(last_conversations_,
+                [&](const wire::Submit& last) { return last.owner == request.owner; });
+  if (last_conversations_.size() == kMostLastConversations) last_conversations_.pop_front();
+  const bool is_session = request.session.use != wire::SessionFile::Use::none;
+  last_conversations_.push_back(
+      {.tokens = is_session ? request.tokens : job.submission(false).tokens,
+       .boundaries = request.boundaries,
+       .pictures = request.pictures,
+       .owner = request.owner});
 }
 
 void Supervisor::receive(wire::Token token) {
@@ -139,6 +186,13 @@ void Supervisor::receive(wire::Token token) {
   handle(stripped);
 }
 
+void Supervisor::receive(wire::PartsKnown known) {
+  const auto are_hashed = [&] { return std::ranges::all_of(parts_, &wire::ModelPart::has_digest); };
+  const bool were_hashed = are_hashed();
+  parts_ = std::move(known.parts);
+  if (!were_hashed && are_hashed()) runtime_.log(LogLevel::info, "the weights have been hashed");
+}
+
 void Supervisor::receive(wire::Ready ready) {
   ready_ = ready;
   engine_options_.needs_gpu = ready.on_gpu;
@@ -151,7 +205,8 @@ void Supervisor::receive(wire::PixelsWanted wanted) {
   if (found == jobs_.end()) return;
   const std::vector<SharedPixels>& pixels = found->second->pixels_;
   if (static_cast<size_t>(wanted.index) < pixels.size()) {
-    engine_->send(wire::Pixels{wanted.id, wanted.index, *pixels[wanted.index]});
+    work_for(*found->second,
+             [&] { engine_->send(wire::Pixels{wanted.id, wanted.index, *pixels[wanted.index]}); });
   } else {
     handle(event::LinkLost{
         make_error(ErrorCode::internal, "request {} has no picture {}", wanted.id, wanted.index)});
@@ -185,14 +240,15 @@ void Supervisor::carry_out(const decision::Launch& /*launch*/) {
   ChildSpec spec{.arguments = {"engine", engine_options_.device}, .shared = {progress_.get()}};
   if (conversations_) spec.shared.push_back(conversations_.get());
   const WatchdogLimits& limits = state_.policy.watchdog;
-  auto started =
-      EngineProcess::start(runtime_, spec, limits.silence + limits.crawl, std::move(callbacks));
-  if (!started.ok()) {
+  auto engine = std::make_unique<EngineProcess>(runtime_, limits.silence + limits.crawl,
+                                                std::move(callbacks));
+  if (const Status started = catch_exceptions([&] { return engine->start(spec); }); !started.ok()) {
+    exited_engines_.push_back(std::move(engine));  // destroying it would wait
     handle(event::LaunchFailed{started.error()});
     return;
   }
-  engine_ = *std::move(started);
-  engine_->send(wire::Configure{engine_options_});
+  engine_ = std::move(engine);
+  engine_->send(wire::Configure{engine_options_, parts_});
   if (keep_free_) engine_->send(*keep_free_);
   runtime_.log(LogLevel::info, fmt::format("starting the engine (pid {})", engine_->pid()));
 }
@@ -204,20 +260,21 @@ void Supervisor::carry_out(const decision::Cancel& cancel) { engine_->cancel(can
 void Supervisor::carry_out(const decision::Log& log) { runtime_.log(log.level, log.line); }
 
 void Supervisor::carry_out(const decision::Submit& submit) {
-  engine_->send(jobs_.at(submit.id)->submission(submit.safe_mode));
+  Job& job = *jobs_.at(submit.id);
+  work_for(job, [&] { engine_->send(job.submission(submit.safe_mode)); });
 }
 
 void Supervisor::carry_out(const decision::Deliver& deliver) {
-  jobs_.at(deliver.id)->deliver(std::move(arriving_token_), runtime_.now());
+  Job& job = *jobs_.at(deliver.id);
+  work_for(job, [&] { job.deliver(std::move(arriving_token_), runtime_.now()); });
 }
 
 void Supervisor::carry_out(const decision::End& end) {
   Job& job = *jobs_.at(end.id);
   jobs_.erase(end.id);
   job.end(end.ending, runtime_.now());
-  if (end.ending.outcome == Outcome::completed) {
-    const bool is_session = job.request_.session.use != wire::SessionFile::Use::none;
-    last_conversation_ = is_session ? job.request_ : job.submission(/*safe_mode=*/false);
+  if (has_sessions_ && job.ending()->outcome == Outcome::completed) {
+    (void)catch_exceptions([&] { remember_conversation(job); });  // or there is none to save
   }
   activity_.add(job.figures());
   runtime_.log(end.ending.error.message.empty() ? LogLevel::info : LogLevel::warning,

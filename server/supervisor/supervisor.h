@@ -21,6 +21,7 @@ class Supervisor {
   // `options.engine` is resolved, as wire::Configure wants it. No engine starts before load() or
   // the first request.
   static Result<std::unique_ptr<Supervisor>> create(Runtime& runtime, const Options& options,
+                                                    std::vector<wire::ModelPart> parts,
                                                     size_t vocabulary_size, Observer observer);
   // Outlives its jobs.
   ~Supervisor();
@@ -42,8 +43,9 @@ class Supervisor {
 
   const State& state() const { return state_; }
   const Activity& activity() const { return activity_; }
-  // The prompt and answer of the request that completed last; for a session's, only its prompt.
-  const wire::Submit& last_conversation() const { return last_conversation_; }
+  // The prompt and answer of this owner's request that completed last; for a session's, only its
+  // prompt. Null if there is none, or sessions are off.
+  const wire::Submit* last_conversation(std::string_view owner) const;
   const std::map<RequestId, Job*>& jobs() const { return jobs_; }
   wire::Progress progress() const { return wire::read_progress(progress_->bytes()); }
   wire::Gauges gauges() const { return wire::read_gauges(progress_->bytes()); }
@@ -60,10 +62,15 @@ class Supervisor {
   friend class Job;
 
   Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size, Observer observer);
-  void abandon(RequestId id) { handle(event::Left{id}); }
+  void abandon(RequestId id, Error error = {}) { handle(event::Left{id, std::move(error)}); }
   void tick_until_closed();
   void handle(decltype(Event::what) what);
 
+  void handle_queued_events();
+  // An exception fails this job alone.
+  void work_for(Job& job, const std::function<void()>& work);
+  void remember_conversation(const Job& job);
+  void receive(wire::PartsKnown known);
   void receive(wire::Token token);
   void receive(wire::Ready ready);
   void receive(wire::PixelsWanted wanted);
@@ -84,6 +91,8 @@ class Supervisor {
 
   Runtime& runtime_;
   EngineOptions engine_options_;
+  std::vector<wire::ModelPart> parts_;
+  bool has_sessions_;
   size_t vocabulary_size_;
   Observer observer_;
   uint64_t salt_;
@@ -94,7 +103,7 @@ class Supervisor {
   std::map<RequestId, Job*> jobs_;
   RequestId last_id_ = 0;
   Activity activity_;
-  wire::Submit last_conversation_;
+  std::deque<wire::Submit> last_conversations_;  // one for each owner, oldest first
   wire::Ready ready_;
   Status verdict_;
   std::optional<wire::KeepFree> keep_free_;

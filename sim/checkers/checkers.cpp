@@ -6,6 +6,7 @@ std::vector<Violation> check_all(const History& history, const Reference& refere
   std::vector<Violation> violations;
   check_tokens(history, reference, {violations, "tokens"});
   check_texts(history, reference, {violations, "texts"});
+  check_privacy(history, {violations, "privacy"});
   check_deaths(history, {violations, "deaths"});
   check_endings(history, {violations, "endings"});
   check_streams(history, {violations, "streams"});

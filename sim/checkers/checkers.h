@@ -40,6 +40,8 @@ void check_streams(const History& history, Findings findings);
 void check_tokens(const History& history, const Reference& reference, Findings findings);
 // Each client gets the text of its own request's tokens: none lost, none twice.
 void check_texts(const History& history, const Reference& reference, Findings findings);
+// A request reuses only what requests with its own key and salt have computed.
+void check_privacy(const History& history, Findings findings);
 // No process ends without cause, and each failure is reported as it was observed.
 void check_deaths(const History& history, Findings findings);
 // /health answers at once and tells the truth.

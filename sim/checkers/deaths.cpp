@@ -18,7 +18,8 @@ Duration standstill(const faults::Fault& fault) {
   if (fault.kind == Kind::device_slow || fault.kind == Kind::disk_slow) {
     return fault.delay * kOperationsInALayer;
   }
-  if (fault.kind == Kind::device_slowing || takes.mib) return kNever;
+  if (fault.kind == Kind::device_slowing || fault.kind == Kind::model_overwritten || takes.mib)
+    return kNever;
   if (takes.delay) return fault.delay;
   return fault.duration == Duration::zero() ? kNever : fault.duration;
 }

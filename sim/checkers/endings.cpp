@@ -67,6 +67,13 @@ bool error_is_explained(const History& history, const Accounts& accounts, const 
     return attempt.at_fault || history.excused(&Harm::connection, attempt.connected, attempt.ended);
   }
   const Duration server_started = history.servers[attempt.server].started;
+  if (mentions(attempt, "are not finite")) {
+    const auto request = history.requests.find({attempt.server, attempt.id.value_or(0)});
+    if (request != history.requests.end() && !request->second.safe_mode) return false;
+  }
+  if (mentions(attempt, "changed in the middle of this answer")) {
+    return history.logged("before its weights had been hashed", server_started);
+  }
   return history.excused(&Harm::request, attempt.sent, attempt.ended) ||
          history.excused(&Harm::server, server_started, attempt.ended) ||
          engines_are_to_blame(history, attempt);
@@ -98,7 +105,8 @@ void compare_with_log(const History& history, const Accounts& accounts, const At
   if (attempt.completed() && account.endings != std::vector<std::string>{"completed"}) {
     findings.add(attempt.ended, "{} was answered, but the log does not say so", attempt.client);
   }
-  if (attempt.end != Attempt::End::left) return;
+  // One that half-closed has no way left to say that it has gone.
+  if (attempt.end != Attempt::End::left || attempt.half_closed) return;
   const Duration noticed = std::min(account.ended, history.servers[attempt.server].died);
   if (noticed > attempt.ended + kTimeToNoticeAClientLeave &&
       !history.excused(&Harm::connection, attempt.ended, noticed)) {

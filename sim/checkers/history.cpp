@@ -11,6 +11,7 @@ Duration History::end_of(const Firing& firing) const {
   const faults::Fault& fault = scenario.faults[firing.fault];
   const faults::Parameters takes = faults::info(fault.kind).takes;
   const bool outlives_engines = fault.kind == Kind::vram_taken || fault.kind == Kind::ram_taken ||
+                                fault.kind == Kind::model_overwritten ||
                                 (takes.duration && takes.delay);
   if (outlives_engines && fault.duration == Duration::zero()) return faults_stopped;
   if (fault.kind == Kind::clock_step) return firing.when;
@@ -35,8 +36,9 @@ bool History::fired(Kind kind, Duration from, Duration to) const {
   });
 }
 
-bool History::logged(std::string_view words) const {
-  return std::ranges::any_of(log, [&](const LogLine& line) { return line.has(words); });
+bool History::logged(std::string_view words, Duration from) const {
+  return std::ranges::any_of(
+      log, [&](const LogLine& line) { return line.when >= from && line.has(words); });
 }
 
 bool History::failed(const EngineLife& engine) const {
@@ -53,7 +55,8 @@ int64_t History::engine_failures(Duration from, Duration to) const {
     return engine.died <= to && engine.exited >= from && failed(engine);
   });
   return deaths + std::ranges::count_if(firings, [&](const Firing& firing) {
-           return scenario.faults[firing.fault].kind == Kind::child_start_fails &&
+           const Kind kind = scenario.faults[firing.fault].kind;
+           return (kind == Kind::child_start_fails || kind == Kind::server_bad_alloc) &&
                   firing.when >= from && firing.when <= to;
          });
 }

@@ -60,6 +60,8 @@ struct Attempt {
   std::string question;   // the last message
   bool at_fault = false;  // it was slow to send or to read
 
+  bool half_closed = false;
+  std::string owner;  // its key and salt
   size_t server = 0;
   std::optional<wire::RequestId> id;
   Duration connected{};
@@ -83,6 +85,7 @@ struct EngineRequest {
   std::vector<std::string> breaches;  // of the protocol
   int32_t resumed_at = 0;             // the most tokens that a later Submit brought along
   int32_t reused_tokens = 0;          // the most
+  std::optional<int32_t> reused_at_first;
   int32_t tokens_after_cancel = 0;
   bool cancel_arrived = false;
   bool safe_mode = false;
@@ -174,7 +177,7 @@ struct History {
   bool fired(faults::Kind kind, Duration from, Duration to) const;
   // When a firing's effect is over.
   Duration end_of(const Firing& firing) const;
-  bool logged(std::string_view words) const;
+  bool logged(std::string_view words, Duration from = {}) const;
   bool failed(const EngineLife& engine) const;
   // Of engines that failed or could not be started between the two times.
   int64_t engine_failures(Duration from, Duration to) const;

@@ -1,6 +1,7 @@
 #include "sim/clients/agent.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "engine/options/values.h"
 
@@ -38,6 +39,7 @@ int64_t Agent::run() {
     answered += take_turn(turn, i + 1) ? 1 : 0;
   }
   line_.stream.reset();
+  idle_connections_.clear();
   return answered;
 }
 
@@ -46,6 +48,8 @@ bool Agent::take_turn(const Turn& turn, size_t number) {
   if (turn.past == Past::drop) past_.clear();
   if (turn.past == Past::redo && !past_.empty()) past_.pop_back();
   const std::string question = make_text(outside_.seed.derive(name_, number), turn.tokens);
+  if (outside_.injector.fires(Kind::client_sends_garbage) != nullptr) send_garbage();
+  open_idle_connections();
   for (int64_t retries = client_.retries;;) {
     Attempt& attempt = outside_.history.attempts.emplace_back(
         Attempt{fmt::format("{}, turn {}", name_, number), client_.stream, client_.thinking,
@@ -74,9 +78,11 @@ void Agent::ask_for_session(SessionAction action) {
   if (!line_.open(outside_)) return;
   Attempt attempt{
       .client = name_ + ", for a session", .server = line_.server, .sent = outside_.time()};
+  nlohmann::json body = {{"filename", "session"}};
+  if (!client_.cache_salt.empty()) body["cache_salt"] = client_.cache_salt;
   const std::string request = http_request(
       action == SessionAction::save ? "/slots/0?action=save" : "/slots/0?action=restore",
-      R"({"filename":"session"})");
+      body.dump(), client_.key);
   const Wait wait = outside_.runtime.within(outside_.patience, "a session");
   HttpResponse response;
   Status status = write_all(*line_.stream, bytes_of(request), wait);
@@ -88,8 +94,43 @@ void Agent::ask_for_session(SessionAction action) {
   outside_.on_hang();
 }
 
+void Agent::send_garbage() {
+  Line line;
+  if (!line.open(outside_)) return;
+  Attempt attempt{.client = name_ + ", with garbage",
+                  .stream = false,
+                  .server = line.server,
+                  .connected = line.connected,
+                  .sent = outside_.time()};
+  const Wait wait = outside_.runtime.within(outside_.patience, "a refusal");
+  const uint64_t choice = outside_.seed.derive(name_, outside_.history.attempts.size()).next();
+  (void)write_all(*line.stream, bytes_of(malformed_request(choice)), wait);
+  HttpResponse response;
+  Status status;
+  while (status.ok() && !response.complete()) status = response.read_from(*line.stream, wait);
+  if (response.status() / 100 == 4) return;
+  // For the checkers, it was cut off.
+  attempt.end = End::cut;
+  attempt.ended = outside_.time();
+  outside_.history.attempts.push_back(std::move(attempt));
+}
+
+// The fault is noted again at the end, since the server closes others' idle connections meanwhile.
+void Agent::open_idle_connections() {
+  if (outside_.injector.fires(Kind::connections_idle) == nullptr) return;
+  Firing firing = outside_.history.firings.back();
+  for (uint64_t count = outside_.runtime.descriptor_limit(); count > 0; --count) {
+    Line line;
+    if (line.open(outside_)) idle_connections_.push_back(std::move(line.stream));
+  }
+  outside_.sleep(100ms);
+  firing.when = outside_.time();
+  outside_.history.firings.push_back(firing);
+}
+
 Duration Agent::send(const Turn& turn, Attempt& attempt) {
   attempt.sent = outside_.time();
+  attempt.owner = fmt::format("{} {}", client_.key, client_.cache_salt);
   HttpResponse response;
   if (line_.open(outside_)) {
     attempt.server = line_.server;
@@ -100,7 +141,8 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   }
   attempt.ended = line_.last_used = outside_.time();
   if (attempt.end == End::overdue) return {};
-  if (attempt.end != End::answered || !response.keeps_alive()) line_.stream.reset();
+  if (attempt.end != End::answered || !response.keeps_alive() || attempt.half_closed)
+    line_.stream.reset();
 
   attempt.status = response.status();
   if (const auto id = parse_integer(response.header("X-Request-Id")); id.ok()) attempt.id = *id;
@@ -115,7 +157,8 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
 }
 
 // A write that fails shows in what is read next.
-void Agent::write(const std::string& request, Attempt& attempt) {
+void Agent::write(std::string request, Attempt& attempt) {
+  if (outside_.injector.fires(Kind::client_compresses) != nullptr) request = reframed(request);
   const Fault* trickle = outside_.injector.fires(Kind::client_trickles);
   attempt.at_fault = trickle != nullptr;
   const size_t piece = trickle == nullptr ? request.size() : request.size() / kTrickledPieces + 1;
@@ -125,6 +168,8 @@ void Agent::write(const std::string& request, Attempt& attempt) {
     const std::string_view bytes = std::string_view(request).substr(start, piece);
     if (!write_all(*line_.stream, bytes_of(bytes), wait).ok()) return;
   }
+  attempt.half_closed = outside_.injector.fires(Kind::client_half_closes) != nullptr;
+  if (attempt.half_closed) line_.stream->finish_writing();
 }
 
 End Agent::read(const Turn& turn, HttpResponse& response, Attempt& attempt) {
@@ -134,7 +179,13 @@ End Agent::read(const Turn& turn, HttpResponse& response, Attempt& attempt) {
   };
   const Instant overdue = after(outside_.patience);
   const Instant cancel = after(turn.cancel_after);
+  const Fault* slow = outside_.injector.fires(Kind::client_reads_slowly);
+  if (slow != nullptr &&
+      2 * to_seconds(slow->delay) > outside_.history.options.server.client_timeout_s) {
+    attempt.at_fault = true;
+  }
   while (!response.complete()) {
+    if (slow != nullptr) outside_.sleep(slow->delay);
     if (outside_.injector.fires(Kind::client_leaves) != nullptr) return End::left;
     if (const Fault* stops = outside_.injector.fires(Kind::client_stops_reading)) {
       attempt.at_fault = true;

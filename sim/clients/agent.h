@@ -24,7 +24,9 @@ class Agent {
   void ask_for_session(SessionAction action);
   // Returns the wait that the server asked for.
   Duration send(const Turn& turn, Attempt& attempt);
-  void write(const std::string& request, Attempt& attempt);
+  void send_garbage();
+  void open_idle_connections();
+  void write(std::string request, Attempt& attempt);
   Attempt::End read(const Turn& turn, HttpResponse& response, Attempt& attempt);
 
   const Outside& outside_;
@@ -33,6 +35,7 @@ class Agent {
   std::string system_;
   std::vector<Exchange> past_;
   Line line_;
+  std::vector<std::unique_ptr<ByteStream>> idle_connections_;
 };
 
 }  // namespace varve::sim

@@ -1,19 +1,55 @@
 #include "sim/clients/http_response.h"
 
+#include <zlib.h>
+
 #include <array>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
+
+#include "sim/scenario/scenario.h"
 
 namespace varve::sim {
 
 namespace http = boost::beast::http;
 
-std::string http_request(std::string_view path, std::string_view body) {
-  if (body.empty()) return fmt::format("GET {} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", path);
-  return fmt::format(
-      "POST {} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
-      "Content-Length: {}\r\n\r\n{}",
-      path, body.size(), body);
+std::string http_request(std::string_view path, std::string_view body, int64_t key) {
+  const std::string head =
+      fmt::format("{} HTTP/1.1\r\nHost: 127.0.0.1\r\nX-Api-Key: {}", path, api_key(key));
+  if (body.empty()) return fmt::format("GET {}\r\n\r\n", head);
+  return fmt::format("POST {}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
+                     head, body.size(), body);
+}
+
+std::string reframed(std::string_view request) {
+  constexpr size_t kChunkBytes = 100;
+  const std::string_view body = request.substr(request.find("\r\n\r\n") + 4);
+  uLongf size = compressBound(body.size());
+  std::string packed(size, '\0');
+  // Stored, since what zlib makes of the same text differs between its versions.
+  compress2(reinterpret_cast<Bytef*>(packed.data()), &size,
+            reinterpret_cast<const Bytef*>(body.data()), body.size(), Z_NO_COMPRESSION);
+  packed.resize(size);
+  std::string framed(request.substr(0, request.find("Content-Length")));
+  framed += "Content-Encoding: deflate\r\nTransfer-Encoding: chunked\r\n\r\n";
+  for (size_t start = 0; start < packed.size(); start += kChunkBytes) {
+    const std::string chunk = packed.substr(start, kChunkBytes);
+    framed += fmt::format("{:x};note=1\r\n{}\r\n", chunk.size(), chunk);
+  }
+  return framed + "0\r\nX-Api-Key: not this one\r\n\r\n";
+}
+
+std::string malformed_request(uint64_t choice) {
+  const std::string chunked = "Transfer-Encoding: chunked\r\n\r\n";
+  const std::string field = "X: " + std::string(66000, 'x') + "\r\n\r\n";
+  const std::array<std::string, 6> endings = {
+      field,
+      chunked + "2\r\n{}\r\n0\r\n" + field,
+      chunked + "zz\r\n",
+      "Content-Length: 99999999999\r\n\r\n",
+      "Content-Encoding: gzip\r\nContent-Length: 2\r\n\r\n{}",
+      "Content-Encoding: br\r\nContent-Length: 2\r\n\r\n{}"};
+  const std::string start = http_request("/v1/chat/completions", "{}");
+  return start.substr(0, start.find("Content-Length")) + endings[choice % endings.size()];
 }
 
 struct HttpResponse::Parser : http::response_parser<http::string_body> {};

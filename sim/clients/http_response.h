@@ -9,7 +9,11 @@
 namespace varve::sim {
 
 // A POST if there is a body, otherwise a GET.
-std::string http_request(std::string_view path, std::string_view body = "");
+std::string http_request(std::string_view path, std::string_view body = "", int64_t key = 0);
+// The same POST, compressed, in chunks and with a trailer.
+std::string reframed(std::string_view request);
+// One of the requests that no server should accept.
+std::string malformed_request(uint64_t choice);
 
 // One response, as far as it has arrived.
 class HttpResponse {

@@ -76,6 +76,7 @@ std::string_view fill_messages(const Question& question, Json& body) {
 std::string write_request(const Question& question) {
   const Client& client = question.client;
   Json body = {{"model", "any"}, {"stream", client.stream}};
+  if (!client.cache_salt.empty()) body["cache_salt"] = client.cache_salt;
   if (client.sampler == Sampler::greedy) body["temperature"] = 0;
   if (client.sampler == Sampler::penalised) {
     body.update({{"temperature", 1}, {"top_p", 0.9}, {"top_k", 50}, {"presence_penalty", 0.5}});
@@ -84,7 +85,7 @@ std::string write_request(const Question& question) {
   const std::string_view path = client.api == Api::chat        ? fill_chat(question, body)
                                 : client.api == Api::responses ? fill_responses(question, body)
                                                                : fill_messages(question, body);
-  return http_request(path, body.dump());
+  return http_request(path, body.dump(), client.key);
 }
 
 }  // namespace varve::sim

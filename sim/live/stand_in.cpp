@@ -23,12 +23,12 @@ StandIn::StandIn(Runtime& real, Profile profile, std::optional<AnswerEnd> answer
 
 void StandIn::borrow_file(const std::string& path) {
   const auto file = real_.files().open(path, OpenMode::read);
-  const Result<FileInfo> info = real_.files().info(path);
-  if (!file.ok() || !info.ok()) return;
+  if (!file.ok()) return;
+  const Result<FileStamp> stamp = (*file)->stamp();
   auto mapping = (*file)->map();
-  if (!mapping.ok()) return;
+  if (!stamp.ok() || !mapping.ok()) return;
   borrowed_.push_back(std::make_shared<Pages>(*std::move(mapping)));
-  machine_.disk().install(path, borrowed_.back(), info->modified_unix_ms);
+  machine_.disk().install(path, borrowed_.back(), *stamp);
 }
 
 Process& StandIn::start(Program program, const std::function<ParentLink(Process&)>& make_link) {

@@ -35,6 +35,7 @@ class LinkTap final : public ByteStream {
     size_t generated = 0;
     bool cancelled = false;
     bool ended = false;
+    bool may_come_again = false;  // in safe mode
   };
 
   // Bytes that are no message fail the receiver, and that is noticed.
@@ -56,12 +57,18 @@ class LinkTap final : public ByteStream {
     running_[cancel.id].cancelled = true;
     request(cancel.id).cancel_arrived = true;
   }
-  void note(const wire::Failed& failed) { running_[failed.id].ended = true; }
+  void note(const wire::Failed& failed) {
+    Running& running = running_[failed.id];
+    running.ended = true;
+    running.may_come_again = failed.safe_mode_may_help;
+  }
   void note(const wire::Ready& /*ready*/) {
     engine_.ready = scheduler_.elapsed();
     on_ready_();
   }
   void note(const wire::Started& started) {
+    std::optional<int32_t>& at_first = request(started.id).reused_at_first;
+    if (!at_first) at_first = started.reused_tokens;
     int32_t& reused = request(started.id).reused_tokens;
     reused = std::max(reused, started.reused_tokens);
   }
@@ -79,6 +86,10 @@ class LinkTap final : public ByteStream {
       known.breaches.emplace_back("it was submitted again with other tokens");
     }
     const auto generated = static_cast<int32_t>(submit.tokens.size()) - submit.prompt_tokens;
+    const auto earlier = running_.find(submit.id);
+    if (earlier != running_.end() && earlier->second.may_come_again && submit.safe_mode) {
+      running_.erase(earlier);
+    }
     if (!running_.try_emplace(submit.id, Running{static_cast<size_t>(generated)}).second) {
       known.breaches.emplace_back("one engine got it twice");
     }

@@ -6,6 +6,7 @@
 #include "engine/wire/gauges.h"
 #include "faults/wrappers.h"
 #include "server/server.h"
+#include "server/stored_conversations.h"
 #include "sim/run/link_tap.h"
 #include "sim/runtime/memory.h"
 
@@ -42,7 +43,19 @@ Service::Service(Machine& machine, Hardware& hardware, const Profile& profile,
   }
 }
 
+// Runs share a model's pages, so one that writes to them needs its own.
+void Service::prepare_model() {
+  const Scenario& scenario = history_.scenario;
+  if (scenario.model.size != ModelSize::tiny ||
+      std::ranges::count(scenario.faults, Kind::model_overwritten, &Fault::kind) == 0) {
+    return;
+  }
+  const std::string& path = history_.options.engine.model;
+  machine_.disk().install(path, std::make_shared<Pages>(machine_.disk().contents(path)->bytes()));
+}
+
 void Service::start_server() {
+  set_model_damaged(false);
   neighbour_.leave_last_pages();
   ServerLife& life = history_.servers.emplace_back();
   server_ = &machine_.start("server", Tasking::coroutines, [&](Runtime& runtime, Process& process) {
@@ -65,6 +78,7 @@ void Service::after_server() {
 void Service::stop_faults() {
   injector_.disarm();
   neighbour_.give_all_back();
+  set_model_damaged(false);
   history_.faults_stopped = machine_.scheduler().elapsed();
 }
 
@@ -149,6 +163,29 @@ void Service::watch_engine(Process& process, ParentLink& parent) {
                          [&] { life.buffers_when_ready = hardware_.live_buffers(); });
 }
 
+// A server that does not know its weights yet would rightly serve the new ones, and the reference
+// would not hold.
+void Service::overwrite_model(Duration duration) {
+  machine_.disk().touch(history_.options.engine.model, machine_.scheduler().unix_time_ms());
+  const Duration started = history_.servers.back().started;
+  if (history_.scenario.model.size != ModelSize::tiny ||
+      !history_.logged("the weights have been hashed", started) ||
+      !history_.logged("the engine is ready", started)) {
+    return;
+  }
+  set_model_damaged(true);
+  if (duration > 0s) machine_.scheduler().after(duration, [this] { set_model_damaged(false); });
+}
+
+void Service::set_model_damaged(bool damaged) {
+  if (std::exchange(is_model_damaged_, damaged) == damaged) return;
+  const std::string& path = history_.options.engine.model;
+  const std::span<std::byte> bytes = machine_.disk().contents(path)->bytes();
+  for (size_t at = bytes.size() / 64 * 32; at < bytes.size(); at += 512)
+    bytes[at] ^= std::byte{0x40};
+  machine_.disk().touch(path, machine_.scheduler().unix_time_ms());
+}
+
 void Service::strike(const Fault& fault) {
   const auto stop = [&](Process* process, Duration duration) {
     process->stop();
@@ -169,6 +206,13 @@ void Service::strike(const Fault& fault) {
     case Kind::suspend:
       stop(server_, std::max<Duration>(fault.delay, 1ns));
       return stop(engine_, std::max<Duration>(fault.delay, 1ns));
+    case Kind::cache_folder_deleted:
+      return machine_.disk().remove_all(conversations_folder(history_.options.server.state_dir));
+    case Kind::model_touched:
+      return machine_.disk().touch(history_.options.engine.model,
+                                   machine_.scheduler().unix_time_ms());
+    case Kind::model_overwritten:
+      return overwrite_model(fault.duration);
     case Kind::server_terminated:
       return server_->terminate();
     default:

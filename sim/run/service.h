@@ -16,6 +16,8 @@ class Service {
   Service(Machine& machine, Hardware& hardware, const Profile& profile, faults::Injector& injector,
           History& history);
 
+  // Once the model is on the disk, and before the first server.
+  void prepare_model();
   void start_server();
   // No more fire, and memory that was taken comes back.
   void stop_faults();
@@ -35,6 +37,8 @@ class Service {
   void watch(Process& process, Life& life);
   void watch_engine(Process& process, ParentLink& parent);
   void after_server();
+  void overwrite_model(Duration duration);
+  void set_model_damaged(bool damaged);
   void strike(const faults::Fault& fault);
 
   Machine& machine_;
@@ -45,6 +49,7 @@ class Service {
   Process* engine_ = nullptr;
   std::unique_ptr<Mapping> progress_;  // of engine_, until it has exited
   Neighbour neighbour_;
+  bool is_model_damaged_ = false;
   bool cannot_run_ = false;
 };
 

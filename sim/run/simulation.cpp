@@ -15,6 +15,17 @@ constexpr uint64_t kSeedsPerReplay = 8;
 // The most that a real log adds to a line: the time, the level and the end.
 constexpr uint64_t kLogPrefixBytes = 35;
 
+// Few, where idle connections are to use them up.
+int64_t descriptor_limit_for(const Scenario& scenario) {
+  if (std::ranges::count(scenario.faults, faults::Kind::connections_idle, &faults::Fault::kind) ==
+      0) {
+    return NetworkSpec().descriptor_limit;
+  }
+  int64_t limit = 64;
+  for (const Client& client : scenario.clients) limit += 2 * client.copies;
+  return limit;
+}
+
 MachineSpec draw_machine(uint64_t seed, const Scenario& scenario, const Profile& profile,
                          const Models& models) {
   Random random = Random(seed).derive("machine");
@@ -27,7 +38,8 @@ MachineSpec draw_machine(uint64_t seed, const Scenario& scenario, const Profile&
                          .delay_chance =
                              scenario.model.size == ModelSize::full ? 0 : pick({0, 0, 0.01, 0.05})},
           .network = {.buffer_bytes = static_cast<uint64_t>(pick({256, 4096, 65536, 65536})),
-                      .split_chance = pick({0, 0.1, 0.6})},
+                      .split_chance = pick({0, 0.1, 0.6}),
+                      .descriptor_limit = descriptor_limit_for(scenario)},
           .ram_bytes = profile.usable_ram_bytes(),
           .sparse_above_bytes = scenario.model.size == ModelSize::full ? kMiB : UINT64_MAX,
           .environment = {{"HOME", "/home/user"}},
@@ -81,6 +93,7 @@ class Simulation {
 
   void run(const ModelFiles& model) {
     model.install_on(machine_.disk());
+    service_.prepare_model();
     model_bytes_ = machine_.disk().used_bytes();
     service_.start_server();
     const Duration patience = patience_for(history_.scenario, history_.options.server);
@@ -195,9 +208,12 @@ Result<Run> simulate(const Scenario& scenario, uint64_t seed, Models& models, co
                models.chat(scenario.model, options.server.chat_format));
   options.engine.model = model->path;
   options.engine.mmproj = model->mmproj;
-  // Simulated clients come in on the usual port, with no key.
+  // Simulated clients come in on the usual port, with keys of their own.
   options.server.port = ServerOptions().port;
   options.server.api_keys.clear();
+  const bool has_keys = std::ranges::any_of(scenario.clients, &Client::key);
+  for (int64_t key = 0; has_keys && key < kApiKeys; ++key)
+    options.server.api_keys.push_back(api_key(key));
   if (options.server.state_dir.empty()) options.server.state_dir = "/state";
 
   Run run{.history = {.scenario = scenario, .options = options}, .reference = {*chat}};

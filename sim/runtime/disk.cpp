@@ -9,6 +9,7 @@ namespace varve::sim {
 namespace {
 
 constexpr size_t kPageBytes = 4096;
+constexpr int64_t kNsInAMs = 1'000'000;
 
 bool is_zero(std::span<const std::byte> page) {
   static constexpr std::array<std::byte, kPageBytes> kZeros{};
@@ -50,7 +51,12 @@ struct Disk::Node {
 
   uint64_t size() const { return contents ? contents->bytes().size() : 0; }
   FileInfo info(const std::string& path) const {
-    return {path.substr(path.rfind('/') + 1), !contents, size(), modified_unix_ms};
+    return {path.substr(path.rfind('/') + 1), !contents, size(), stamp.modified_unix_ns / kNsInAMs};
+  }
+
+  void touch(int64_t unix_time_ms) {
+    stamp.modified_unix_ns = unix_time_ms * kNsInAMs;
+    stamp.changed_unix_ns = std::max(stamp.changed_unix_ns + 1, stamp.modified_unix_ns);
   }
   void replace(std::shared_ptr<Pages> pages) {
     used_bytes += pages->bytes().size() - size();
@@ -64,18 +70,20 @@ struct Disk::Node {
 
   uint64_t& used_bytes;
   std::shared_ptr<Pages> contents;  // null for a directory
-  int64_t modified_unix_ms = 0;
+  FileStamp stamp;                  // but for its size
   bool locked = false;
 };
 
 class Disk::OpenFile final : public File {
  public:
-  OpenFile(Disk& disk, Process& process, std::string path, std::shared_ptr<Node> node, bool writes)
+  OpenFile(Disk& disk, Process& process, std::string path, std::shared_ptr<Node> node, bool writes,
+           std::function<void()> observer)
       : disk_(disk),
         process_(process),
         path_(std::move(path)),
         node_(std::move(node)),
-        writes_(writes) {}
+        writes_(writes),
+        observer_(std::move(observer)) {}
 
   ~OpenFile() override {
     if (locks_) process_.release([node = node_] { node->locked = false; });
@@ -86,6 +94,16 @@ class Disk::OpenFile final : public File {
   Result<uint64_t> size() override {
     process_.enter("file size");
     return node_->size();
+  }
+
+  Result<FileStamp> stamp() override {
+    process_.enter("file stamp");
+    node_->stamp.size = node_->size();
+    return node_->stamp;
+  }
+
+  uint64_t skip_hole(uint64_t offset) override {
+    return offset < node_->contents->data_end ? offset : std::max(offset, node_->size());
   }
 
   Status read_at(uint64_t offset, std::span<std::byte> into) override {
@@ -100,6 +118,7 @@ class Disk::OpenFile final : public File {
       const size_t count = std::min(kPageBytes, into.size() - done);
       if (std::memcmp(&into[done], from, count) != 0) std::memcpy(&into[done], from, count);
     }
+    observer_();
     return {};
   }
 
@@ -113,6 +132,7 @@ class Disk::OpenFile final : public File {
       const auto page = bytes.subspan(done, std::min(kPageBytes, bytes.size() - done));
       if (offset + done >= old_size && is_zero(page)) continue;
       std::memcpy(node_->contents->bytes().data() + offset + done, page.data(), page.size());
+      node_->contents->data_end = std::max(node_->contents->data_end, offset + done + page.size());
       // What zlib makes of the same text differs between its versions.
       if (path_.find(".gz") == std::string::npos) process_.scheduler().record("written", page);
     }
@@ -150,7 +170,7 @@ class Disk::OpenFile final : public File {
       return make_error(ErrorCode::disk_full, "{}: the disk is full", path_);
     }
     node_->resize(new_size);
-    node_->modified_unix_ms = process_.scheduler().unix_time_ms();
+    node_->touch(process_.scheduler().unix_time_ms());
     return {};
   }
 
@@ -159,6 +179,7 @@ class Disk::OpenFile final : public File {
   std::string path_;
   std::shared_ptr<Node> node_;
   bool writes_;
+  std::function<void()> observer_;
   bool locks_ = false;
 };
 
@@ -177,17 +198,21 @@ class Disk::Mount final : public FileSystem {
     if (!node) node = disk_.add(name);
     if (!node->contents || mode == OpenMode::replace) {
       node->replace(std::make_shared<Pages>());
-      node->modified_unix_ms = process_.scheduler().unix_time_ms();
+      node->touch(process_.scheduler().unix_time_ms());
     }
-    return std::make_unique<OpenFile>(disk_, process_, path, node, mode != OpenMode::read);
+    observer_();
+    return std::make_unique<OpenFile>(disk_, process_, path, node, mode != OpenMode::read,
+                                      observer_);
   }
 
   Result<FileInfo> info(const std::string& path) override {
     process_.enter("info");
     look_elsewhere(path);
     const std::string name = normal(path);
-    if (const auto node = find(name)) return node->info(name);
-    return missing(path);
+    const auto node = find(name);
+    if (!node) return missing(path);
+    observer_();
+    return node->info(name);
   }
 
   Result<std::vector<FileInfo>> list(const std::string& directory) override {
@@ -227,6 +252,8 @@ class Disk::Mount final : public FileSystem {
     return disk_.free_bytes();
   }
 
+  void observe(std::function<void()> observer) override { observer_ = std::move(observer); }
+
  private:
   void look_elsewhere(const std::string& path) {
     if (!disk_.find_elsewhere || find(normal(path))) return;
@@ -264,6 +291,7 @@ class Disk::Mount final : public FileSystem {
 
   Disk& disk_;
   Process& process_;
+  std::function<void()> observer_ = [] {};
 };
 
 Disk::Disk(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) { add("/"); }
@@ -273,12 +301,21 @@ std::unique_ptr<FileSystem> Disk::mount(Process& process) {
 }
 
 void Disk::install(const std::string& path, std::shared_ptr<Pages> contents,
-                   int64_t modified_unix_ms) {
+                   const std::optional<FileStamp>& stamp) {
   const std::string name = normal(path);
   VARVE_CHECK(make_directories(parent_of(name)).ok());
   const std::shared_ptr<Node> node = add(name);
   node->replace(std::move(contents));
-  node->modified_unix_ms = modified_unix_ms;
+  if (stamp) node->stamp = *stamp;
+}
+
+void Disk::touch(const std::string& path, int64_t unix_time_ms) {
+  nodes_.at(normal(path))->touch(unix_time_ms);
+}
+
+void Disk::remove_all(const std::string& folder) {
+  for (const std::string& path : paths_under(folder)) nodes_.erase(path);
+  nodes_.erase(normal(folder));
 }
 
 std::vector<std::string> Disk::paths_under(const std::string& folder) const {
@@ -297,7 +334,9 @@ std::shared_ptr<Pages> Disk::contents(const std::string& path) const {
 }
 
 std::shared_ptr<Disk::Node> Disk::add(const std::string& path) {
-  return nodes_[path] = std::make_shared<Node>(used_bytes_);
+  const auto node = std::make_shared<Node>(used_bytes_);
+  node->stamp.inode = ++nodes_made_;
+  return nodes_[path] = node;
 }
 
 uint64_t Disk::most_written_in_a_day() const {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,8 +21,12 @@ class Disk {
   // The file system as one process sees it.
   std::unique_ptr<FileSystem> mount(Process& process);
   // Adds a file and its folders. Many disks can share `contents`: a write copies it first.
+  // Without a `stamp`, it gets one of the year 1970.
   void install(const std::string& path, std::shared_ptr<Pages> contents,
-               int64_t modified_unix_ms = 0);
+               const std::optional<FileStamp>& stamp = std::nullopt);
+  // As another program would, these change a file's times and remove a folder with its contents.
+  void touch(const std::string& path, int64_t unix_time_ms);
+  void remove_all(const std::string& folder);
   // Null if there is no such file.
   std::shared_ptr<Pages> contents(const std::string& path) const;
   // Sorted.
@@ -45,6 +50,7 @@ class Disk {
 
   uint64_t capacity_bytes_;
   uint64_t used_bytes_ = 0;
+  uint64_t nodes_made_ = 0;
   std::map<int64_t, uint64_t> written_on_day_;
   std::map<std::string, std::shared_ptr<Node>> nodes_;
 };

@@ -20,6 +20,7 @@ Error connection_closed() { return {ErrorCode::closed, "the connection is closed
 struct Network::Pipe {
   std::string bytes;
   WaitQueue changed;
+  bool finished = false;  // by its writer
 };
 
 struct Network::Connection {
@@ -63,9 +64,8 @@ class Network::Socket final : public ByteStream {
   Result<size_t> read_some(std::span<std::byte> into, Wait wait) override {
     process_.enter_wait("read");
     Pipe& pipe = connection_->to[side_];
-    if (!process_.wait_until(pipe.changed, wait, [&] { return ended() || !pipe.bytes.empty(); })) {
-      return wait_expired(wait);
-    }
+    const auto ready = [&] { return ended() || pipe.finished || !pipe.bytes.empty(); };
+    if (!process_.wait_until(pipe.changed, wait, ready)) return wait_expired(wait);
     if (connection_->closed[side_] || pipe.bytes.empty()) return connection_closed();
     const size_t count = connection_->portion(std::min(into.size(), pipe.bytes.size()));
     pipe.bytes.copy(reinterpret_cast<char*>(into.data()), count);
@@ -81,7 +81,7 @@ class Network::Socket final : public ByteStream {
     if (!process_.wait_until(pipe.changed, wait, [&] { return ended() || room() > 0; })) {
       return wait_expired(wait);
     }
-    if (ended()) return connection_closed();
+    if (ended() || pipe.finished) return connection_closed();
     const size_t count = connection_->portion(std::min<size_t>(bytes.size(), room()));
     pipe.bytes.append(reinterpret_cast<const char*>(bytes.data()), count);
     process_.scheduler().record("sent", bytes.first(count));
@@ -92,6 +92,22 @@ class Network::Socket final : public ByteStream {
   void shutdown() noexcept override {
     if (process_.enter_noexcept("shutdown")) connection_->close(side_);
   }
+
+  void finish_writing() noexcept override {
+    if (!process_.enter_noexcept("finish writing")) return;
+    Pipe& pipe = connection_->to[1 - side_];
+    pipe.finished = true;
+    pipe.changed.wake_all();
+  }
+
+  // As with TCP, a peer that had read everything when it closed gives no sign.
+  bool is_reset() noexcept override {
+    const int peer = 1 - side_;
+    return connection_->closed[side_] ||
+           (connection_->closed[peer] && !connection_->to[peer].bytes.empty());
+  }
+
+  std::string peer_address() override { return "127.0.0.1"; }
 
  private:
   bool ended() const { return connection_->closed[0] || connection_->closed[1]; }
@@ -120,6 +136,7 @@ class Network::PortListener final : public Listener {
     const auto ready = [&] { return port_->closed || !port_->backlog.empty(); };
     if (!process_.wait_until(port_->changed, wait, ready)) return wait_expired(wait);
     if (port_->closed) return Error{ErrorCode::closed, "the listener is closed"};
+    VARVE_TRY(network_.check_descriptors(process_, 1));
     auto socket = std::make_unique<Socket>(network_, process_, port_->backlog.front(), 1);
     port_->backlog.pop_front();
     return socket;
@@ -177,6 +194,11 @@ bool Network::is_listening(uint16_t port) const {
 int64_t Network::open_sockets(const Process& process) const {
   const auto found = open_sockets_.find(process.pid());
   return found == open_sockets_.end() ? 0 : found->second;
+}
+
+Status Network::check_descriptors(const Process& process, int64_t wanted) const {
+  if (open_sockets(process) + wanted <= spec_.descriptor_limit) return {};
+  return Error{ErrorCode::overloaded, "too many open files"};
 }
 
 std::shared_ptr<Network::Connection> Network::make_connection(const Scheduler& scheduler) {

@@ -12,6 +12,7 @@ namespace varve::sim {
 struct NetworkSpec {
   uint64_t buffer_bytes = 64 << 10;  // in flight one way, before a writer blocks
   double split_chance = 0.1;         // that a read or write moves only some of what it could
+  int64_t descriptor_limit = 65536;  // of each process; only sockets count against it
 };
 
 // Sockets in memory, all on one host.
@@ -27,6 +28,8 @@ class Network {
   bool is_listening(uint16_t port) const;
   // Connections and listeners that `process` holds.
   int64_t open_sockets(const Process& process) const;
+  // `overloaded` if it cannot open that many more.
+  Status check_descriptors(const Process& process, int64_t wanted) const;
 
  private:
   struct Pipe;

@@ -29,6 +29,7 @@ std::byte* take_zeros(uint64_t bytes) {
 
 Pages::Pages(std::span<const std::byte> contents) : Pages(contents.size()) {
   if (!contents.empty()) std::memcpy(data_, contents.data(), contents.size());
+  data_end = contents.size();
 }
 
 Pages::Pages(std::unique_ptr<Mapping> borrowed)
@@ -63,6 +64,7 @@ void Pages::resize(uint64_t size) {
     capacity_ = capacity;
   }
   size_ = size;
+  data_end = std::min(data_end, size);
 }
 
 }  // namespace varve::sim

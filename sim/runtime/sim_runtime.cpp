@@ -8,6 +8,7 @@ namespace varve::sim {
 namespace {
 
 constexpr Duration kLongestOffload = 500us;
+constexpr int64_t kDescriptorsToStartAChild = 8;
 
 class SimChild final : public ChildProcess {
  public:
@@ -109,6 +110,7 @@ class SimRuntime final : public Runtime {
   }
 
   FileSystem& files() noexcept override { return *files_; }
+  uint64_t descriptor_limit() noexcept override { return machine_.spec().network.descriptor_limit; }
 
   Result<std::unique_ptr<Listener>> listen(const std::string& /*host*/, uint16_t port) override {
     process_.enter("listen");
@@ -122,6 +124,7 @@ class SimRuntime final : public Runtime {
 
   Result<std::unique_ptr<ChildProcess>> start_child(const ChildSpec& spec) override {
     process_.enter("start_child");
+    VARVE_TRY(machine_.network().check_descriptors(process_, kDescriptorsToStartAChild));
     std::unique_ptr<ByteStream> near;
     Process& child = machine_.start_child(spec.arguments, [&](Process& process) {
       ParentLink far;

@@ -131,6 +131,7 @@ int64_t usual_occasions(Kind kind) {
   if (occasion.starts_with("engine seam call") || occasion.find("operation") != occasion.npos) {
     return 1500;
   }
+  if (kind == Kind::server_bad_alloc) return 100;
   return occasion.starts_with("read") || occasion == "copy" || occasion == "sampling" ? 40 : 2;
 }
 
@@ -156,8 +157,9 @@ faults::Trigger draw_trigger(Random& random, Kind kind) {
 }
 
 faults::Fault draw_fault(Random random) {
-  const Kind common = pick(random, {Kind::engine_crash, Kind::engine_crash, Kind::engine_stop,
-                                    Kind::stream_stall, Kind::client_leaves});
+  const Kind common =
+      pick(random, {Kind::engine_crash, Kind::engine_crash, Kind::engine_stop, Kind::stream_stall,
+                    Kind::client_leaves, Kind::server_bad_alloc});
   const Kind kind = random.chance(0.3) ? common : static_cast<Kind>(random.below(faults::kKinds));
   faults::Fault fault{.kind = kind, .trigger = draw_trigger(random, kind)};
   const faults::Parameters takes = faults::info(kind).takes;
@@ -166,6 +168,7 @@ faults::Fault draw_fault(Random random) {
     fault.duration = spread(random, 16s);
   }
   if (takes.delay) fault.delay = spread(random, per_operation ? 32ms : 32s);
+  if (kind == Kind::client_reads_slowly) fault.delay = spread(random, 900ms);
   // The server waits for many seconds before it calls an engine stuck.
   if (kind == Kind::slow_death && random.chance(0.5)) fault.delay += 25s;
   return fault;
@@ -258,6 +261,12 @@ Scenario draw_scenario(uint64_t seed) {
   }
   if (Random sessions = random.derive("sessions"); sessions.chance(0.15)) {
     draw_sessions(sessions, scenario);
+  }
+  if (Random owners = random.derive("owners"); owners.chance(0.2)) {
+    for (Client& client : scenario.clients) {
+      client.key = owners.between(0, 1);
+      client.cache_salt = pick(owners, {"", "", "salt"});
+    }
   }
   if (Random split = random.derive("split"); split.chance(0.2)) draw_split(split, scenario);
   return scenario;

@@ -18,7 +18,10 @@ namespace varve::sim {
 
 inline constexpr int64_t kScenarioVersion = 1;
 inline constexpr int64_t kMostGpus = 8;
+inline constexpr int64_t kApiKeys = 4;
 inline constexpr int64_t kPictures = 6;  // that clients can send
+
+inline std::string api_key(int64_t number) { return "key-" + std::to_string(number); }
 
 enum class ModelSize {
   tiny,  // with weights, in exact mode
@@ -101,6 +104,8 @@ struct Client {
   std::vector<Turn> turns;
   int64_t rounds = 1;  // of all its turns, with other texts each time
   Duration round{};    // from the start of one to that of the next; `Turn::at` counts from there
+  int64_t key = 0;     // which of the server's API keys it has; with 0 for all, the server has none
+  std::string cache_salt;
 };
 
 // What a run may use up, in MiB.

@@ -102,6 +102,8 @@ void fields(F& f, Client& client) {
   f("form", Named<Form>{client.form, {"text", "json", "call"}});
   f("reasoning_budget", client.reasoning_budget, kTokens);
   f("stop", client.stop);
+  f("key", client.key, {0, kApiKeys - 1});
+  f("cache_salt", client.cache_salt);
   f("system_tokens", client.system_tokens, kTokens);
   f("retries", client.retries, {0, 1000});
   f("timeout_s", client.timeout);

@@ -14,6 +14,7 @@ class InputFile final : public File {
 
   const std::string& path() const noexcept override { return path_; }
   Result<uint64_t> size() override { return bytes(); }
+  Result<FileStamp> stamp() override { return Error(); }
   Status read_at(uint64_t offset, std::span<std::byte> into) override {
     if (offset > bytes() || into.size() > bytes() - offset) return Error{ErrorCode::io, "too far"};
     if (into.empty()) return {};

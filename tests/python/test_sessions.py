@@ -92,7 +92,7 @@ def test_what_cannot_be_done_is_refused_with_its_cause(varve, tiny_model, tmp_pa
         good = (tmp_path / "mine.bin").read_bytes()
         for data, words in [
             (b"", "not a session"),
-            (good[:8] + b"\2" + good[9:], "of format 2"),
+            (good[:8] + b"\3" + good[9:], "of format 3"),
             (good[:12] + b"\1" + good[13:], "another vocabulary"),
             (good[:40], "damaged"),
             (good[:35] + b"\1" + good[36:], "damaged"),

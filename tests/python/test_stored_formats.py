@@ -67,8 +67,8 @@ def go_on(server, name):
     return reused
 
 
-def restore(server):
-    status, text = fetch(server, "/slots/0?action=restore", {"filename": "session-1.bin"})
+def restore(server, name="session-2.bin", key=None):
+    status, text = fetch(server, "/slots/0?action=restore", {"filename": name}, key)
     assert status == 200, text
     return json.loads(text)
 
@@ -82,6 +82,18 @@ def test_a_session_is_restored_with_every_block(varve, hybrid):
         blocks = server.wait_for_log(r"(\d+) of (\d+) blocks were restored")
         assert blocks[1] == blocks[2]
         assert go_on(server, "session") >= 54  # the first turn
+
+
+def test_a_session_of_version_1_is_restored_under_any_key(varve, hybrid):
+    flags = ["--device", "cpu", "--chat-format", "flash-next", "--slot-save-path", FORMATS]
+    with varve.serve(hybrid, *flags) as server:
+        assert restore(server, "session-1.bin")["n_restored"] == SESSION_TOKENS
+        assert go_on(server, "session") >= 54
+    with varve.serve(hybrid, *flags, "--api-key", "a", "--api-key", "b") as server:
+        for key in [{"x-api-key": "a"}, {"x-api-key": "b"}]:
+            assert restore(server, "session-1.bin", key)["n_restored"] == SESSION_TOKENS
+            newer = {"filename": "session-2.bin"}
+            assert fetch(server, "/slots/0?action=restore", newer, key)[0] == 404
 
 
 def change_chat_template(model):
@@ -114,7 +126,17 @@ def test_a_session_is_computed_again_if_the_model_computes_otherwise(
     assert (restored["n_restored"], restored["n_computed"]) == (SESSION_TOKENS, computed)
 
 
+def add_cache_of_version_2(state):
+    shutil.copytree(FORMATS / "state-2", state, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+
+def test_cache_files_of_version_1_are_misses(varve, state):
+    with varve.serve(state / CONVERTED, "--device", "cpu", "--state-dir", state) as server:
+        assert go_on(server, "cache") == 0
+
+
 def test_a_pulled_model_answers_from_its_cached_conversation(varve, state, empty_hub):
+    add_cache_of_version_2(state)
     flags = ["--device", "cpu", "--state-dir", state]
     with varve.serve("example/small:Q4_0", *flags, env=empty_hub) as server:
         assert go_on(server, "cache") >= 52  # the first turn
@@ -122,8 +144,9 @@ def test_a_pulled_model_answers_from_its_cached_conversation(varve, state, empty
 
 
 def test_cache_files_of_a_newer_version_are_misses(varve, state):
+    add_cache_of_version_2(state)
     for path in state.glob("conversations/*/*.kv"):
-        path.write_bytes(path.read_bytes().replace(b"varve-kv\1", b"varve-kv\2", 1))
+        path.write_bytes(path.read_bytes().replace(b"varve-kv\2", b"varve-kv\3", 1))
     with varve.serve(state / CONVERTED, "--device", "cpu", "--state-dir", state) as server:
         assert go_on(server, "cache") == 0
 

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/io_context.hpp>
@@ -8,9 +10,12 @@
 #include <boost/asio/thread_pool.hpp>
 #include <exception>
 #include <optional>
+#include <thread>
 #include <vector>
 
+#include "engine/runtime/exceptions.h"
 #include "engine/runtime/real/coroutine_stack.h"
+#include "engine/runtime/real/heap_reserve.h"
 #include "engine/runtime/real/posix_runtime.h"
 #include "engine/runtime/real/real_runtime.h"
 
@@ -23,6 +28,8 @@ using Timer = asio::steady_timer::rebind_executor<Executor>::other;
 using Yield = asio::basic_yield_context<Executor>;
 
 constexpr size_t kOffloadThreads = 4;
+// While those are busy, work gets a thread of its own, so that short work never waits for long.
+constexpr size_t kMostExtraThreads = 60;
 constexpr Duration kLongestTurn = 2ms;
 
 // A coroutine waits in one way only: for its own timer, which a waker cancels.
@@ -203,6 +210,8 @@ class ReactorReadiness final : public Readiness {
 class AsioRuntime final : public PosixRuntime {
  public:
   int run(const std::function<int(Runtime&)>& main) {
+    ::umask(S_IRWXG | S_IRWXO);  // what a server and its engines write comes from conversations
+    set_up_heap_reserve();
     int result = 0;
     std::exception_ptr thrown;
     const Status started = loop_.start([&] {
@@ -227,6 +236,7 @@ class AsioRuntime final : public PosixRuntime {
     const auto shared_body = std::make_shared<std::function<void()>>(std::move(body));
     const Status started = loop_.start([ended, shared_body] {
       std::exchange(*shared_body, nullptr)();
+      refill_heap_reserve();
       ended->release();
     });
     if (!started.ok()) return started.error().within("cannot start the task '" + name + "'");
@@ -240,15 +250,25 @@ class AsioRuntime final : public PosixRuntime {
   void offload(std::string_view /*what*/, const std::function<void()>& work) override {
     Latch done;
     std::exception_ptr thrown;
-    asio::post(pool_, [&] {
+    const auto run_work = [&] {
+      throw_on_broken_invariants();
       try {
         work();
       } catch (...) {
         thrown = std::current_exception();
       }
-      asio::post(loop_.executor(), [&] { done.release(); });
-    });
+      // Only the memory for one message is missing, and work that holds more is about to fail.
+      const auto report = [&] { asio::post(loop_.executor(), [&] { done.release(); }); };
+      while (!catch_exceptions(report).ok()) std::this_thread::sleep_for(1ms);
+    };
+    const bool is_extra = in_pool_ >= kOffloadThreads && extra_threads_ < kMostExtraThreads &&
+                          catch_exceptions([&] { std::thread(run_work).detach(); }).ok();
+    if (!is_extra) asio::post(pool_, run_work);
+    size_t& under_way = is_extra ? extra_threads_ : in_pool_;
+    ++under_way;
     done.wait(loop_, Instant::max());
+    --under_way;
+    refill_heap_reserve();
     if (thrown) std::rethrow_exception(thrown);
   }
 
@@ -261,6 +281,8 @@ class AsioRuntime final : public PosixRuntime {
 
   Loop loop_;
   asio::thread_pool pool_{kOffloadThreads};
+  size_t in_pool_ = 0;
+  size_t extra_threads_ = 0;
 };
 
 }  // namespace

@@ -23,17 +23,39 @@ Error cannot(std::string_view verb, const std::string& path) {
   return system_error(number, fmt::format("cannot {} {}", verb, path));
 }
 
+int64_t nanoseconds_of(timespec time) {
+  // A file can claim any date. Past the year 2262 this wraps, and still tells dates apart.
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
+using FileObserver = std::shared_ptr<const std::function<void()>>;
+
 class PosixFile final : public File {
  public:
-  PosixFile(Descriptor descriptor, std::string path)
-      : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
+  PosixFile(Descriptor descriptor, std::string path, FileObserver observer)
+      : descriptor_(std::move(descriptor)),
+        path_(std::move(path)),
+        observer_(std::move(observer)) {}
 
   const std::string& path() const noexcept override { return path_; }
 
   Result<uint64_t> size() override {
+    VARVE_ASSIGN(const FileStamp now, stamp());
+    return now.size;
+  }
+
+  Result<FileStamp> stamp() override {
     struct stat status = {};
     if (::fstat(descriptor_.get(), &status) != 0) return cannot("examine", path_);
-    return static_cast<uint64_t>(status.st_size);
+    return FileStamp{status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
+                     nanoseconds_of(status.st_mtim), nanoseconds_of(status.st_ctim)};
+  }
+
+  uint64_t skip_hole(uint64_t offset) override {
+    const off_t data = ::lseek(descriptor_.get(), static_cast<off_t>(offset), SEEK_DATA);
+    if (data >= 0) return data;
+    if (errno != ENXIO) return offset;
+    return std::max<off_t>(::lseek(descriptor_.get(), 0, SEEK_END), static_cast<off_t>(offset));
   }
 
   Status read_at(uint64_t offset, std::span<std::byte> into) override {
@@ -46,6 +68,7 @@ class PosixFile final : public File {
       into = into.subspan(count);
       offset += count;
     }
+    if (observer_) (*observer_)();
     return {};
   }
 
@@ -70,6 +93,11 @@ class PosixFile final : public File {
                     POSIX_FADV_WILLNEED);
   }
 
+  void drop_from_cache(uint64_t offset, uint64_t bytes) override {
+    ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes),
+                    POSIX_FADV_DONTNEED);
+  }
+
   Status sync() override {
     if (::fdatasync(descriptor_.get()) == 0) return {};
     return cannot("write", path_);
@@ -91,6 +119,7 @@ class PosixFile final : public File {
  private:
   Descriptor descriptor_;
   std::string path_;
+  FileObserver observer_;
 };
 
 int flags_of(OpenMode mode) {
@@ -113,12 +142,14 @@ class PosixFileSystem final : public FileSystem {
     if (S_ISFIFO(status.st_mode)) {
       return make_error(ErrorCode::invalid_input, "cannot open {}: is a pipe, not a file", path);
     }
-    return std::make_unique<PosixFile>(std::move(descriptor), path);
+    if (observer_) (*observer_)();
+    return std::make_unique<PosixFile>(std::move(descriptor), path, observer_);
   }
 
   Result<FileInfo> info(const std::string& path) override {
     struct stat status = {};
     if (::stat(path.c_str(), &status) != 0) return cannot("find", path);
+    if (observer_) (*observer_)();
     const bool is_directory = S_ISDIR(status.st_mode);
     return FileInfo{path.substr(path.rfind('/') + 1), is_directory,
                     is_directory ? 0 : static_cast<uint64_t>(status.st_size),
@@ -167,6 +198,13 @@ class PosixFileSystem final : public FileSystem {
     if (::statvfs(path.c_str(), &status) != 0) return cannot("examine the disk of", path);
     return uint64_t{status.f_bavail} * status.f_frsize;
   }
+
+  void observe(std::function<void()> observer) override {
+    observer_ = std::make_shared<const std::function<void()>>(std::move(observer));
+  }
+
+ private:
+  FileObserver observer_;
 };
 
 }  // namespace

@@ -22,6 +22,7 @@ class PosixRuntime : public Runtime, protected Watcher {
   MemoryReading read_memory() final;
 
   FileSystem& files() noexcept final { return *files_; }
+  uint64_t descriptor_limit() noexcept final;
 
   Result<std::unique_ptr<Listener>> listen(const std::string& host, uint16_t port) final;
   Result<std::unique_ptr<ByteStream>> connect(const std::string& host, uint16_t port,

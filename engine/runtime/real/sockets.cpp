@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -55,6 +56,25 @@ class SocketStream final : public ByteStream {
   void shutdown() noexcept override {
     shut_down_ = true;
     ::shutdown(socket_.get(), SHUT_RDWR);
+  }
+
+  void finish_writing() noexcept override { ::shutdown(socket_.get(), SHUT_WR); }
+
+  bool is_reset() noexcept override {
+    pollfd polled = {.fd = socket_.get()};  // a hang-up or an error is reported unasked
+    return ::poll(&polled, 1, 0) > 0;
+  }
+
+  std::string peer_address() override {
+    sockaddr_storage storage = {};
+    auto* address = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    std::array<char, NI_MAXHOST> text{};
+    if (::getpeername(socket_.get(), address, &size) != 0 ||
+        ::getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+      return "";
+    }
+    return text.data();
   }
 
  private:

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Hash kModel{1, 2};
 constexpr Hash kOtherModel{3, 4};
+constexpr Hash kWeights{5, 6};
 constexpr BlockKey kKey{{16, 0xAB, 0xCD}, 1};
 constexpr std::string_view kContents = "12345678";
 constexpr const char* kFolder = "/c/00000000000000020000000000000001";
@@ -22,7 +23,7 @@ BlockFiles open(FileSystem& files, Hash model = kModel, uint64_t budget_bytes = 
 
 Result<std::string> read(const BlockFiles& blocks, const BlockKey& key) {
   std::string contents(kContents.size(), '?');
-  VARVE_TRY(blocks.read(key, std::as_writable_bytes(std::span(contents))));
+  VARVE_TRY(blocks.read(key, kWeights, std::as_writable_bytes(std::span(contents))));
   return contents;
 }
 
@@ -65,19 +66,21 @@ TEST(BlockStore, TheNextEngineFindsOnlyPublishedBlocksOfItsOwnModel) {
   EXPECT_TRUE(other.published().empty());
 }
 
-// Format 1. The checksum was computed with the xxhash Python package.
+// Format 2. The checksum was computed with the xxhash Python package.
 TEST(BlockFiles, ReadsAndWritesTheDocumentedFormat) {
   on_disk([](FileSystem& files) {
     using namespace std::string_literals;
     const std::string expected =
-        "varve-kv\1\0\0\0\0\0\0\0"s +
-        "\xa0\x79\xe6\xda\x4f\x44\x92\x38\xfd\x7f\xb0\x98\xb7\xaf\x5a\x0e"s +
+        "varve-kv\2\0\0\0\0\0\0\0"s + "\5\0\0\0\0\0\0\0\6\0\0\0\0\0\0\0"s +
+        "\xbe\x26\xc4\x67\xab\x5c\x35\x17\x0a\x6e\x7d\x09\x53\x24\x66\xe1"s +
         std::string(kContents);
-    must(open(files).write(kKey, bytes_of(kContents)));
+    must(open(files).write(kKey, kWeights, bytes_of(kContents)));
     EXPECT_EQ(must(read_file(files, fmt::format("{}/{}", kFolder, kName), 100)), expected);
     const BlockFiles reopened = open(files);
     EXPECT_EQ(reopened.found(), std::vector{kKey});
     EXPECT_EQ(must(read(reopened, kKey)), kContents);
+    must(reopened.write(kKey, {5, 7}, bytes_of(kContents)));
+    EXPECT_TRUE(fails_with(read(reopened, kKey), ErrorCode::unsupported, "other weights"));
   });
 }
 
@@ -85,7 +88,7 @@ TEST(BlockFiles, AnyDamageIsAnError) {
   on_disk([](FileSystem& files) {
     const BlockFiles blocks = open(files);
     const std::string path = fmt::format("{}/{}", kFolder, kName);
-    must(blocks.write(kKey, bytes_of(kContents)));
+    must(blocks.write(kKey, kWeights, bytes_of(kContents)));
     const std::string whole = must(read_file(files, path, 100));
     for (size_t index = 0; index < whole.size(); ++index) {
       std::string flipped = whole;
@@ -104,9 +107,9 @@ TEST(BlockFiles, AnyDamageIsAnError) {
 
 TEST(BlockFiles, OtherModelsKeepAQuarterOfTheBudgetAndStrangeFilesStay) {
   on_disk([](FileSystem& files) {
-    constexpr uint64_t kFileBytes = 40;
+    constexpr uint64_t kFileBytes = 56;
     for (int32_t part = 0; part < 10; ++part) {
-      must(open(files).write({kKey.mark, part}, bytes_of(kContents)));
+      must(open(files).write({kKey.mark, part}, kWeights, bytes_of(kContents)));
     }
     must(write_file_atomically(files, fmt::format("{}/notes.txt", kFolder), "mine"));
     EXPECT_EQ(open(files, kOtherModel, 12 * kFileBytes).capacity(), 9);
@@ -119,7 +122,8 @@ TEST(BlockFiles, AFullDiskLeavesNoFile) {
   on_disk(
       [](FileSystem& files) {
         const std::string large(kMiB, 'x');
-        EXPECT_TRUE(fails_with(open(files).write(kKey, bytes_of(large)), ErrorCode::disk_full));
+        EXPECT_TRUE(
+            fails_with(open(files).write(kKey, kWeights, bytes_of(large)), ErrorCode::disk_full));
         EXPECT_TRUE(must(files.list(kFolder)).empty());
       },
       kMiB / 2);

@@ -1,1 +1,1 @@
-varve_test(http_test varve_http varve_sim_runtime)
+varve_test(http_test varve_http z varve_sim_runtime)

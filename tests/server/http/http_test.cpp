@@ -1,5 +1,7 @@
 #include <array>
 
+#include <zlib.h>
+
 #include "server/http/http_server.h"
 #include "sim/runtime/machine.h"
 #include "tests/support/results.h"
@@ -7,6 +9,7 @@
 namespace varve::http {
 namespace {
 
+using testing::AllOf;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
@@ -32,6 +35,17 @@ struct Fixture {
       for (outcome = exchange.begin_stream(); outcome.ok();) {
         outcome = exchange.write(std::string(65536, 'x'));
       }
+    } else if (request.path == "/throw") {
+      if (request.parameter("late")) must(exchange.begin_stream());
+      if (request.parameter("memory")) throw std::bad_alloc();
+      throw std::runtime_error("a \"cause\"");
+    } else if (request.path == "/large") {
+      exchange.respond({.body = std::string(kMiB, 'x') + "end"});
+    } else if (request.path == "/slow") {
+      for (int round = 0; round < 50 && !exchange.client_gone(); ++round) {
+        runtime.sleep(runtime.within(100ms, "an answer"));
+      }
+      exchange.respond({.status = 201});
     } else if (request.path == "/wait") {
       while (!exchange.client_gone()) runtime.sleep(runtime.within(100ms, "the client to leave"));
       ++departures;
@@ -83,6 +97,89 @@ void with_server(const std::function<void(Fixture&)>& test) {
   }
 }
 
+std::string deflated(std::string_view text) {
+  uLongf size = compressBound(text.size());
+  std::string bytes(size, '\0');
+  compress(reinterpret_cast<Bytef*>(bytes.data()), &size,
+           reinterpret_cast<const Bytef*>(text.data()), text.size());
+  return bytes.substr(0, size);
+}
+
+std::string compressed(std::string_view coding, std::string_view body) {
+  return fmt::format("POST / HTTP/1.1\r\nContent-Encoding: {}\r\nContent-Length: {}\r\n\r\n{}",
+                     coding, body.size(), body);
+}
+
+TEST(Http, DecompressesABodyOfOneStreamOrSeveral) {
+  with_server([](Fixture& site) {
+    const std::string longest(kMiB, 'x');
+    EXPECT_TRUE(site.ask(compressed("Deflate", deflated(longest))).ends_with("[|" + longest + "]"));
+    EXPECT_THAT(site.ask(compressed("deflate", deflated("ab") + deflated("c"))),
+                EndsWith("[|abc]"));
+    EXPECT_THAT(site.ask(compressed("identity", "abc")), EndsWith("[|abc]"));
+  });
+}
+
+TEST(Http, ATrailerIsNoHeaderAndALineBreakMayFollowABody) {
+  with_server([](Fixture& site) {
+    const std::string answers = site.ask(
+        "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nX-Note: b\r\n\r\n"
+        "\r\nGET / HTTP/1.1\r\n\r\n");
+    EXPECT_THAT(answers, HasSubstr("[|a]HTTP/1.1 200"));
+  });
+}
+
+TEST(Http, AnExceptionEndsItsRequestAlone) {
+  with_server([](Fixture& site) {
+    const auto other = site.send("GET /slow HTTP/1.1\r\n\r\n");
+    EXPECT_THAT(site.ask("GET /throw HTTP/1.1\r\n\r\n"),
+                AllOf(StartsWith("HTTP/1.1 500"), HasSubstr("error: a ?cause?\"}")));
+    EXPECT_THAT(site.ask("GET /throw?memory HTTP/1.1\r\n\r\n"),
+                AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("out of memory")));
+    EXPECT_THAT(site.ask("GET /throw?late HTTP/1.1\r\n\r\n"), EndsWith("chunked\r\n\r\n<closed>"));
+    EXPECT_THAT(site.receive(*other), StartsWith("HTTP/1.1 201"));
+  });
+}
+
+TEST(Http, AClientThatHasFinishedWritingGetsItsAnswer) {
+  with_server([](Fixture& site) {
+    const auto stays = site.send("GET /slow HTTP/1.1\r\n\r\n");
+    auto leaves = site.send("GET /wait HTTP/1.1\r\n\r\n");
+    stays->finish_writing();
+    leaves->finish_writing();
+    EXPECT_THAT(site.receive(*stays), StartsWith("HTTP/1.1 201 Created\r\n"));
+    EXPECT_EQ(site.departures, 0);
+    leaves.reset();
+    site.runtime.sleep(site.runtime.within(1s, "the server to notice"));
+    EXPECT_EQ(site.departures, 1);
+  });
+}
+
+TEST(Http, AReaderThatKeepsReadingIsNotCutOff) {
+  with_server([](Fixture& site) {
+    const auto stream = site.send("GET /large HTTP/1.0\r\n\r\n");
+    std::string text;
+    for (int round = 0; round < 1000 && !text.ends_with("<closed>"); ++round) {
+      site.runtime.sleep(site.runtime.within(kLimits.client_timeout / 2, "a slow reader"));
+      std::array<char, 30000> chunk{};
+      const auto count = stream->read_some(std::as_writable_bytes(std::span(chunk)), site.soon());
+      text += count.ok() ? std::string_view(chunk.data(), *count) : "<closed>";
+    }
+    EXPECT_TRUE(text.ends_with("xend<closed>"));
+  });
+}
+
+TEST(Http, ConnectionsThatStopHalfWayGiveWayToo) {
+  for (const char* half : {"GET / HT", "POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nab"}) {
+    with_server([&](Fixture& site) {
+      std::vector<std::unique_ptr<ByteStream>> stalled(kLimits.connections);
+      for (auto& stream : stalled) stream = site.send(half);
+      site.runtime.sleep(site.runtime.within(2s, "them to count as idle"));
+      EXPECT_THAT(site.ask("GET / HTTP/1.1\r\n\r\n"), StartsWith("HTTP/1.1 200"));
+    });
+  }
+}
+
 TEST(Http, KeepsAConnectionAliveAcrossPlainAndChunkedBodies) {
   with_server([](Fixture& site) {
     const std::string answers = site.ask(
@@ -118,12 +215,27 @@ TEST(Http, OnlyAStreamThatWasEndedLooksComplete) {
 TEST(Http, RefusesWhatIsMalformedOrPastALimit) {
   const std::string post = "POST / HTTP/1.1\r\n";
   const std::string chunked = post + "Transfer-Encoding: chunked\r\n\r\n";
+  const std::string padded_chunk = "1;" + std::string(40000, 'x') + "\r\ny\r\n";
+  std::string many_fields;
+  while (many_fields.size() <= kMaxHeaderBytes) many_fields += "X: y\r\n";
   const std::pair<std::string, const char*> cases[] = {
       {"\x16\x03\x01 hello\r\n\r\n", "400"},
       {post + "Content-Length: x\r\n\r\n", "400"},
       {chunked + "zz\r\n", "400"},
       {post + "X: " + std::string(kMaxHeaderBytes, 'x') + "\r\n\r\n", "431"},
       {chunked + "1;" + std::string(2 * kMaxHeaderBytes, 'x'), "431"},
+      {post + many_fields + "\r\n", "431"},
+      {chunked + "0\r\nX: " + std::string(66000, 'x') + "\r\n\r\n", "431"},
+      {chunked + "0\r\n" + std::string(66000, 'x') + ": y\r\n\r\n", "431"},
+      {chunked + "0\r\n" + many_fields + "\r\n", "4"},
+      {chunked + padded_chunk + padded_chunk + "0\r\n\r\n", "400"},
+      {post + "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n", "400"},
+      {post + "Transfer-Encoding: identity\r\n\r\n", "400"},
+      {post + "Transfer-Encoding: chunked\r\nContent-Length: 5\r\n\r\n0\r\n\r\n", "400"},
+      {post + "Content-Encoding: br\r\nContent-Length: 1\r\n\r\nx", "415"},
+      {compressed("gzip", "not gzip"), "400"},
+      {compressed("gzip", deflated("abc").substr(0, 6)), "400"},
+      {compressed("deflate", deflated(std::string(kMiB + 1, 'x'))), "413"},
       {post + "Content-Length: 99999999999\r\n\r\n", "413"},
       {chunked + "100001\r\n", "413"},
   };

@@ -1,0 +1,13 @@
+// Memory that the server sets aside for when its heap cannot grow. One request may have used up
+// all the rest, and failing that request takes allocations too: in destructors, for its error, and
+// in the tasks that serve everybody else.
+#pragma once
+
+namespace varve::posix {
+
+// The calling thread may use all of the reserve. Others may use a part, or all while they unwind.
+void set_up_heap_reserve();
+// Takes back what was used, as far as there is memory again.
+void refill_heap_reserve() noexcept;
+
+}  // namespace varve::posix
