@@ -10,11 +10,12 @@ std::optional<std::string> profile_named_by(std::string_view device) {
   return std::string(device.substr(kPrefix.size()));
 }
 
-StandIn::StandIn(Runtime& real, Profile profile, std::optional<AnswerEnd> answer_end)
+StandIn::StandIn(Runtime& real, Profile profile, std::optional<AnswerEnd> answer_end,
+                 DeviceMode mode)
     : real_(real),
       machine_({.ram_bytes = profile.usable_ram_bytes()}),
       hardware_(machine_.scheduler(), {.profile = std::move(profile),
-                                       .mode = DeviceMode::shape,
+                                       .mode = mode,
                                        .late_chance = 0,
                                        .answer_end = answer_end}) {
   machine_.on_log = [&real](const LogLine& line) { real.log(line.level, line.text); };

@@ -20,7 +20,8 @@ class StandIn {
  public:
   using Program = std::function<int(Runtime&, DeviceProvider&)>;
 
-  StandIn(Runtime& real, Profile profile, std::optional<AnswerEnd> answer_end = {});
+  StandIn(Runtime& real, Profile profile, std::optional<AnswerEnd> answer_end = {},
+          DeviceMode mode = DeviceMode::shape);
   ~StandIn() { machine_.power_off(); }
 
   // As a child, to which `make_link` gives its ParentLink.

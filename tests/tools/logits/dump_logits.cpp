@@ -9,6 +9,7 @@
 #include "engine/loaded_model.h"
 #include "engine/options/option_flags.h"
 #include "engine/runtime/real/real_runtime.h"
+#include "sim/live/stand_in.h"
 
 namespace varve {
 namespace {
@@ -62,8 +63,9 @@ Status run_rows(Executor& executor, std::span<const ops::Row> rows, bool decode)
   return executor.sample_chunk(greedy).status();
 }
 
-Status dump(Runtime& runtime, Job job) {
-  VARVE_ASSIGN(const std::vector<int32_t> tokens, read_tokens(runtime.files(), job.tokens_path));
+// `files` are this machine's, also if the others are a simulated one's.
+Status dump(Runtime& runtime, DeviceProvider& devices, FileSystem& files, Job job) {
+  VARVE_ASSIGN(const std::vector<int32_t> tokens, read_tokens(files, job.tokens_path));
   const auto size = static_cast<int32_t>(tokens.size());
   job.options.max_context = std::max<int64_t>(job.options.max_context, size);
   job.options.parallel = 1;
@@ -72,10 +74,9 @@ Status dump(Runtime& runtime, Job job) {
   VARVE_TRY(gguf::attach_mtp(runtime, job.options, file));
   if (job.drafts > 0 && !gguf::has_mtp(file))
     return Error{ErrorCode::invalid_input, "there is no MTP layer"};
-  const auto devices = make_real_devices();
-  VARVE_ASSIGN(const auto device, open_device(runtime, *devices, job.options));
+  VARVE_ASSIGN(const auto device, open_device(runtime, devices, job.options));
   VARVE_ASSIGN(const MemoryPlan plan, plan_for_all_logits(runtime, job.options, *device, file));
-  VARVE_ASSIGN(const auto host, open_host(*devices, job.options, device->info(), file));
+  VARVE_ASSIGN(const auto host, open_host(devices, job.options, device->info(), file));
   VARVE_ASSIGN(const auto progress_memory, runtime.allocate(wire::kProgressBytes));
   wire::ProgressWriter progress(progress_memory->bytes());
   VARVE_ASSIGN(const auto executor,
@@ -86,7 +87,7 @@ Status dump(Runtime& runtime, Job job) {
   executor->page_table().map(0, 0, pages);
   executor->begin_sequence(0, tokens);
 
-  VARVE_ASSIGN(const auto output, runtime.files().open(job.logits_path, OpenMode::replace));
+  VARVE_ASSIGN(const auto output, files.open(job.logits_path, OpenMode::replace));
   const auto prefill_end = static_cast<int32_t>(std::min<int64_t>(job.decode_from, size));
   uint64_t written = 0;
   const auto write_logits = [&](size_t rows) -> Status {
@@ -113,6 +114,22 @@ Status dump(Runtime& runtime, Job job) {
   return plan.experts.on_gpu ? executor->tiers()->settle() : Status();
 }
 
+// With --device sim:PROFILE, on a simulated machine whose devices do the real arithmetic.
+Status dump_where_asked(Runtime& real, Job job) {
+  const std::optional<std::string> name = sim::profile_named_by(job.options.device);
+  if (!name) return dump(real, *make_real_devices(), real.files(), job);
+  VARVE_ASSIGN(sim::Profile profile, sim::load_profile(real.files(), *name));
+  job.options.device = "auto";
+  Status status;
+  sim::StandIn machine(real, std::move(profile), {}, sim::DeviceMode::exact);
+  const int exit_status = machine.run([&](Runtime& runtime, DeviceProvider& devices) {
+    status = dump(runtime, devices, real.files(), job);
+    return 0;
+  });
+  return exit_status == 0 ? status
+                          : Error{ErrorCode::device_failed, "a rule of the GPU was broken"};
+}
+
 }  // namespace
 }  // namespace varve
 
@@ -129,6 +146,6 @@ int main(int argc, char** argv) {
              "Writes the MTP layer's instead: after each step, for this many of the next tokens.");
   add_flags(line, option_table(job.options));
   if (const auto exit_status = line.parse({argv + 1, argv + argc})) return *exit_status;
-  const Status status = dump(*make_thread_runtime(), job);
+  const Status status = dump_where_asked(*make_thread_runtime(), job);
   return status.ok() ? kExitOk : report_failure(status.error());
 }
