@@ -28,6 +28,10 @@ struct CachedRow {
     constexpr int64_t kBytes = kType == ops::KvType::int8 ? 1 : ops::kv_head_bytes(kType, 1);
     prefetch<1>(next, column * kBytes);
   }
+  template <int32_t kRows>
+  VARVE_INLINE void prefetch_for_tile(int32_t /*own_row*/, int64_t column) const {
+    prefetch_after(column);
+  }
 };
 
 template <ops::KvType kType>

@@ -35,35 +35,45 @@ VARVE_INLINE Floats load_floats(const std::byte* row, int64_t column) {
 
 template <TensorType kType>
 struct WeightRow {
+  static constexpr int32_t kBytes = quant::Format<kType>::kBytes;
+
   const std::byte* data;
-  int64_t prefetch_bytes;
+  int64_t stride;
 
   VARVE_INLINE Floats at(int64_t column) const { return load_floats<kType>(data, column); }
-  VARVE_INLINE void prefetch_after(int64_t column) const {
-    prefetch<1>(data + column * quant::Format<kType>::kBytes, prefetch_bytes);
+  // A tile's first row asks for as much as the whole tile reads, in the order of the addresses.
+  template <int32_t kRows>
+  VARVE_INLINE void prefetch_for_tile(int32_t own_row, int64_t column) const {
+    if (own_row != 0) return;
+    prefetch<kRows * quant::kLanes * kBytes>(data,
+                                             kRows * (stride + column * kBytes) + kPrefetchBytes);
   }
 };
 
-// The lanes of rows[0] to rows[kFloatTileWeights - 1], which are a block's from `first_row` on,
+// One input is bound by memory, which is quicker in fewer streams.
+template <int32_t kInputs>
+inline constexpr int32_t kTileRows = kInputs == 1 ? 2 : kFloatTileWeights;
+
+// The lanes of rows[0] to rows[kTileRows - 1], which are a block's from `first_row` on,
 // times kInputs inputs. `columns` is a multiple of 16.
 template <int32_t kInputs, class Row>
 VARVE_INLINE void multiply_tile(const Row* rows, const float* const* inputs, int32_t columns,
                                 int32_t first_row, LaneBlock* blocks) {
-  Floats lanes[kInputs][kFloatTileWeights][kParts] = {};
+  Floats lanes[kInputs][kTileRows<kInputs>][kParts] = {};
   for (int64_t column = 0; column < columns; column += quant::kLanes) {
     VARVE_UNROLL
     for (int32_t part = 0; part < kParts; ++part) {
-      Floats weights[kFloatTileWeights];
+      Floats weights[kTileRows<kInputs>];
       VARVE_UNROLL
-      for (int32_t r = 0; r < kFloatTileWeights; ++r) {
-        if (part == 0) rows[r].prefetch_after(column);
+      for (int32_t r = 0; r < kTileRows<kInputs>; ++r) {
+        if (part == 0) rows[r].template prefetch_for_tile<kTileRows<kInputs>>(r, column);
         weights[r] = rows[r].at(column + part * kWidth);
       }
       VARVE_UNROLL
       for (int32_t i = 0; i < kInputs; ++i) {
         const auto input = load<Floats>(inputs[i] + column + part * kWidth);
         VARVE_UNROLL
-        for (int32_t r = 0; r < kFloatTileWeights; ++r) {
+        for (int32_t r = 0; r < kTileRows<kInputs>; ++r) {
           lanes[i][r][part] = fma(weights[r], input, lanes[i][r][part]);
         }
       }
@@ -72,7 +82,7 @@ VARVE_INLINE void multiply_tile(const Row* rows, const float* const* inputs, int
   VARVE_UNROLL
   for (int32_t i = 0; i < kInputs; ++i) {
     VARVE_UNROLL
-    for (int32_t at = 0; at < kFloatTileWeights * kParts; ++at) {
+    for (int32_t at = 0; at < kTileRows<kInputs> * kParts; ++at) {
       blocks[i].rows[first_row + at / kParts][at % kParts] = lanes[i][at / kParts][at % kParts];
     }
   }
@@ -83,10 +93,10 @@ template <int32_t kInputs, class Row>
 void multiply_block(const Row* rows, int32_t count, const float* const* inputs, int32_t columns,
                     LaneBlock* blocks) {
   if (count < kWidth) std::memset(blocks, 0, kInputs * sizeof(LaneBlock));
-  for (int32_t first = 0; first < count; first += kFloatTileWeights) {
-    Row tile[kFloatTileWeights];
+  for (int32_t first = 0; first < count; first += kTileRows<kInputs>) {
+    Row tile[kTileRows<kInputs>];
     VARVE_UNROLL
-    for (int32_t r = 0; r < kFloatTileWeights; ++r) tile[r] = rows[std::min(first + r, count - 1)];
+    for (int32_t r = 0; r < kTileRows<kInputs>; ++r) tile[r] = rows[std::min(first + r, count - 1)];
     multiply_tile<kInputs>(tile, inputs, columns, first, blocks);
   }
 }
@@ -104,12 +114,14 @@ template <class F>
 void multiply_floats(const ops::Matrix& weights, std::span<const ProductRow> inputs,
                      bool accumulate) {
   const int64_t stride = int64_t{weights.columns} * F::kBytes;
-  const int64_t ahead = std::max<int64_t>(kFloatTileWeights * stride, kPrefetchBytes);
   const int32_t whole = weights.columns / quant::kLanes * quant::kLanes;
+  PagesAhead pages(weights.data.data);
   for (int32_t first = 0; first < weights.rows; first += kWidth) {
     const int32_t count = std::min(kWidth, weights.rows - first);
+    pages.reach((first + count) * stride);
     WeightRow<F::kType> rows[kWidth];
-    for (int32_t r = 0; r < count; ++r) rows[r] = {weights.data.data + (first + r) * stride, ahead};
+    for (int32_t r = 0; r < count; ++r)
+      rows[r] = {weights.data.data + (first + r) * stride, stride};
     in_tiles<kFloatTileInputs>(inputs.size(), [&](int32_t at, auto size) {
       const float* values[size];
       LaneBlock blocks[size];

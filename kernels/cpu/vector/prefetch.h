@@ -8,7 +8,9 @@ namespace varve::cpu::VARVE_ISA {
 inline constexpr int32_t kPrefetchBytes = 4096;
 
 // Unaligned loads of 64 bytes span two lines, and Intel's cores wait for very few of those at once.
-// So what they read is also brought to the first level, shortly before.
+// So what they read is also brought to the first level, shortly before. Four times as early
+// gains nothing there, and costs Zen 5 a tenth.
+inline constexpr int32_t kShortlyBeforeBytes = 256;
 enum CacheLevel : int32_t { second_level = 2, first_level = 3 };
 
 template <int32_t kBytes, CacheLevel kLevel = second_level>
@@ -25,7 +27,27 @@ VARVE_INLINE void prefetch(const void* start, int64_t distance) {
 template <int32_t kBytes>
 VARVE_INLINE void prefetch_ahead_of(const void* start) {
   prefetch<kBytes>(start, kPrefetchBytes);
-  if constexpr (kParts == 1) prefetch<kBytes, first_level>(start, kPrefetchBytes / 4);
+  if constexpr (kParts == 1) prefetch<kBytes, first_level>(start, kShortlyBeforeBytes);
 }
+
+// A mapped file has small pages, and looking one up takes about as long as reading it. So the first
+// line of each is asked for well before the rest.
+class PagesAhead {
+ public:
+  explicit PagesAhead(const void* start)
+      : start_(start), next_(kPageBytes - reinterpret_cast<uintptr_t>(start) % kPageBytes) {}
+
+  // Before the bytes up to this offset from the start are read.
+  VARVE_INLINE void reach(int64_t offset) {
+    for (; next_ < offset + kAheadBytes; next_ += kPageBytes) prefetch<1>(start_, next_);
+  }
+
+ private:
+  static constexpr int64_t kPageBytes = 4096;
+  static constexpr int64_t kAheadBytes = 4 * kPageBytes;
+
+  const void* start_;
+  int64_t next_;
+};
 
 }  // namespace varve::cpu::VARVE_ISA

@@ -41,6 +41,7 @@ template <class U>
 void multiply_one(const ops::Matrix& weights, const ProductRow& input, bool accumulate) {
   SlicedMatrix<U> matrix(weights);
   const RoundedChunk* rounded = input.rounded;
+  PagesAhead pages(matrix.data);
   LaneBlock block{};
   JoinedEnds<U> ends;
   for (int32_t first = 0; first < weights.rows; first += kWidth) {
@@ -48,6 +49,7 @@ void multiply_one(const ops::Matrix& weights, const ProductRow& input, bool accu
     matrix.prepare(first + rows);
     for (int32_t r = 0; r < rows; ++r) {
       const uint8_t* blocks = matrix.at(first + r, 0);
+      pages.reach((first + r + 1) * matrix.stride);
       Floats lanes[kParts] = {};
       for (int32_t chunk = 0; chunk * kParts < matrix.slices; ++chunk) {
         VARVE_UNROLL

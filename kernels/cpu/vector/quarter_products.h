@@ -73,7 +73,9 @@ void multiply_rows(const ops::Matrix& weights, std::span<const InputQuarter> inp
   constexpr int32_t kQuarterBytes = 4 * F::kBlockBytes;
   const int64_t stride = std::ssize(input) * kQuarterBytes;
   const auto* data = reinterpret_cast<const uint8_t*>(weights.data.data);
+  PagesAhead pages(data);
   for (int32_t row = 0; row < weights.rows; row += kRows) {
+    pages.reach((row + kRows) * stride);
     Rows blocks{data + row * stride, stride};
     int64_t ahead = (row + kRows) * stride + kPrefetchBytes;
     // They take turns. Where they end does not matter, since each is added to its opposite.
