@@ -77,7 +77,10 @@ Status Worker::submit(wire::Submit&& submit) {
     messages_.emplace_back(wire::Failed{id, valid.error()});
     return send_messages();
   }
-  const cache::Hash first_link = cache::extend(salted_identity_, bytes_of(submit.owner));
+  cache::Hash first_link = cache::extend(salted_identity_, bytes_of(submit.owner));
+  if (submit.cache_nonce != 0) {
+    first_link = cache::extend(first_link, std::as_bytes(std::span(&submit.cache_nonce, 1)));
+  }
   const auto [entry, is_new] = requests_.try_emplace(
       id, std::move(submit), token_trie_, cache::PrefixHashes(first_link, plan.layout.page_tokens));
   VARVE_CHECK(is_new);

@@ -92,7 +92,8 @@ struct Submit {
   ReasoningLimit reasoning;
   int32_t repeat_stop_tokens = 0;  // this many in a loop end the answer as `length`; 0: never
   SessionFile session;
-  std::string owner;  // it shares cached state only with requests of the same owner
+  std::string owner;         // it shares cached state only with requests of the same owner
+  uint64_t cache_nonce = 0;  // and of the same nonce, so with a random one it shares nothing
 };
 
 // Gets no reply. Messages about the request may still be on their way.

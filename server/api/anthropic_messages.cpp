@@ -60,7 +60,12 @@ std::string send(std::string_view type, Json fields) {
 
 class Messages final : public Dialect {
  public:
-  GenerationRequest read(const Field& body) override { return read_messages_request(body); }
+  GenerationRequest read(const Field& body) override {
+    GenerationRequest request = read_messages_request(body);
+    may_think_ = request.conversation.thinking == true &&
+                 request.conversation.ending == chat::PromptEnd::new_turn;
+    return request;
+  }
 
   std::string whole(const Answer& answer) override {
     Json message = message_json(answer);
@@ -90,12 +95,19 @@ class Messages final : public Dialect {
     } else if (const auto* call = std::get_if<chat::ToolCall>(&event)) {
       events = start_block(Block::tool_use, tool_block(*call, Json::object()));
       events += delta("input_json_delta", "partial_json", call->arguments);
-      events += stop_block();
     }
     return events;
   }
 
-  std::string keep_alive(const Answer& /*answer*/) override { return send("ping", {}); }
+  // The SDKs drop `ping`, so a client's idle timer sees only an empty delta, which needs a block.
+  // The last block stays open for that. Before the first, this opens the one that is likeliest.
+  std::string keep_alive(const Answer& answer) override {
+    std::string events = send("ping", {});
+    if (open_ == Block::tool_use) return events + delta("input_json_delta", "partial_json", "");
+    const bool thinks = open_ == Block::none ? may_think_ : open_ == Block::thinking;
+    return events +
+           (thinks ? event(answer, chat::ReasoningDelta{}) : event(answer, chat::TextDelta{}));
+  }
 
   std::string close(const Answer& answer) override {
     return stop_block() +
@@ -131,6 +143,7 @@ class Messages final : public Dialect {
            send("content_block_stop", {{"index", index_}});
   }
 
+  bool may_think_ = false;
   Block open_ = Block::none;
   int index_ = -1;
 };

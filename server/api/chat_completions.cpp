@@ -3,19 +3,10 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
+#include "server/api/custom_tools.h"
+
 namespace varve::api {
 namespace {
-
-std::string_view finish_reason(StopReason reason) {
-  if (reason == StopReason::length) return "length";
-  return reason == StopReason::tool_calls ? "tool_calls" : "stop";
-}
-
-Json tool_call_json(const chat::ToolCall& call) {
-  return {{"id", call.id},
-          {"type", "function"},
-          {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
-}
 
 Json score_json(const TokenScore& score) {
   return {{"token", score.bytes},
@@ -51,7 +42,9 @@ class ChatCompletions final : public Dialect {
  public:
   GenerationRequest read(const Field& body) override {
     include_usage_ = body["stream_options"]["include_usage"].boolean().value_or(false);
-    return read_chat_completions_request(body);
+    GenerationRequest request = read_chat_completions_request(body);
+    custom_tools_ = request.custom_tools;
+    return request;
   }
 
   std::string whole(const Answer& answer) override {
@@ -112,6 +105,14 @@ class ChatCompletions final : public Dialect {
   }
 
  private:
+  Json tool_call_json(const chat::ToolCall& call) const {
+    const bool custom = custom_tools_.contains(call.name);
+    const char* type = custom ? "custom" : "function";
+    Json json = {{"id", call.id}, {"type", type}, {type, {{"name", call.name}}}};
+    json[type][custom ? "input" : "arguments"] = custom ? custom_input(call) : call.arguments;
+    return json;
+  }
+
   Json chunk(const Answer& answer, Json delta) {
     const size_t first_unsent = std::exchange(scores_sent_, answer.scores.size());
     Json json = envelope(answer, "chat.completion.chunk");
@@ -123,6 +124,7 @@ class ChatCompletions final : public Dialect {
     return json;
   }
 
+  std::set<std::string> custom_tools_;
   bool include_usage_ = false;
   size_t scores_sent_ = 0;
 };

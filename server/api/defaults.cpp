@@ -25,6 +25,13 @@ void reject_unknown_fields(const Field& sampling) {
 
 }  // namespace
 
+void RequestDefaults::fill_in(chat::Conversation& conversation) const {
+  if (!conversation.thinking) conversation.thinking = thinking;
+  // A request that switches thinking on overrules the level "none", and no other.
+  const bool is_overruled = conversation.thinking == true && effort == chat::Effort::none;
+  if (!conversation.effort && !is_overruled) conversation.effort = effort;
+}
+
 Result<RequestDefaults> read_defaults(const ServerOptions& options) {
   RequestDefaults defaults;
   if (!options.sampling.empty()) {

@@ -10,6 +10,8 @@ struct RequestDefaults {
   chat::SamplingChoices sampling;
   std::optional<bool> thinking;
   std::optional<chat::Effort> effort;
+
+  void fill_in(chat::Conversation& conversation) const;
 };
 
 Result<RequestDefaults> read_defaults(const ServerOptions& options);

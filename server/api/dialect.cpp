@@ -2,6 +2,11 @@
 
 namespace varve::api {
 
+std::string_view finish_reason(StopReason reason) {
+  if (reason == StopReason::length) return "length";
+  return reason == StopReason::tool_calls ? "tool_calls" : "stop";
+}
+
 Json timings_json(const supervisor::JobFigures& figures) {
   const auto per_token_ms = [](double rate) { return rate > 0 ? 1000 / rate : 0; };
   return {{"cache_n", figures.reused_tokens},

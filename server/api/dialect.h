@@ -28,6 +28,9 @@ using AnswerEvent =
 
 enum class StopReason { end_of_turn, stop_string, length, tool_calls };
 
+// As Chat Completions and the log spell it.
+std::string_view finish_reason(StopReason reason);
+
 // An answer so far: all events joined up.
 struct Answer {
   std::string id;  // random hex digits, for a dialect to prefix

@@ -21,20 +21,14 @@ constexpr size_t kTokensInATurn = 32;
 constexpr int64_t kMostAnswerRoom = 4096;
 // Below this, a client is after the first few tokens and not after a whole answer.
 constexpr int64_t kLeastTokensToDivide = 256;
+constexpr float kBanningBias = -1e6F;
 
 // Text of this size does not fit the context, and tokenizing it would keep other requests waiting.
 Status check_text_size(const chat::Conversation& conversation, int64_t context) {
   constexpr int64_t kAlwaysCounted = 1 << 20;
   constexpr int64_t kMostBytesPerToken = 16;
   constexpr int64_t kUsualBytesPerToken = 4;
-  int64_t bytes = 0;
-  for (const chat::Message& message : conversation.messages) {
-    bytes += std::ssize(message.text) + std::ssize(message.reasoning);
-    for (const chat::ToolCall& call : message.tool_calls) bytes += std::ssize(call.arguments);
-  }
-  for (const chat::Tool& tool : conversation.tools) {
-    bytes += std::ssize(tool.description) + std::ssize(tool.parameters);
-  }
+  const auto bytes = static_cast<int64_t>(chat::count_bytes(conversation));
   if (bytes <= std::max(kAlwaysCounted, context * kMostBytesPerToken)) return {};
   Error error = prompt_too_long(bytes / kUsualBytesPerToken, context);
   error.message += fmt::format(" (estimated from {} bytes of text)", bytes);
@@ -43,6 +37,7 @@ Status check_text_size(const chat::Conversation& conversation, int64_t context) 
 
 Result<PreparedRequest> read_and_render(const Service& service, PromptCaches& caches,
                                         const http::Request& request, Dialect& dialect,
+                                        const DamagedPictures& damaged, int64_t unix_time_s,
                                         const std::atomic<bool>& gone) {
   if (gone) return Error{ErrorCode::closed, "the client has gone"};
   const chat::ChatModel& model = service.model;
@@ -59,16 +54,19 @@ Result<PreparedRequest> read_and_render(const Service& service, PromptCaches& ca
                       vocabulary);
   }
   chat::Conversation& conversation = prepared.request.conversation;
-  if (!conversation.thinking && !conversation.effort) {
-    conversation.thinking = service.defaults.thinking;
-    conversation.effort = service.defaults.effort;
-  }
+  service.defaults.fill_in(conversation);
+  conversation.unix_time_s = unix_time_s;
   VARVE_TRY(check_text_size(conversation, service.options.engine.max_context));
   order_tool_results(conversation.messages);
-  VARVE_ASSIGN(prepared.pictures, measure_pictures(conversation.messages, service.picture_scale));
+  VARVE_ASSIGN(prepared.pictures,
+               measure_pictures(conversation.messages, service.picture_scale, damaged));
+  VARVE_ASSIGN(
+      prepared.prompt,
+      model.render(conversation,
+                   prepared.request.reuses_cache ? caches.of(prepared.owner) : chat::PromptCache(),
+                   &gone));
   VARVE_ASSIGN(prepared.grammar,
                answer_grammar(prepared.request, model.answer_syntax(conversation)));
-  VARVE_ASSIGN(prepared.prompt, model.render(conversation, caches.of(prepared.owner), &gone));
   return prepared;
 }
 
@@ -83,14 +81,22 @@ int32_t reasoning_budget(const ServerOptions& options, const GenerationRequest& 
 }
 
 std::vector<wire::Picture> place_pictures(const PreparedRequest& prepared) {
-  VARVE_CHECK(prepared.pictures.size() == prepared.prompt.pictures.size());
+  VARVE_CHECK(prepared.pictures.files.size() == prepared.prompt.pictures.size());
   std::vector<wire::Picture> placed;
-  placed.reserve(prepared.pictures.size());
-  for (const pictures::File& file : prepared.pictures) {
+  placed.reserve(prepared.pictures.files.size());
+  for (const pictures::File& file : prepared.pictures.files) {
     placed.push_back({prepared.prompt.pictures[placed.size()], file.tokens.height,
                       file.tokens.width, file.hash_low, file.hash_high});
   }
   return placed;
+}
+
+// As llama.cpp does it. A grammar that allows nothing else can still end the answer.
+void ban_tokens(const std::vector<wire::TokenId>& tokens, std::vector<wire::LogitBias>& biases) {
+  std::erase_if(biases, [&](const wire::LogitBias& bias) {
+    return std::ranges::count(tokens, bias.token) > 0;
+  });
+  for (const wire::TokenId token : tokens) biases.push_back({token, kBanningBias});
 }
 
 wire::Submit make_submission(Service& service, const PreparedRequest& prepared) {
@@ -98,13 +104,16 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
   const chat::Prompt& prompt = prepared.prompt;
   const ServerOptions& options = service.options.server;
   const int64_t room = service.options.engine.max_context - std::ssize(prompt.tokens);
-  const int64_t max_tokens = std::min(request.max_tokens.value_or(room), room);
+  // Reading a prompt always yields one token.
+  const int64_t max_tokens = std::clamp<int64_t>(request.max_tokens.value_or(room), 1, room);
   wire::Sampling defaults =
       service.defaults.sampling.over(service.model.default_sampling(request.conversation));
   defaults.seed = service.runtime.random_u64();
+  wire::Sampling sampling = request.sampling.over(std::move(defaults));
+  if (request.ignores_end) ban_tokens(service.model.stop_tokens(), sampling.logit_bias);
   return {.tokens = prompt.tokens,
           .max_tokens = static_cast<int32_t>(max_tokens),
-          .sampling = request.sampling.over(std::move(defaults)),
+          .sampling = std::move(sampling),
           .stop_tokens = service.model.stop_tokens(),
           .stop_strings = request.stop_strings,
           .boundaries = prompt.boundaries,
@@ -113,8 +122,10 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
           .grammar = prepared.grammar,
           .reasoning = service.model.reasoning_limit(
               request.conversation, reasoning_budget(options, request, max_tokens)),
-          .repeat_stop_tokens = static_cast<int32_t>(options.repeat_stop_tokens),
-          .owner = prepared.owner};
+          .repeat_stop_tokens =
+              request.ignores_end ? 0 : static_cast<int32_t>(options.repeat_stop_tokens),
+          .owner = prepared.owner,
+          .cache_nonce = request.reuses_cache ? 0 : service.runtime.random_u64() | 1};
 }
 
 // Carries a job's tokens to its client. Destroying it early cancels the job.
@@ -127,7 +138,8 @@ class Relay {
         dialect_(dialect),
         job_(std::move(job)),
         builder_(service, request, job_->figures()),
-        stream_(request.stream) {}
+        stream_(request.stream),
+        wants_answer_(request.max_tokens != 0) {}
 
   Status run() {
     Status relayed;
@@ -162,6 +174,7 @@ class Relay {
     std::string events;
     for (const size_t end = std::min(job_->tokens().size(), seen_ + kTokensInATurn); seen_ < end;
          ++seen_) {
+      if (!wants_answer_) continue;
       builder_.feed(job_->tokens()[seen_], [&](const AnswerEvent& event) {
         if (stream_) events += dialect_.event(builder_.answer(), event);
       });
@@ -173,8 +186,17 @@ class Relay {
   }
 
   Status conclude() {
-    const Answer& answer = builder_.finish(job_->figures());
+    supervisor::JobFigures figures = job_->figures();
+    if (!wants_answer_) {
+      figures.generated = 0;
+      figures.finish = wire::Finish::length;
+    }
+    const Answer& answer = builder_.finish(figures);
     const bool completed = job_->ending()->outcome == Outcome::completed;
+    if (completed) {
+      runtime_.log(LogLevel::info, fmt::format("request {}: finish reason {}", figures.id,
+                                               finish_reason(answer.stop_reason)));
+    }
     if (!stream_ && !completed) {
       exchange_.respond(error_response(to_api_error(*job_->ending())));
       return {};
@@ -213,6 +235,7 @@ class Relay {
   std::unique_ptr<Job> job_;
   AnswerBuilder builder_;
   bool stream_;
+  bool wants_answer_;
   bool stream_is_open_ = false;
   size_t seen_ = 0;
   Instant last_sent_;
@@ -231,47 +254,59 @@ void refuse(Service& service, http::Exchange& exchange, const Error& cause) {
   exchange.respond(error_response(error));
 }
 
+// Prepares the request, and decodes its pictures.
+Result<std::vector<supervisor::SharedPixels>> prepare_to_submit(Service& service,
+                                                                http::Exchange& exchange,
+                                                                Dialect& dialect,
+                                                                PreparedRequest& prepared) {
+  // Damage may show only in decoding. A second round writes notes in place of those pictures.
+  for (DamagedPictures damaged;; prepared = {}) {
+    VARVE_ASSIGN(prepared, prepare(service, exchange, dialect, damaged));
+    const int64_t context = service.options.engine.max_context;
+    if (const int64_t tokens = std::ssize(prepared.prompt.tokens); tokens >= context) {
+      return prompt_too_long(tokens, context);
+    }
+    const size_t known = damaged.size();
+    auto pixels = load_pixels(service, exchange, prepared.owner, prepared.pictures, damaged);
+    if (!pixels.ok() || damaged.size() == known) return pixels;
+  }
+}
+
 }  // namespace
 
-Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dialect& dialect) {
+Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dialect& dialect,
+                                const DamagedPictures& damaged) {
   std::optional<Result<PreparedRequest>> prepared;
   PromptCaches caches = service.prompts;  // other requests change the original
+  const int64_t unix_time_s = service.runtime.unix_time_ms() / 1000;
   const DepartureWatch watch(service.runtime, exchange);
   service.runtime.offload("tokenizing a prompt", [&] {
-    prepared.emplace(read_and_render(service, caches, exchange.request(), dialect, watch.gone()));
+    prepared.emplace(read_and_render(service, caches, exchange.request(), dialect, damaged,
+                                     unix_time_s, watch.gone()));
   });
   return *std::move(prepared);
 }
 
 void serve_generation(Service& service, http::Exchange& exchange, Dialect& dialect) {
-  Result<PreparedRequest> prepared = prepare(service, exchange, dialect);
-  if (!prepared.ok()) {
-    refuse(service, exchange, prepared.error());
-    return;
-  }
-  const int64_t context = service.options.engine.max_context;
-  if (const int64_t tokens = std::ssize(prepared->prompt.tokens); tokens >= context) {
-    refuse(service, exchange, prompt_too_long(tokens, context));
-    return;
-  }
-  auto pixels = load_pixels(service, exchange, prepared->owner, prepared->pictures);
+  PreparedRequest prepared;
+  auto pixels = prepare_to_submit(service, exchange, dialect, prepared);
   if (!pixels.ok()) {
     refuse(service, exchange, pixels.error());
     return;
   }
   std::unique_ptr<Job> job =
-      service.supervisor.submit(make_submission(service, *prepared), *std::move(pixels));
-  prepared->pictures.clear();
+      service.supervisor.submit(make_submission(service, prepared), *std::move(pixels));
+  prepared.pictures = {};
   const wire::RequestId id = job->figures().id;
   exchange.add_header({"X-Request-Id", std::to_string(id)});
   if (job->ending()) {
     exchange.respond(error_response(to_api_error(*job->ending())));
     return;
   }
-  Relay relay(service, exchange, dialect, prepared->request, std::move(job));
+  Relay relay(service, exchange, dialect, prepared.request, std::move(job));
   const Status relayed = relay.run();
-  service.prompts.of(prepared->owner)
-      .remember(service.model.transcript(prepared->prompt, relay.parser()));
+  service.prompts.of(prepared.owner)
+      .remember(service.model.transcript(prepared.prompt, relay.parser()));
   if (relayed.is(ErrorCode::timed_out)) {
     service.runtime.log(LogLevel::warning,
                         fmt::format("request {}: {}", id, relayed.error().message));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/api/dialect.h"
+#include "server/api/pictures.h"
 #include "server/api/service.h"
 #include "server/http/exchange.h"
 
@@ -13,13 +14,14 @@ struct PreparedRequest {
   GenerationRequest request;
   chat::Prompt prompt;
   wire::Grammar grammar;
-  std::vector<pictures::File> pictures;
+  MeasuredPictures pictures;
   std::string owner;  // see owner_of()
 };
 
 // Parses and tokenizes the exchange's body, off the server's thread. An error is the client's,
 // and `closed` if it has gone.
-Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dialect& dialect);
+Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dialect& dialect,
+                                const DamagedPictures& damaged = {});
 
 // Takes a request of any API from its body to its last byte.
 void serve_generation(Service& service, http::Exchange& exchange, Dialect& dialect);

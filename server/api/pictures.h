@@ -1,22 +1,36 @@
 #pragma once
 
+#include <map>
+
 #include "server/api/service.h"
 #include "server/http/exchange.h"
 
-// A request's pictures, from its conversation to its job.
+// A request's pictures, from its conversation to its job. One that cannot be read becomes a note to
+// the model, since a client sends its history again and again and would be stuck on an error. Only
+// a picture that a user has just added is refused.
 namespace varve::api {
 
 inline constexpr size_t kMaxPictures = 512;
 
-// Gives each picture its number of tokens, and returns their files in order. One that the model
-// cannot see becomes a note in the text. Runs off the server's thread.
-Result<std::vector<pictures::File>> measure_pictures(std::vector<chat::Message>& messages,
-                                                     std::optional<pictures::Scale> scale);
+// Why pictures could not be decoded, by their places among those of the request.
+using DamagedPictures = std::map<size_t, Error>;
 
-// Decodes those that are not cached, off the server's thread. `closed` if the client has gone.
+struct MeasuredPictures {
+  std::vector<pictures::File> files;
+  std::vector<size_t> places;  // one for each file
+};
+
+// Gives each picture its number of tokens, or replaces it by a note. Runs off the server's thread.
+Result<MeasuredPictures> measure_pictures(std::vector<chat::Message>& messages,
+                                          std::optional<pictures::Scale> scale,
+                                          const DamagedPictures& damaged);
+
+// Decodes those that are not cached, off the server's thread. If it adds to `damaged`, the prompt
+// has to be prepared again. `closed` if the client has gone.
 Result<std::vector<supervisor::SharedPixels>> load_pixels(Service& service,
                                                           http::Exchange& exchange,
                                                           const std::string& owner,
-                                                          std::span<const pictures::File> files);
+                                                          const MeasuredPictures& measured,
+                                                          DamagedPictures& damaged);
 
 }  // namespace varve::api

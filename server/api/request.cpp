@@ -24,6 +24,36 @@ std::vector<wire::LogitBias> read_logit_bias(const Field& biases) {
   return result;
 }
 
+// Chat Completions nests the name under the type, and Responses does not.
+std::string read_tool_name(const Field& reference) {
+  const Field nested = reference[reference["type"].text()];
+  const Field named = nested.present() ? nested : reference;
+  return flat_name(named["namespace"].text(), named["name"].required().text());
+}
+
+// Only a model that does not see the other tools can be kept from calling them.
+void keep_only(const Field& allowed, std::vector<chat::Tool>& tools) {
+  std::map<std::string, bool> is_kept;
+  std::set<std::string> groups;
+  for (const chat::Tool& tool : tools) is_kept[tool.name] = false;
+  for (const Field& reference : allowed.items()) {
+    const std::string type = reference["type"].required().text();
+    if (type == "namespace") {
+      const std::string group = flat_name(reference["name"].required().text(), "");
+      if (!groups.insert(group).second) continue;
+      for (auto it = is_kept.lower_bound(group);
+           it != is_kept.end() && it->first.starts_with(group); ++it) {
+        it->second = true;
+      }
+    } else if (type == "function" || type == "custom") {
+      const auto found = is_kept.find(read_tool_name(reference));
+      if (found == is_kept.end()) return reference.reject("is not among 'tools'");
+      found->second = true;
+    }
+  }
+  std::erase_if(tools, [&](const chat::Tool& tool) { return !is_kept[tool.name]; });
+}
+
 }  // namespace
 
 chat::SamplingChoices read_sampling(const Field& body) {
@@ -66,46 +96,40 @@ void read_effort(const Field& effort, chat::Conversation& conversation) {
   conversation.thinking = conversation.effort != chat::Effort::none;
 }
 
-void read_template_settings(const Field& body, chat::Conversation& conversation) {
-  read_effort(body["reasoning_effort"], conversation);
-  const Field variables = body["chat_template_kwargs"];
-  // Some templates have levels of their own, which reach them as they are.
-  if (const Field effort = variables["reasoning_effort"];
-      effort.is_text() && chat::effort_named(effort.text())) {
-    read_effort(effort, conversation);
-  }
-  for (const Field& place : {body, variables}) {
-    if (const auto thinking = place["enable_thinking"].boolean()) conversation.thinking = thinking;
-  }
-  if (conversation.thinking == true && conversation.effort == chat::Effort::none) {
-    conversation.effort.reset();
-  }
-  for (const char* name :
-       {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}) {
-    if (variables[name].present()) variables[name].reject("is set by the server");
-  }
-  conversation.variables = variables.json_text();
-  if (conversation.variables.size() > kMaxTemplateVariableBytes) {
-    variables.reject(fmt::format("is longer than {} MiB", kMaxTemplateVariableBytes >> 20));
-  }
-}
-
 chat::Tool read_tool(const Field& tool, std::string_view schema_key) {
   const Field schema = tool[schema_key];
   if (schema.present() && !schema.is_object()) schema.expected("an object");
   return {tool["name"].required().text(), tool["description"].text(), schema.json_text()};
 }
 
+void keep_latest_definitions(std::vector<chat::Tool>& tools) {
+  std::map<std::string, size_t> places;
+  for (chat::Tool& tool : std::exchange(tools, {})) {
+    const size_t place = places.emplace(tool.name, tools.size()).first->second;
+    tools.resize(std::max(tools.size(), place + 1));
+    tools[place] = std::move(tool);
+  }
+}
+
+std::string flat_name(const std::string& group, const std::string& name) {
+  return group.empty() ? name : group + "__" + name;
+}
+
 void read_openai_tool_choice(const Field& body, GenerationRequest& request) {
   request.tool_choice.parallel = body["parallel_tool_calls"].boolean().value_or(true);
-  const Field choice = body["tool_choice"];
+  Field choice = body["tool_choice"];
   if (!choice.present()) return;
-  const std::string mode = choice.is_object() ? choice["type"].required().text() : choice.text();
+  std::string mode = choice.is_object() ? choice["type"].required().text() : choice.text();
+  if (choice.is_object() && mode == "allowed_tools") {
+    const Field allowed = choice[mode].present() ? choice[mode] : choice;
+    keep_only(allowed["tools"].required(), request.conversation.tools);
+    choice = allowed["mode"].required();
+    mode = choice.text();
+  }
   if (choice.is_object() && (mode == "function" || mode == "custom")) {
-    const Field named = choice[mode].present() ? choice[mode] : choice;
-    request.tool_choice.name = named["name"].required().text();
+    request.tool_choice.name = read_tool_name(choice);
   } else if (mode != "auto" && mode != "none" && mode != "required") {
-    choice.expected("auto, none, required or a function");
+    choice.expected("auto, none, required, a function or allowed_tools");
   }
   request.conversation.may_call_tools = mode != "none";
   request.tool_choice.forced = mode != "none" && mode != "auto";
@@ -114,6 +138,8 @@ void read_openai_tool_choice(const Field& body, GenerationRequest& request) {
 std::string read_answer_schema(const Field& format, const Field& holder) {
   if (!format.present()) return "";
   const std::string type = format["type"].required().text();
+  // llama.cpp takes a schema here too.
+  if (type == "json_object" && format["schema"].present()) return format["schema"].json_text();
   if (type == "json_object") return R"({"type":"object"})";
   if (type == "json_schema") return holder["schema"].required().json_text();
   if (type != "text") format["type"].expected("text, json_object or json_schema");

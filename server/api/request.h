@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,6 @@ namespace varve::api {
 
 inline constexpr size_t kMaxStopStrings = 16;
 inline constexpr size_t kMaxStopBytes = 256;
-inline constexpr size_t kMaxTemplateVariableBytes = 1 << 20;
 
 struct ToolChoice {
   bool forced = false;   // the answer is a call
@@ -25,10 +25,14 @@ struct ToolChoice {
 struct GenerationRequest {
   chat::Conversation conversation;
   ToolChoice tool_choice;
-  std::string answer_schema;  // a JSON Schema; empty: any text
+  std::set<std::string> custom_tools;  // the names of those that take free text
+  std::string answer_schema;           // a JSON Schema; empty: any text
   std::optional<int64_t> reasoning_budget;
   chat::SamplingChoices sampling;
-  std::optional<int64_t> max_tokens;  // cut down to the room that the prompt leaves
+  // Cut down to the room that the prompt leaves. With 0, the prompt is only read into the cache.
+  std::optional<int64_t> max_tokens;
+  bool ignores_end = false;  // the model may not end its answer
+  bool reuses_cache = true;
   std::vector<std::string> stop_strings;
   std::optional<int32_t> logprobs;  // set: score each token, with this many alternatives
   bool stream = false;
@@ -39,10 +43,12 @@ chat::SamplingChoices read_sampling(const Field& body);
 std::vector<std::string> read_stop_strings(const Field& stop);
 // "none" switches thinking off; any other level switches it on.
 void read_effort(const Field& effort, chat::Conversation& conversation);
-// reasoning_effort, enable_thinking and chat_template_kwargs, which override an API's own fields.
-void read_template_settings(const Field& body, chat::Conversation& conversation);
 chat::Tool read_tool(const Field& tool, std::string_view schema_key);
-// tool_choice and parallel_tool_calls.
+// Where several tools have one name.
+void keep_latest_definitions(std::vector<chat::Tool>& tools);
+// What the model calls a tool of a namespace, which may be empty.
+std::string flat_name(const std::string& group, const std::string& name);
+// tool_choice and parallel_tool_calls, after the tools have been read.
 void read_openai_tool_choice(const Field& body, GenerationRequest& request);
 // `format` has the type, and `holder` the schema.
 std::string read_answer_schema(const Field& format, const Field& holder);

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/api/chat_completions.h"
-#include "server/chat/json_text.h"
+#include "server/api/custom_tools.h"
 
 namespace varve::api {
 namespace {
@@ -18,17 +18,12 @@ Json response_usage_json(const Answer& answer) {
           {"total_tokens", figures.prompt_tokens + figures.generated}};
 }
 
-std::string custom_input(const chat::ToolCall& call) {
-  const auto arguments = chat::json_object(call.arguments).value();
-  const chat::JsonMember* input = chat::find_member(arguments, "input");
-  return input != nullptr ? input->text : call.arguments;
-}
-
 class Responses final : public Dialect {
  public:
   GenerationRequest read(const Field& body) override {
     ResponsesRequest request = read_responses_request(body);
     tools_ = std::move(request.tools);
+    custom_tools_ = request.generation.custom_tools;
     for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls",
                             "temperature", "tool_choice", "tools", "top_p"}) {
       if (body[key].present()) echoed_[key] = Json::parse(body[key].json_text());
@@ -192,13 +187,14 @@ class Responses final : public Dialect {
   std::string add_call(const Answer& answer, const chat::ToolCall& call) {
     const auto known = tools_.find(call.name);
     const DeclaredTool tool = known != tools_.end() ? known->second : DeclaredTool{call.name};
-    const std::string type = tool.custom ? "custom_tool_call" : "function_call";
-    const std::string key = tool.custom ? "input" : "arguments";
-    const std::string value = tool.custom ? custom_input(call) : call.arguments;
+    const bool custom = custom_tools_.contains(call.name);
+    const std::string type = custom ? "custom_tool_call" : "function_call";
+    const std::string key = custom ? "input" : "arguments";
+    const std::string value = custom ? custom_input(call) : call.arguments;
     Json item = {{"type", type}, {"call_id", call.id}, {"name", tool.name}, {key, ""}};
     if (!tool.group.empty()) item["namespace"] = tool.group;
 
-    std::string events = start_item(answer, tool.custom ? "ctc" : "fc", std::move(item));
+    std::string events = start_item(answer, custom ? "ctc" : "fc", std::move(item));
     events += send_about_item(fmt::format("{}_{}.delta", type, key), {{"delta", value}});
     events +=
         send_about_item(fmt::format("{}_{}.done", type, key), {{"name", tool.name}, {key, value}});
@@ -208,6 +204,7 @@ class Responses final : public Dialect {
   }
 
   std::map<std::string, DeclaredTool> tools_;
+  std::set<std::string> custom_tools_;
   Json echoed_ = Json::object();
   Json output_ = Json::array();
   Item open_ = Item::none;  // the last of output_, while it takes text

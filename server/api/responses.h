@@ -14,8 +14,7 @@ std::unique_ptr<Dialect> responses_dialect();
 // A model knows flat functions only. This is what the client declared one as.
 struct DeclaredTool {
   std::string name;
-  std::string group;    // its namespace, if any
-  bool custom = false;  // takes free text, which the model gives as the argument `input`
+  std::string group;  // its namespace, if any
 };
 
 struct ResponsesRequest {

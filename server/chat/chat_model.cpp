@@ -174,6 +174,7 @@ Result<Prompt> ChatModel::render(const Conversation& conversation, const PromptC
                 .syntax = written.syntax,
                 .settings = {.thinking = conversation.thinking,
                              .effort = conversation.effort,
+                             .keeps_reasoning = conversation.keeps_reasoning,
                              .variables = conversation.variables,
                              .ending = conversation.ending,
                              .unix_time_s = conversation.unix_time_s},
@@ -235,10 +236,13 @@ wire::Sampling ChatModel::default_sampling(const Conversation& conversation) con
 
 AnswerSyntax ChatModel::answer_syntax(const Conversation& conversation) const {
   const Format& format = uses_tools(conversation) ? *tool_format_ : *format_;
-  const Result<WrittenPrompt> written = format.write({.messages = {{Role::user, "?"}},
+  std::vector<Message> messages = {{Role::user, "?"}};
+  if (conversation.ending == PromptEnd::continued) messages.push_back(conversation.messages.back());
+  const Result<WrittenPrompt> written = format.write({.messages = std::move(messages),
                                                       .thinking = conversation.thinking,
                                                       .effort = conversation.effort,
-                                                      .variables = conversation.variables});
+                                                      .variables = conversation.variables,
+                                                      .ending = conversation.ending});
   return written.ok() ? written->syntax : AnswerSyntax();
 }
 

@@ -70,6 +70,7 @@ struct Conversation {
   bool may_call_tools = true;    // false: the tools are shown, but no call is parsed
   std::optional<bool> thinking;  // unset: the model's default
   std::optional<Effort> effort;
+  std::optional<bool> keeps_reasoning;  // of earlier turns, if the template lets one choose
   std::string variables;  // a JSON object of further variables for the template, or empty
   PromptEnd ending = PromptEnd::new_turn;
   int64_t unix_time_s = 0;  // for templates that tell the date

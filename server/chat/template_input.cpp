@@ -345,6 +345,9 @@ class PromptWriter {
     if (conversation_.thinking) {
       variables.set("enable_thinking", Value::boolean(*conversation_.thinking));
     }
+    if (conversation_.keeps_reasoning) {
+      variables.set("preserve_thinking", Value::boolean(*conversation_.keeps_reasoning));
+    }
     // A level that only this template knows stays as the request gave it.
     const Value* own = variables.find("reasoning_effort");
     if (conversation_.effort &&

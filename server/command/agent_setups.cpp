@@ -8,6 +8,12 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// Their system prompts and tools with Qwen3.5's tokenizer, as docs/agents.md lists them.
+constexpr int64_t kCodexPromptTokens = 9000;
+constexpr int64_t kClaudeCodePromptTokens = 13'500;
+constexpr int64_t kOpenCodePromptTokens = 9000;
+constexpr int64_t kPiPromptTokens = 2000;
+
 // Agents compact when the context less this is full, so it must leave most of the context free.
 int64_t output_limit(const ServerFacts& server) {
   return std::min<int64_t>(32000, server.context / 4);
@@ -27,21 +33,45 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
+// `room` is what the context leaves for a conversation before the agent compacts it.
+std::string caution_about(std::string_view agent, int64_t room, const ServerFacts& server) {
+  constexpr int64_t kLeastRoom = 2000;
+  constexpr int64_t kComfortableRoom = 10'000;
+  if (room >= kComfortableRoom) return "";
+  return fmt::format(
+      "{}. Start the server with --max-context 65536 or more, and run this again.",
+      room < kLeastRoom
+          ? fmt::format(
+                "The context of {} tokens is too small for {}, whose own prompt and reserve "
+                "would fill it",
+                server.context, agent)
+          : fmt::format("{} will compact its history after only about {} tokens of conversation",
+                        agent, room / 1000 * 1000));
+}
+
 AgentSetup codex(const ServerFacts& server) {
   return {"Put this at the top of ~/.codex/config.toml",
           fmt::format("model = {}\nmodel_provider = \"varve\"\nmodel_context_window = {}\n\n"
                       "[model_providers.varve]\nname = \"varve\"\nbase_url = {}\n"
                       "wire_api = \"responses\"\n{}",
                       toml_string(server.model), server.context, toml_string(server.url + "/v1"),
-                      server.needs_key ? "env_key = \"VARVE_API_KEY\"\n" : "")};
+                      server.needs_key ? "env_key = \"VARVE_API_KEY\"\n" : ""),
+          caution_about("Codex", server.context * 9 / 10 - kCodexPromptTokens, server)};
 }
 
+// It compacts when the context less a fixed reserve and its output limit is full. With its own
+// limit, that is at once in a context of 32K.
 AgentSetup claude_code(const ServerFacts& server) {
+  constexpr int64_t kReserve = 13'000;
+  const int64_t output = std::min<int64_t>(32000, server.context / 8);
   return {"Run this in the shell in which you start Claude Code",
           fmt::format("export ANTHROPIC_BASE_URL={}\nexport ANTHROPIC_AUTH_TOKEN={}\n"
-                      "export ANTHROPIC_MODEL={}\nexport CLAUDE_CODE_MAX_CONTEXT_TOKENS={}\n",
+                      "export ANTHROPIC_MODEL={}\nexport CLAUDE_CODE_MAX_CONTEXT_TOKENS={}\n"
+                      "export CLAUDE_CODE_MAX_OUTPUT_TOKENS={}\n",
                       shell_word(server.url), server.needs_key ? "\"$VARVE_API_KEY\"" : "none",
-                      shell_word(server.model), server.context)};
+                      shell_word(server.model), server.context, output),
+          caution_about("Claude Code", server.context - kReserve - output - kClaudeCodePromptTokens,
+                        server)};
 }
 
 AgentSetup opencode(const ServerFacts& server) {
@@ -53,7 +83,9 @@ AgentSetup opencode(const ServerFacts& server) {
   provider["models"][server.model]["modalities"] = {{"input", inputs(server)},
                                                     {"output", Json::array({"text"})}};
   const Json config = {{"model", "varve/" + server.model}, {"provider", {{"varve", provider}}}};
-  return {"Put this in your project's opencode.json", config.dump(2) + "\n"};
+  return {"Put this in your project's opencode.json", config.dump(2) + "\n",
+          caution_about("OpenCode", server.context - output_limit(server) - kOpenCodePromptTokens,
+                        server)};
 }
 
 AgentSetup pi(const ServerFacts& server) {
@@ -67,7 +99,15 @@ AgentSetup pi(const ServerFacts& server) {
                                   {"apiKey", server.needs_key ? "VARVE_API_KEY" : "none"},
                                   {"api", "openai-completions"},
                                   {"models", Json::array({model})}};
-  return {"Put this in ~/.pi/agent/models.json", config.dump(2) + "\n"};
+  // By default it keeps 16,384 tokens free, and 20,000 through a compaction.
+  std::string instruction = "Put this in ~/.pi/agent/models.json";
+  if (server.context < 65536) {
+    instruction += fmt::format(
+        R"(, and "compaction": {{"reserveTokens": {0}, "keepRecentTokens": {0}}} in settings.json beside it)",
+        output_limit(server));
+  }
+  return {instruction, config.dump(2) + "\n",
+          caution_about("pi", server.context - output_limit(server) - kPiPromptTokens, server)};
 }
 
 }  // namespace

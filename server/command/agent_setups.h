@@ -18,6 +18,7 @@ struct ServerFacts {
 struct AgentSetup {
   std::string instruction;  // where the text goes
   std::string text;
+  std::string caution;  // if the context leaves the agent little room
 };
 
 // The configuration that points a coding agent at a server. A key is named, never printed.

@@ -63,6 +63,7 @@ int connect_command(const Arguments& arguments) {
   const Result<ServerFacts> server = ask_server(host, port);
   if (!server.ok()) return report_failure(server.error());
   const AgentSetup setup = *agent_setup(agent, *server);
+  if (!setup.caution.empty()) fmt::print(stderr, "{}\n", setup.caution);
   fmt::print(stderr, "{}{}:\n\n", setup.instruction,
              server->needs_key ? ", and set VARVE_API_KEY to the server's key" : "");
   fmt::print("{}", setup.text);

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 BOS, EOS = "<|begin_of_text|>", "<|endoftext|>"
@@ -112,8 +113,26 @@ def trained(pre: str) -> Tokenizer:
     return tokenizer
 
 
-def write_gguf(path: Path, tokenizer: Tokenizer, pre: str, template: str) -> Path:
-    """A model file with no tensors."""
+def add_blank_model(writer: gguf.GGUFWriter, vocabulary: int) -> None:
+    """One small layer of zeros, so that constraints and biases alone decide what it writes."""
+    width = 32
+    writer.add_context_length(1 << 17)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(width)
+    writer.add_block_count(1)
+    writer.add_head_count(1)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tensor("token_embd.weight", np.zeros((vocabulary, width), np.float32))
+    for name in ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]:
+        writer.add_tensor(f"{name}.weight", np.zeros(width, np.float32))
+    for name in ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]:
+        writer.add_tensor(f"blk.0.{name}.weight", np.zeros((width, width), np.float32))
+
+
+def write_gguf(
+    path: Path, tokenizer: Tokenizer, pre: str, template: str, runnable: bool = False
+) -> Path:
+    """A model file, which has no tensors unless it is `runnable`."""
     vocabulary = tokenizer.get_vocab()
     kinds = [gguf.TokenType.NORMAL] * len(vocabulary)
     for index, token in tokenizer.get_added_tokens_decoder().items():
@@ -130,8 +149,11 @@ def write_gguf(path: Path, tokenizer: Tokenizer, pre: str, template: str) -> Pat
     if BOS in vocabulary and EOS in vocabulary:
         writer.add_bos_token_id(vocabulary[BOS])
         writer.add_eos_token_id(vocabulary[EOS])
+    if runnable:
+        add_blank_model(writer, len(vocabulary))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
     writer.close()
     return path
 

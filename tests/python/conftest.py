@@ -28,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     parser.addoption("--large-models", action="store_true", help="also downloads Granite (2.7 GB)")
     parser.addoption("--llama-cpp", type=Path, help="a folder of llama.cpp's programs, to compare")
+    parser.addoption("--claude-code", type=Path, help="Claude Code's program, to run a session")
     parser.addoption(
         "--add-to-lists", action="store_true", help="lets test_interface.py list what is new"
     )

@@ -266,7 +266,7 @@ def test_three_spellings_of_an_agent_session_give_one_prompt(server):
         {"type": "tool_use", "id": "2", "name": "read", "input": {"arguments": "{"}},
     ]
     results = [
-        {"type": "tool_result", "tool_use_id": "2", "content": "bad JSON", "is_error": True},
+        {"type": "tool_result", "tool_use_id": "2", "content": "bad JSON", "is_error": False},
         {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "image", "source": {}}]},
     ]
     system = ["x-anthropic-billing-header: cch=1", "Be brief."]

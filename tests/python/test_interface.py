@@ -133,7 +133,7 @@ def test_request_fields(varve, tiny_model, hold):
                         found.add(f"{path} {place} {JSON_TYPES[type(holder[key])]}")
             lacking = names - {key for body in bodies for key in body}
             unlisted = {key for key in lacking if is_read(path, bodies[0], bodies[0], key)}
-            refused = {"functions", "previous_response_id", "conversation"}
+            refused = {"functions", "previous_response_id", "conversation", "context_management"}
             assert unlisted <= refused, f"add these to an example of {path} in requests.json"
     hold("request-fields", found)
 

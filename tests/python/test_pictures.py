@@ -119,6 +119,20 @@ def test_a_picture_that_cannot_be_read_is_named(server, words):
     assert status == 400 and f"picture 2 of the request {words}" in text
 
 
+@pytest.mark.parametrize("place", ["earlier", "from a tool"])
+def test_such_a_picture_in_a_history_becomes_a_note(server, place):
+    def prompt_tokens(*urls):
+        messages = [*question(*urls), {"role": "assistant", "content": "No."}, *question()]
+        if place == "from a tool":
+            messages = [*question(), {"role": "tool", "content": "See below."}, *question(*urls)]
+        status, text = fetch(server, "/v1/chat/completions", {"messages": messages, "n_predict": 1})
+        assert status == 200, text
+        return json.loads(text)["usage"]["prompt_tokens"]
+
+    for url in REFUSED.values():
+        assert 20 < prompt_tokens(url, URL) - prompt_tokens(URL) < 150
+
+
 def test_no_url_is_fetched(server):
     own = server.url + "/health"
     status, text = fetch(server, "/v1/chat/completions", {"messages": question(own)})

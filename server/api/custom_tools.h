@@ -1,0 +1,19 @@
+// OpenAI's custom tools take free text. A model knows only functions, so it sees one with a single
+// string argument.
+#pragma once
+
+#include <string>
+
+#include "server/api/json.h"
+#include "server/chat/conversation.h"
+
+namespace varve::api {
+
+// `grammar` may be absent. It goes into the description, and is not enforced.
+chat::Tool read_custom_tool(const Field& tool, const Field& grammar);
+
+// From a call's text to its arguments, and back.
+std::string custom_arguments(const Field& input);
+std::string custom_input(const chat::ToolCall& call);
+
+}  // namespace varve::api
