@@ -6,6 +6,8 @@ function(varve_fuzzer name)
 endfunction()
 
 varve_fuzzer(gguf varve_gguf)
+varve_fuzzer(http varve_http varve_runtime_real)
 varve_fuzzer(log varve_import_read)
+varve_fuzzer(picture varve_pictures)
 varve_fuzzer(recording varve_journal_replay varve_timeline)
 varve_fuzzer(scenario varve_sim_scenario)
