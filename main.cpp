@@ -54,6 +54,18 @@ std::vector<Command> commands() {
   };
 }
 
+// Every user of the machine can read a process's arguments.
+void hide_keys(std::span<char*> words) {
+  bool follows_flag = false;
+  for (char* word : words) {
+    const std::string_view text = word;
+    const size_t name = std::min(text.find("api-key="), text.find("api_key="));
+    const bool is_key = std::exchange(follows_flag, text == "--api-key" || text == "--api_key");
+    if (!is_key && name == std::string_view::npos) continue;
+    std::fill(word + (is_key ? 0 : text.find('=', name) + 1), word + text.size(), '*');
+  }
+}
+
 void print_usage(std::FILE* to) {
   fmt::print(to, "Usage: varve COMMAND [options]\n\n");
   for (const Command& command : commands()) {
@@ -75,7 +87,10 @@ int main(int argc, char** argv) {
     return varve::kExitOk;
   }
   for (const Command& command : commands()) {
-    if (command.name == name) return command.run({argv + 2, argv + argc});
+    if (command.name != name) continue;
+    const varve::Arguments arguments(argv + 2, argv + argc);
+    hide_keys({argv + 2, argv + argc});
+    return command.run(arguments);
   }
   if (!name.empty()) fmt::print(stderr, "varve: there is no command '{}'\n\n", name);
   print_usage(stderr);

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -55,12 +56,15 @@ def test_each_key_and_each_salt_has_its_own_sessions(varve, tiny_model, tmp_path
         assert session(server, "restore", SECOND) == second
 
 
-def test_the_log_tells_of_keys_and_never_shows_one(varve, tiny_model):
-    with varve.serve(tiny_model(), *KEYS) as server:
+def test_neither_the_log_nor_the_list_of_processes_shows_a_key(varve, tiny_model):
+    more = ["--api-key=third=secret", "--set", "api-key=fourth-secret"]
+    with varve.serve(tiny_model(), *KEYS, *more) as server:
+        assert "secret" not in Path(f"/proc/{server.process.pid}/cmdline").read_text()
+        assert fetch(server, "/props", headers={"x-api-key": "third=secret"})[0] == 200
         assert fetch(server, "/props", headers={"x-api-key": "wrong-secret"})[0] == 401
         server.wait_for_log("refused GET /props from 127.0.0.1: the API key is wrong")
         fetch(server, "/unload", {}, SECOND)
-        server.wait_for_log("API key 2 at 127.0.0.1 asks to unload the model")
+        server.wait_for_log("API key 3 at 127.0.0.1 asks to unload the model")  # --set comes first
         assert "secret" not in server.log()
 
 
