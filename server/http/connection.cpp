@@ -23,6 +23,8 @@ using Head = beast::http::response<beast::http::empty_body>;
 constexpr Duration kLinger = 5s;
 // A body that pauses for longer counts as an idle connection.
 constexpr Duration kPauseInABody = 1s;
+// Copying more of a response at once would keep the other connections waiting.
+constexpr size_t kLargestCopied = 64 << 10;
 // Every response begins like this, so these bytes can be sent before it is known.
 constexpr std::string_view kResponseStart = "HTTP/1.1 ";
 
@@ -141,7 +143,6 @@ class BeastExchange final : public Exchange {
   void add_header(Header header) override { extra_headers_.push_back(std::move(header)); }
 
   void respond(const Response& response) override {
-    constexpr size_t kLargestCopied = 64 << 10;
     Head head = make_head(response);
     if (response.status != 204) head.content_length(response.body.size());
     const std::string_view body = request_.method == "HEAD" ? std::string_view() : response.body;
@@ -162,8 +163,13 @@ class BeastExchange final : public Exchange {
   }
 
   Status write(std::string_view bytes) override {
-    if (bytes.empty()) return failure_;
-    return chunked_ ? send(fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes)) : send(bytes);
+    if (!chunked_) return send(bytes);
+    while (!bytes.empty() && failure_.ok()) {
+      const std::string_view chunk = bytes.substr(0, kLargestCopied);
+      bytes.remove_prefix(chunk.size());
+      VARVE_TRY(send(fmt::format("{:x}\r\n{}\r\n", chunk.size(), chunk)));
+    }
+    return failure_;
   }
 
   void end_stream() override { answered_ = send(chunked_ ? "0\r\n\r\n" : "").ok(); }
@@ -224,6 +230,8 @@ class BeastExchange final : public Exchange {
 
   Status inflate_body(const std::string& compressed) {
     for (Inflater inflater(compressed); !inflater.is_done();) {
+      // Copying a large body as it grows would keep the other connections waiting.
+      if (request_.body.size() > kMiB) request_.body.reserve(site_.limits.body_bytes + kMiB);
       if (const Status inflated = inflater.inflate_some(request_.body); !inflated.ok()) {
         return refuse(400, "the body does not have the Content-Encoding that it names: " +
                                inflated.error().message);

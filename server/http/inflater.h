@@ -7,7 +7,7 @@
 
 #include "engine/runtime/status.h"
 
-struct z_stream_s;
+struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
 
 namespace varve::http {
 

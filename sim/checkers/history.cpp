@@ -54,11 +54,15 @@ int64_t History::engine_failures(Duration from, Duration to) const {
   const auto deaths = std::ranges::count_if(engines, [&](const EngineLife& engine) {
     return engine.died <= to && engine.exited >= from && failed(engine);
   });
-  return deaths + std::ranges::count_if(firings, [&](const Firing& firing) {
-           const Kind kind = scenario.faults[firing.fault].kind;
-           return (kind == Kind::child_start_fails || kind == Kind::server_bad_alloc) &&
-                  firing.when >= from && firing.when <= to;
-         });
+  const auto stopped_a_start = [&](const Firing& firing) {
+    if (firing.when < from || firing.when > to) return false;
+    const Kind kind = scenario.faults[firing.fault].kind;
+    if (kind != Kind::server_bad_alloc) return kind == Kind::child_start_fails;
+    const auto next =
+        std::ranges::find_if(log, [&](const LogLine& line) { return line.when >= firing.when; });
+    return next != log.end() && next->has("the engine could not be started: out of memory");
+  };
+  return deaths + std::ranges::count_if(firings, stopped_a_start);
 }
 
 bool History::gave_up(const ServerLife& server) const {

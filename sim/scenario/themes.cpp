@@ -127,7 +127,7 @@ constexpr std::array kThemes = {
     Theme{stalled_device, 0.02, 0.06},   Theme{crowd, 0.03, 0.04},
     Theme{impatient_client, 0.01, 0.08}, Theme{poison, 0.03, 0.04},
     Theme{failing_restarts, 0.02, 0.02}, Theme{next_morning, 0.03, 0.04},
-    Theme{full_cache, 0.005, 0},         Theme{borrowed_slots, 0, 0.04}};
+    Theme{full_cache, 0.012, 0},         Theme{borrowed_slots, 0, 0.04}};
 
 }  // namespace
 

@@ -41,6 +41,25 @@ TEST_P(EveryRuntime, OneTaskReadsWhileAnotherWrites) {
   });
 }
 
+TEST_P(EveryRuntime, APeerThatHasFinishedWritingStillReadsAndOneThatHasGoneResets) {
+  run([](Runtime& runtime) {
+    Connected ends(runtime);
+    EXPECT_EQ(ends.server->peer_address(), kLoopback);
+    ends.client->finish_writing();
+    EXPECT_TRUE(try_to_read(*ends.server, patiently(runtime)).is(ErrorCode::closed));
+    send(runtime, *ends.server, "still");
+    EXPECT_EQ(receive(runtime, *ends.client, 5), "still");
+    ends.client.reset();
+    EXPECT_FALSE(ends.server->is_reset());
+    bool has_gone = !ends.server->write_some(bytes_of("?"), patiently(runtime)).ok();
+    for (const Wait wait = patiently(runtime); !has_gone && runtime.now() < wait.deadline;) {
+      runtime.sleep(briefly(runtime));
+      has_gone = ends.server->is_reset();
+    }
+    EXPECT_TRUE(has_gone);
+  });
+}
+
 TEST_P(EveryRuntime, ATimeOutLeavesASocketUsable) {
   run([](Runtime& runtime) {
     const Connected ends(runtime);

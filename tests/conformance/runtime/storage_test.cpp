@@ -27,6 +27,33 @@ TEST_P(EveryRuntime, MemoryIsZeroedAndAligned) {
   });
 }
 
+TEST_P(EveryRuntime, AStampFollowsTheOpenFileAndAHoleHoldsOnlyZeros) {
+  run([&](Runtime& runtime) {
+    FileSystem& files = runtime.files();
+    const auto accesses = std::make_shared<int>(0);
+    files.observe([accesses] { ++*accesses; });
+    const auto file = must(files.open(folder + "/a", OpenMode::write));
+    must(file->write_at(0, bytes_of("ab")));
+    must(file->resize(kGiB));
+    EXPECT_EQ(file->skip_hole(1), 1U);
+    EXPECT_GE(file->skip_hole(kMiB), kMiB);
+
+    const FileStamp first = must(file->stamp());
+    std::array<std::byte, 2> bytes{};
+    must(file->read_at(0, bytes));
+    EXPECT_EQ(*accesses, 2);
+    EXPECT_TRUE(must(file->stamp()) == first && first.size == kGiB);
+    runtime.sleep(briefly(runtime));
+    must(file->write_at(2 * kMiB, bytes_of("c")));
+    EXPECT_NE(must(file->stamp()).changed_unix_ns, first.changed_unix_ns);
+    EXPECT_LE(file->skip_hole(kMiB), 2 * kMiB);
+
+    must(write_file_atomically(files, folder + "/a", "other"));
+    EXPECT_EQ(must(file->stamp()).inode, first.inode);
+    EXPECT_NE(must(must(files.open(folder + "/a", OpenMode::read))->stamp()).inode, first.inode);
+  });
+}
+
 TEST_P(EveryRuntime, TooMuchMemoryIsAnError) {
   run([](Runtime& runtime) {
     for (const uint64_t size : {uint64_t{1} << 60, ~uint64_t{0}}) {

@@ -161,6 +161,23 @@ TEST(Asio, RunsOtherTasksDuringAnOffload) {
             42);
 }
 
+TEST(Asio, SlowOffloadsKeepNoOtherWaitingAndABrokenInvariantInOneIsThrown) {
+  run_on_asio([](Runtime& runtime) {
+    std::atomic<bool> is_over = false;
+    const auto work_slowly = [&] {
+      runtime.offload("slow work", [&] {
+        while (!is_over) std::this_thread::sleep_for(1ms);
+      });
+    };
+    std::vector<std::unique_ptr<Task>> slow(10);
+    for (auto& task : slow) task = must(runtime.spawn("slow", work_slowly));
+    runtime.sleep(runtime.within(1ms, "them to begin"));
+    EXPECT_THROW(runtime.offload("a bug", [&] { VARVE_CHECK(is_over); }), std::logic_error);
+    is_over = true;
+    return 0;
+  });
+}
+
 TEST(Asio, ASocketThatIsAlwaysReadyStarvesNobody) {
   run_on_asio([](Runtime& runtime) {
     const Wait wait = runtime.within(30s, "the test");
