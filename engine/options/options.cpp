@@ -112,6 +112,14 @@ std::string table_cell(std::string_view text) {
 }  // namespace
 
 Status Option::set(std::string_view text) const {
+  // An option's name says its unit.
+  const bool is_mib = name.ends_with("-mib");
+  const bool is_tokens = name.ends_with("-tokens") || name == "max-context" || name == "prefill" ||
+                         name == "kv-resident";
+  if ((is_mib || is_tokens) && text != "auto") {
+    VARVE_ASSIGN(const int64_t size, is_mib ? parse_mib(text) : parse_tokens(text));
+    return store(std::get<Integer>(target), std::to_string(size));
+  }
   return std::visit([&](const auto& row) { return store(row, text); }, target);
 }
 

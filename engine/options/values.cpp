@@ -1,6 +1,7 @@
 #include "engine/options/values.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -21,6 +22,33 @@ bool parse_whole_text(std::string_view text, Number& number) {
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, number);
   return error == std::errc() && stop == end;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string word(text);
+  for (char& letter : word) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return word;
+}
+
+struct Unit {
+  std::string_view name;
+  double factor;
+};
+
+Result<int64_t> parse_size(std::string_view text, std::span<const Unit> units,
+                           std::string_view example) {
+  if (Result<int64_t> plain = parse_integer(text); plain.ok()) return plain;
+  const std::string word = lower_case(trim(text));
+  const size_t digits = std::min(word.find_first_not_of("0123456789. "), word.size());
+  const auto unit = std::ranges::find(units, std::string_view(word).substr(digits), &Unit::name);
+  double number = 0;
+  if (unit == units.end() || !parse_whole_text(word.substr(0, digits), number) || number > 1e9) {
+    return make_error(ErrorCode::invalid_input, "'{}' is not a whole number, or a size such as {}",
+                      text, example);
+  }
+  return static_cast<int64_t>(std::ceil(number * unit->factor));
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -44,6 +72,24 @@ Result<int64_t> parse_integer(std::string_view text) {
   const std::string_view digits = text.substr(0, text.size() - (text.ends_with(".0") ? 2 : 0));
   if (int64_t number = 0; parse_whole_text(digits, number)) return number;
   return make_error(ErrorCode::invalid_input, "'{}' is not a whole number", text);
+}
+
+Result<int64_t> parse_tokens(std::string_view text) {
+  constexpr auto kUnits = std::to_array<Unit>({{"k", 1 << 10}, {"m", 1 << 20}});
+  return parse_size(text, kUnits, "128k");
+}
+
+Result<int64_t> parse_mib(std::string_view text) {
+  constexpr auto kUnits = std::to_array<Unit>({{"m", 1},
+                                               {"mb", 1},
+                                               {"mib", 1},
+                                               {"g", 1 << 10},
+                                               {"gb", 1 << 10},
+                                               {"gib", 1 << 10},
+                                               {"t", 1 << 20},
+                                               {"tb", 1 << 20},
+                                               {"tib", 1 << 20}});
+  return parse_size(text, kUnits, "512m or 8g");
 }
 
 Result<double> parse_number(std::string_view text) {
@@ -70,10 +116,7 @@ Result<std::vector<int32_t>> parse_integers(std::string_view text) {
 }
 
 Result<bool> parse_switch(std::string_view text) {
-  std::string word(trim(text));
-  for (char& letter : word) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
+  const std::string word = lower_case(trim(text));
   if (word == "on" || word == "true" || word == "yes" || word == "1") return true;
   if (word == "off" || word == "false" || word == "no" || word == "0") return false;
   return make_error(ErrorCode::invalid_input, "'{}' is neither on nor off", text);

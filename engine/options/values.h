@@ -12,6 +12,10 @@
 namespace varve {
 
 Result<int64_t> parse_integer(std::string_view text);
+// A whole number that may have a unit. Tokens: "128k" and "1m", where k is 1,024.
+Result<int64_t> parse_tokens(std::string_view text);
+// In MiB: "512", "512m", "1.5g", "8GB", "8 GiB". All are powers of 1,024.
+Result<int64_t> parse_mib(std::string_view text);
 Result<double> parse_number(std::string_view text);  // finite
 Result<bool> parse_switch(std::string_view text);    // on/off, true/false, yes/no, 1/0
 // "0,2": up to 16 small numbers, none negative.
