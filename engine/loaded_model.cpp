@@ -87,7 +87,10 @@ Status LoadedModel::load(const Watch& watch, DeviceProvider& devices,
   Status status = open(watch, devices, options);
   if (status.ok() && !options.mmproj.empty()) status = open_encoder(watch, devices, options);
   if (status.ok()) status = allocate(watch, options);
-  if (status.ok()) status = executor_->load();
+  if (status.ok()) {
+    watch.progress.expect_to_load(executor_->bytes_to_load(), watch.runtime.now());
+    status = executor_->load();
+  }
   if (status.ok() && encoder_) status = encoder_->load();
   failed_for_good_ = failed_for_good_ || is_users_to_mend(status);
   return status;

@@ -24,6 +24,7 @@ using supervisor::Supervisor;
 
 // After the drain, for the last events to reach their clients.
 constexpr Duration kLastWrites = 1s;
+constexpr Duration kBetweenLoadingNotes = 5s;
 
 // "models/Name-00001-of-00002.gguf" gives "Name".
 std::string name_of_file(std::string_view path) {
@@ -96,7 +97,12 @@ Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
 
 void supervise_until_finished(Runtime& runtime, Supervisor& supervisor) {
   const supervisor::State& state = supervisor.state();
+  Instant next_note = runtime.now() + 2s;
   while (state.phase != Phase::finished) {
+    if (const auto loading = supervisor.loading(); loading && runtime.now() >= next_note) {
+      runtime.log(LogLevel::info, "loading: " + to_string(*loading));
+      next_note = runtime.now() + kBetweenLoadingNotes;
+    }
     // Only in these two periods can the supervisor finish without a further signal.
     const bool may_finish = state.starting_up || state.drain_deadline;
     const Wait wait = may_finish ? runtime.within(100ms, "a signal") : Wait::idle("a signal");

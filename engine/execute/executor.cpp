@@ -68,13 +68,37 @@ Status Executor::place_experts(Device& host) {
   return lanes_.open_host(watch_, host, assembly_->host_progress_flag, *tiers_);
 }
 
+// Filling VRAM from pinned RAM is quick beside reading the file, and is not counted.
+uint64_t Executor::bytes_to_load() const {
+  uint64_t bytes = 0;
+  for (const Weights::Transfer& transfer : assembly_->weights.transfers()) {
+    bytes += transfer.from.count;
+  }
+  if (tiers_ && plan_.experts.home != experts::Home::pinned) {
+    return bytes + plan_.experts.cache_bytes;
+  }
+  if (plan_.experts.home == experts::Home::disk) return bytes;
+  for (const ExpertLayer& layer : assembly_->model->shape().experts.layers) {
+    bytes += layer.gate.data.count + layer.up.data.count + layer.down.data.count;
+  }
+  return bytes;
+}
+
 Status Executor::load() {
   watch_.progress.enter(wire::Stage::loading);
-  VARVE_TRY(load_weights(assembly_->weights, assembly_->staging, device_, lanes_.main()));
-  const auto run = [this](Program program) -> Status {
+  uint64_t unread = Executor::bytes_to_load();
+  const auto loaded = [&](uint64_t bytes) {
+    bytes = std::min(bytes, unread);
+    unread -= bytes;
+    watch_.progress.loaded(bytes, watch_.runtime.now());
+  };
+  VARVE_TRY(load_weights(assembly_->weights, assembly_->staging, device_, lanes_.main(), loaded));
+  const auto run = [&](Program program) -> Status {
+    const uint64_t bytes = bytes_read_by(program);
     VARVE_TRY(mapped_files_.detour(program));
     VARVE_TRY(lanes_.run(program, "experts to load"));
     mapped_files_.end_detour();
+    loaded(bytes);
     return {};
   };
   if (tiers_) return tiers_->load(run);
@@ -102,6 +126,8 @@ wire::Gauges Executor::read_gauges() {
   gauges.cached_experts = tiers_->cache().cached();
   gauges.expert_choices = tiers_->usage().decode_choices;
   gauges.expert_hits = tiers_->usage().decode_hits;
+  gauges.expert_fetches =
+      gauges.expert_choices - gauges.expert_hits - tiers_->usage().decode_on_host;
   return gauges;
 }
 

@@ -32,6 +32,7 @@ class Executor {
   Status open(Device* host, const gguf::ModelFile& file);
   virtual ~Executor() = default;
 
+  virtual uint64_t bytes_to_load() const;
   virtual Status load();
 
   PageTable& page_table() { return *page_table_; }

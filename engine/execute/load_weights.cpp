@@ -25,7 +25,7 @@ uint64_t staging_floats(const Weights& weights) {
 }
 
 Status load_weights(const Weights& weights, Out<float> all_staging, Device& device,
-                    WatchedStream& stream) {
+                    WatchedStream& stream, const std::function<void(uint64_t)>& loaded) {
   Program program{kLabel};
   uint64_t staged = 0;
   for (const Weights::Constant& constant : weights.constants()) {
@@ -36,6 +36,14 @@ Status load_weights(const Weights& weights, Out<float> all_staging, Device& devi
   }
 
   int32_t pieces = 0;
+  uint64_t bytes = 0;
+  const auto flush = [&]() -> Status {
+    VARVE_TRY(run(program, stream));
+    if (loaded) loaded(std::exchange(bytes, 0));
+    program.operations.clear();
+    pieces = 0;
+    return {};
+  };
   for (const Weights::Transfer& transfer : weights.transfers()) {
     for (uint64_t offset = 0; offset < transfer.from.count; offset += kPieceBytes) {
       const In<std::byte> piece =
@@ -46,13 +54,23 @@ Status load_weights(const Weights& weights, Out<float> all_staging, Device& devi
         program.add(ops::Copy{piece, transfer.to.slice(offset, piece.count)});
       }
       program.add(stream.reached(++pieces));
-      if (pieces < kPiecesPerWait) continue;
-      VARVE_TRY(run(program, stream));
-      program.operations.clear();
-      pieces = 0;
+      bytes += piece.count;
+      if (pieces == kPiecesPerWait) VARVE_TRY(flush());
     }
   }
-  return run(program, stream);
+  return flush();
+}
+
+uint64_t bytes_read_by(const Program& program) {
+  uint64_t paged = 0;
+  uint64_t copied = 0;
+  const auto count = [&]<class Work>(const Work& work) {
+    if constexpr (std::is_same_v<Work, ops::PageIn>) paged += work.region.count;
+    if constexpr (std::is_same_v<Work, ops::Copy>) copied += work.from.count;
+  };
+  for (const Operation& operation : program.operations) visit_work(operation, count);
+  for (const Operation& operation : program.host_operations) visit_work(operation, count);
+  return paged > 0 ? paged : copied;
 }
 
 }  // namespace varve

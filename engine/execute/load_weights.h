@@ -9,7 +9,11 @@ namespace varve {
 uint64_t staging_floats(const Weights& weights);
 
 // Brings tensors and constants to where kernels read them. `device` has allocated `all_staging`.
+// `loaded` is told the bytes of the file that have been read since its last call.
 Status load_weights(const Weights& weights, Out<float> all_staging, Device& device,
-                    WatchedStream& stream);
+                    WatchedStream& stream, const std::function<void(uint64_t)>& loaded = {});
+
+// What it pages in; or, if it pages nothing in, what it copies.
+uint64_t bytes_read_by(const Program& program);
 
 }  // namespace varve

@@ -34,6 +34,7 @@ Buffers::Buffers(Carver& pinned, Carver& device, const ModelShape& shape,
   handover.input = pinned.take<float>(rows * width);
   handover.groups = pinned.take<ops::ExpertGroup>(experts.per_layer);
   handover.members = pinned.take<int32_t>(rows * used);
+  host_tally = pinned.take<uint32_t>(1);
   host_outputs = pinned.take<float>(rows * used * width);
   host_scratch = pinned.take<std::byte>(ops::experts_scratch_bytes(rows, used, width, hidden));
   guessed_logits = pinned.take<float>(count * cpu::kMostWarmedRows);

@@ -33,6 +33,7 @@ struct Buffers {
   Flag embedded;
   Flag guessed;
   ops::Handover handover;
+  Out<uint32_t> host_tally;  // of the choices that the CPU has computed in decode steps
   Out<float> host_outputs;
   Out<std::byte> host_scratch;
   Out<float> guessed_logits;  // [layer][rows][expert]

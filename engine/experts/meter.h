@@ -13,13 +13,15 @@ namespace varve::experts {
 struct Usage {
   std::vector<uint64_t> choices;  // by expert, in both passes
   uint64_t decode_choices = 0;
-  uint64_t decode_hits = 0;  // those of an expert that was in VRAM
+  uint64_t decode_hits = 0;     // those of an expert that was in VRAM
+  uint64_t decode_on_host = 0;  // those that the CPU computed; the rest crossed PCIe
 };
 
 // Reads the routers' totals back, without making a step wait for them.
 class Meter {
  public:
-  Meter(Device& device, Staged<uint32_t> totals, uint64_t choices_per_token);
+  Meter(Device& device, Staged<uint32_t> totals, Out<uint32_t> host_tally,
+        uint64_t choices_per_token);
 
   // Has a step read the totals before it routes. From that step on, `table` is the device's.
   void request(Program& program, const std::vector<ops::CachedExpert>& table);
@@ -32,6 +34,9 @@ class Meter {
  private:
   Device& device_;
   Staged<uint32_t> totals_;
+  Out<uint32_t> host_tally_;
+  uint32_t tally_at_request_ = 0;
+  uint32_t counted_tally_ = 0;
   uint64_t choices_per_token_;
   bool requested_ = false;
   std::vector<uint32_t> counted_;

@@ -95,6 +95,7 @@ class Rewriter {
     op.members = handover_.members;
     op.outputs = buffers_.host_outputs.first(op.outputs.count);
     op.scratch = buffers_.host_scratch;
+    if (placement_.pass == ops::Pass::decode) op.tally = buffers_.host_tally;
     program_.add_for(kHost, ops::AwaitFlag{buffers_.routed, handovers_, placement_.wait_limit});
     program_.add_for(kHost, op);
     program_.add_for(kHost, ops::RaiseFlag{buffers_.computed, handovers_});

@@ -62,7 +62,8 @@ Result<std::unique_ptr<Tiers>> Tiers::create(const Surroundings& around, const E
                         borrowed);
   tiers->streamer_.emplace(around, tiers->home_, *tiers->cache_, buffers, *tiers->copy_stream_);
   VARVE_TRY(tiers->streamer_->create_events());
-  tiers->meter_.emplace(around.device, buffers.totals, experts.layers.size() * experts.used);
+  tiers->meter_.emplace(around.device, buffers.totals, buffers.host_tally,
+                        experts.layers.size() * experts.used);
   return tiers;
 }
 

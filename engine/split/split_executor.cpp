@@ -41,6 +41,12 @@ Result<std::unique_ptr<Executor>> SplitExecutor::create(
   return split;
 }
 
+uint64_t SplitExecutor::bytes_to_load() const {
+  uint64_t bytes = 0;
+  for (const Part& part : parts_) bytes += part.executor->Executor::bytes_to_load();
+  return bytes;
+}
+
 // The links come first, while the expert caches have borrowed none of the workspace.
 Status SplitExecutor::load() {
   for (size_t card = 1; card < parts_.size(); ++card) VARVE_TRY(test_link(card));
@@ -159,6 +165,7 @@ wire::Gauges SplitExecutor::read_gauges() {
     all.cached_experts += own.cached_experts;
     all.expert_choices += own.expert_choices;
     all.expert_hits += own.expert_hits;
+    all.expert_fetches += own.expert_fetches;
   }
   return all;
 }

@@ -24,6 +24,7 @@ class SplitExecutor final : public Executor {
                                                   const Plan& plan);
   SplitExecutor(const Watch& watch, Device& last, Device* host, const Plan& plan);
 
+  uint64_t bytes_to_load() const override;
   Status load() override;
   Status lend_spare_slots(bool lent) override;
   void begin_sequence(int32_t slot, std::span<const int32_t> tokens) override;

@@ -18,6 +18,7 @@ struct Gauges {
   uint64_t cached_experts = 0;
   uint64_t expert_choices = 0;  // in decode steps, since the engine started
   uint64_t expert_hits = 0;
+  uint64_t expert_fetches = 0;  // misses that the GPU read over PCIe, and not the CPU from RAM
 };
 
 void write_gauges(std::span<std::byte> shared, const Gauges& gauges);

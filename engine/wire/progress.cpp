@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "engine/runtime/status.h"
@@ -17,6 +18,9 @@ struct Block {
   std::atomic<int32_t> layer;
   std::atomic<int32_t> position;
   SharedText<96> waiting_for;
+  std::atomic<uint64_t> loaded_bytes;
+  std::atomic<uint64_t> bytes_to_load;
+  std::atomic<Duration> load_time;
 };
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -62,8 +66,45 @@ Progress read_progress(std::span<std::byte> shared) {
           block.position.load(kRelaxed) - 1, block.waiting_for.load()};
 }
 
+double Loading::fraction() const {
+  return total_bytes == 0 ? 0 : std::min(0.99, static_cast<double>(done_bytes) / total_bytes);
+}
+
+std::optional<Duration> Loading::remaining() const {
+  if (fraction() == 0 || elapsed < 500ms) return std::nullopt;
+  return from_seconds(to_seconds(elapsed) * (1 - fraction()) / fraction());
+}
+
+std::string to_string(const Loading& loading) {
+  std::string text = fmt::format("{}% of {:.1f} GB", static_cast<int>(100 * loading.fraction()),
+                                 loading.total_bytes / 1e9);
+  if (const std::optional<Duration> remaining = loading.remaining()) {
+    const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(*remaining).count();
+    text += fmt::format(", about {}:{:02} left", seconds / 60, seconds % 60);
+  }
+  return text;
+}
+
+Loading read_loading(std::span<std::byte> shared) {
+  const Block& block = block_in(shared);
+  return {block.loaded_bytes.load(kRelaxed), block.bytes_to_load.load(kRelaxed),
+          block.load_time.load(kRelaxed)};
+}
+
 ProgressWriter::ProgressWriter(std::span<std::byte> shared) : shared_(shared) {
+  block_in(shared_).bytes_to_load.store(0, kRelaxed);
+  block_in(shared_).loaded_bytes.store(0, kRelaxed);
   enter(Stage::starting);
+}
+
+void ProgressWriter::expect_to_load(uint64_t bytes, Instant now) {
+  load_started_ = now;
+  block_in(shared_).bytes_to_load.store(bytes, kRelaxed);
+}
+
+void ProgressWriter::loaded(uint64_t bytes, Instant now) {
+  block_in(shared_).loaded_bytes.fetch_add(bytes, kRelaxed);
+  block_in(shared_).load_time.store(now - load_started_, kRelaxed);
 }
 
 void ProgressWriter::advance(uint64_t units) { block_in(shared_).units.fetch_add(units, kRelaxed); }

@@ -1,5 +1,6 @@
 #include "kernels/cpu/dense.h"
 #include "kernels/cpu/operations.h"
+#include "kernels/cpu/route.h"
 #include "kernels/cpu/warming.h"
 
 namespace varve::cpu {
@@ -138,6 +139,13 @@ class ExpertsRun {
 
 }  // namespace
 
+void add_to_tally(const ops::Experts& op) {
+  if (op.tally.empty()) return;
+  for (const ops::ExpertGroup& group : std::span(op.groups.data, op.groups.count)) {
+    if (is_own(op, group)) *op.tally.data += group.count;
+  }
+}
+
 int32_t phases(const ops::Experts& /*op*/) { return projecting + 1; }
 
 int32_t shares(const ops::Experts& op, int32_t phase) {
@@ -150,6 +158,7 @@ int32_t shares(const ops::Experts& op, int32_t phase) {
 
 void run(const ops::Experts& op, const Task& task) {
   const ExpertsRun experts(op, task);
+  if (task.phase == rounding_input && task.share.index == 0) add_to_tally(op);
   if (task.phase == rounding_input) experts.round_input();
   if (task.phase == gating) experts.gate();
   if (task.phase == rounding_hidden) experts.round_hidden();

@@ -158,6 +158,8 @@ struct Experts {
   Out<float> outputs;       // [rows][used][width]
   // A layer's ranges run in order from expert 0, and may leave things here for the next one.
   Out<std::byte> scratch;
+  // One word, or empty; for Worker::host only. Each member that it computes adds 1, modulo 2^32.
+  Out<uint32_t> tally;
 
   // Where a cached expert has its up and down matrices.
   VARVE_PORTABLE uint64_t cached_up_at() const { return cached_matrix_bytes(gate.matrix_bytes); }
@@ -167,7 +169,7 @@ struct Experts {
 
   void regions(auto&& f) const {
     f(input), f(groups), f(members), f(gate.data), f(up.data), f(down.data), f(cached);
-    f(outputs), f(scratch);
+    f(outputs), f(scratch), f(tally);
   }
 };
 

@@ -6,6 +6,8 @@
 namespace varve::api {
 
 http::Response get_recording(Service& service, const http::Request& request);
+// These two take ?incident=ID, with an id from /metrics.
 http::Response get_timeline(Service& service, const http::Request& request);
+http::Response get_report(Service& service, const http::Request& request);
 
 }  // namespace varve::api

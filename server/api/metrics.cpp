@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "engine/options/values.h"
 #include "server/api/status_json.h"
 #include "server/api/status_routes.h"
 
@@ -20,7 +21,29 @@ std::string_view finish_name(const JobFigures& job) {
   return job.finish == wire::Finish::length ? "length" : "stop";
 }
 
+// The engine counts the experts of all requests together, and tells a little late. So a request's
+// are those from its start until the first start after its end, or until now.
+wire::Gauges experts_during(const Service& service, const JobFigures& job) {
+  std::vector<const JobFigures*> others = running_jobs(service);
+  for (const JobFigures& ended : service.supervisor.activity().recent) others.push_back(&ended);
+  JobFigures next{.started = Instant::max(),
+                  .gauges = service.supervisor.gauges(),
+                  .engine_pid = service.supervisor.engine_pid().value_or(job.engine_pid)};
+  for (const JobFigures* other : others) {
+    if (other->started >= job.ended && other->started < next.started) next = *other;
+  }
+  if (!job.first_token || next.engine_pid != job.engine_pid) return {};
+  return {.expert_choices = next.gauges.expert_choices - job.gauges.expert_choices,
+          .expert_hits = next.gauges.expert_hits - job.gauges.expert_hits,
+          .expert_fetches = next.gauges.expert_fetches - job.gauges.expert_fetches};
+}
+
 Json request_json(const Service& service, const JobFigures& job) {
+  const wire::Gauges experts = experts_during(service, job);
+  const auto share = [&](uint64_t count) {
+    return experts.expert_choices == 0 ? Json()
+                                       : Json(static_cast<double>(count) / experts.expert_choices);
+  };
   return {{"id", job.id},
           {"time", unix_seconds(service, job.arrived)},
           {"duration_s", to_seconds(job.ended - job.arrived)},
@@ -31,6 +54,8 @@ Json request_json(const Service& service, const JobFigures& job) {
           {"prompt_ms", to_ms(job.prompt_time())},
           {"decode_ms", to_ms(job.decode_time())},
           {"decode_tok_s", job.decode_tokens_per_s()},
+          {"hit_rate", share(experts.expert_hits)},
+          {"pcie_share", share(experts.expert_fetches)},
           {"drafts_offered", job.drafts_tried},
           {"drafts_accepted", job.drafts_accepted}};
 }
@@ -56,19 +81,73 @@ Json live_json(const Service& service) {
   Json live =
       running.empty() ? Json{{"state", is_loaded(service) ? "idle" : "unloaded"}} : running.front();
   live["queued"] = queue_counts(service).queued;
+  live["tok_s"] = tokens_per_second(service);
   live["phase"] = to_string(service.supervisor.progress().stage);
   live["running"] = std::move(running);
   return live;
 }
 
 Json totals_json(const supervisor::Activity& activity) {
-  Json totals = {{"prompt_tokens", activity.prompt_tokens},
-                 {"reused", activity.reused_tokens},
-                 {"output_tokens", activity.generated_tokens},
-                 {"prompt_ms", to_ms(activity.prompt_time)},
-                 {"decode_ms", to_ms(activity.decode_time)}};
+  Json totals = {
+      {"prompt_tokens", activity.prompt_tokens},
+      {"reused", activity.reused_tokens},
+      {"output_tokens", activity.generated_tokens},
+      {"prompt_ms", to_ms(activity.prompt_time)},
+      {"decode_ms", to_ms(activity.decode_time)},
+      {"drafts_offered", activity.drafts_tried},
+      {"drafts_accepted", activity.drafts_accepted},
+      {"requests", activity.count(Outcome::completed) + activity.count(Outcome::cancelled) +
+                       activity.count(Outcome::failed)}};
   for (const Outcome outcome : kOutcomes) totals[to_string(outcome)] = activity.count(outcome);
   return totals;
+}
+
+Json conversation_cache_json(const Service& service) {
+  const EngineOptions& options = service.options.engine;
+  const supervisor::Activity& activity = service.supervisor.activity();
+  const auto& recent = activity.recent;
+  const auto has_reused = [](const JobFigures& job) { return job.reused_tokens > 0; };
+  return {{"enabled", options.conversation_cache_mib > 0},
+          {"budget_mib", options.conversation_cache_mib},
+          {"slots", options.conversation_cache_slots},
+          {"requests", recent.size()},
+          {"requests_reused", std::ranges::count_if(recent, has_reused)},
+          {"reused_tokens", activity.reused_tokens},
+          {"prompt_tokens", activity.prompt_tokens},
+          {"last_reused", recent.empty() ? Json() : Json(recent.front().reused_tokens)},
+          {"last_prompt", recent.empty() ? Json() : Json(recent.front().prompt_tokens)}};
+}
+
+// Strata's names are for bytes.
+Json hardware_json(const Service& service) {
+  Json json = memory_json(service);
+  const uint64_t total_mib = json["ram_total_mib"];
+  const wire::Gauges gauges = gauges_now(service);
+  const auto of_gpu = [&](uint64_t bytes) {
+    return gauges.vram_total_bytes > 0 ? Json(bytes) : Json();
+  };
+  json.update({{"ram_total", total_mib * kMiB},
+               {"ram_used", (total_mib - json["ram_available_mib"].get<uint64_t>()) * kMiB},
+               {"gpu_mem_total", of_gpu(gauges.vram_total_bytes)},
+               {"gpu_mem_used", of_gpu(gauges.vram_total_bytes - gauges.vram_free_bytes)},
+               {"vram", vram_json(service)}});
+  return json;
+}
+
+Json hardware_static_json(const Service& service) {
+  const recorder::Facts& system = service.recorder.header().system;
+  const auto fact = [&](const char* name) {
+    if (!system.contains(name)) return Json();
+    const Result<int64_t> number = parse_integer(system.at(name));
+    return number.ok() ? Json(*number) : Json(system.at(name));
+  };
+  const wire::Ready& engine = service.supervisor.engine();
+  // The names of a split's cards are joined with " + ".
+  return {{"gpu_name", engine.on_gpu ? Json(engine.device) : Json()},
+          {"gpu_count", engine.on_gpu ? 1 + std::ranges::count(engine.device, '+') : 0},
+          {"cpu_name", fact("cpu_name")},
+          {"cores", fact("cpu_cores")},
+          {"threads", fact("cpu_threads")}};
 }
 
 // Writes Prometheus's text format. A name that ends in _total is a counter.
@@ -107,12 +186,18 @@ http::Response get_metrics(Service& service, const http::Request& request) {
   const supervisor::Activity& activity = service.supervisor.activity();
   const supervisor::Health health = service.supervisor.health();
   Json json = {
-      {"engine", engine_json(service)},   {"live", live_json(service)},
-      {"requests", Json::array()},        {"requests_kept", activity.recent.size()},
-      {"totals", totals_json(activity)},  {"incidents", Json::array()},
-      {"hardware", memory_json(service)}, {"time", unix_seconds(service, service.runtime.now())}};
-  json["engine"].update({{"status", health.status}, {"detail", health.detail}});
-  json["hardware"]["vram"] = vram_json(service);
+      {"engine", engine_json(service)},     {"live", live_json(service)},
+      {"requests", Json::array()},          {"requests_kept", activity.recent.size()},
+      {"totals", totals_json(activity)},    {"incidents", Json::array()},
+      {"hardware", hardware_json(service)}, {"time", unix_seconds(service, service.runtime.now())}};
+  json["engine"].update({{"status", health.status},
+                         {"detail", health.detail},
+                         {"model", service.options.server.model_name},
+                         {"max_context", service.options.engine.max_context}});
+  json["hardware_static"] = hardware_static_json(service);
+  json["conversation_cache"] = conversation_cache_json(service);
+  json["history"] = {{"tok_s", activity.generating.history(service.runtime.now())},
+                     {"prefill_tok_s_mean", activity.reading.history(service.runtime.now())}};
   json["experts"] = experts_json(service);
   for (const JobFigures& job : activity.recent)
     json["requests"].push_back(request_json(service, job));

@@ -1,5 +1,6 @@
 #include "server/api/status_json.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace varve::api {
@@ -29,6 +30,33 @@ int64_t unix_seconds(const Service& service, Instant time) {
   return (service.runtime.unix_time_ms() - (service.runtime.now() - time) / 1ms) / 1000;
 }
 
+// While the window reaches back before them all, their own means are nearer the truth.
+double tokens_per_second(const Service& service) {
+  const Instant now = service.runtime.now();
+  double means = 0;
+  for (const supervisor::JobFigures* job : running_jobs(service)) {
+    if (job->first_token && now - *job->first_token >= supervisor::Pace::kLongestWindow) {
+      return service.supervisor.activity().generating.per_second(now);
+    }
+    means += job->decode_tokens_per_s();
+  }
+  return means;
+}
+
+int64_t incident_id(const Service& service, const supervisor::Failure& failure) {
+  return (failure.time - service.started) / 1ms;
+}
+
+Json loading_json(const Service& service) {
+  const std::optional<wire::Loading> loading = service.supervisor.loading();
+  if (!loading) return {};
+  const std::optional<Duration> left = loading->remaining();
+  return {{"fraction", loading->fraction()},
+          {"done_mib", loading->done_bytes / kMiB},
+          {"total_mib", loading->total_bytes / kMiB},
+          {"remaining_s", left ? Json(std::llround(std::ceil(to_seconds(*left)))) : Json()}};
+}
+
 Json engine_json(const Service& service) {
   const supervisor::Supervisor& supervisor = service.supervisor;
   const std::optional<int> pid = supervisor.engine_pid();
@@ -43,7 +71,8 @@ Json queue_json(const Service& service) {
 }
 
 Json failure_json(const Service& service, const supervisor::Failure& failure) {
-  return {{"time", unix_seconds(service, failure.time)},
+  return {{"id", incident_id(service, failure)},
+          {"time", unix_seconds(service, failure.time)},
           {"kind", to_string(failure.kind)},
           {"message", failure.text}};
 }
@@ -72,6 +101,7 @@ Json experts_json(const Service& service) {
       {"cached", gauges.cached_experts},
       {"choices", gauges.expert_choices},
       {"hits", gauges.expert_hits},
+      {"pcie_fetches", gauges.expert_fetches},
       {"hit_rate", choices > 0 ? Json(static_cast<double>(gauges.expert_hits) / choices) : Json()}};
 }
 

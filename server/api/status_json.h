@@ -19,7 +19,14 @@ bool is_loaded(const Service& service);
 wire::Gauges gauges_now(const Service& service);
 int64_t unix_seconds(const Service& service, Instant time);
 
+// Of all requests together, over the last seconds; 0 unless one is generating.
+double tokens_per_second(const Service& service);
+// For the routes under /debug.
+int64_t incident_id(const Service& service, const supervisor::Failure& failure);
+
 Json engine_json(const Service& service);
+// Null unless an engine is reading its weights.
+Json loading_json(const Service& service);
 Json queue_json(const Service& service);
 Json failure_json(const Service& service, const supervisor::Failure& failure);
 Json memory_json(const Service& service);

@@ -17,6 +17,7 @@ http::Response get_health(Service& service, const http::Request& request) {
                {"model", options.model_name},
                {"max_context", service.options.engine.max_context},
                {"loaded", is_loaded(service)},
+               {"loading", loading_json(service)},
                {"images", service.picture_scale.has_value()},
                {"api_key", !options.api_keys.empty()}};
   if (has_valid_key(options, request)) {
@@ -61,6 +62,7 @@ http::Response get_status(Service& service, const http::Request& /*request*/) {
                            {"detail", health.detail},
                            {"model", service.options.server.model_name},
                            {"loaded", is_loaded(service)},
+                           {"loading", loading_json(service)},
                            {"engine", engine_json(service)},
                            {"uptime_s", to_seconds(service.runtime.now() - service.started)},
                            {"context", service.options.engine.max_context},
@@ -72,6 +74,28 @@ http::Response get_status(Service& service, const http::Request& /*request*/) {
                            {"activity", queue_json(service)},
                            {"last_timings", recent.empty() ? Json() : timings_json(recent.front())},
                            {"machine", memory_json(service)}})};
+}
+
+// Strata runs one request, so the oldest stands for all.
+http::Response get_activity(Service& service, const http::Request& /*request*/) {
+  const std::vector<const supervisor::JobFigures*> running = running_jobs(service);
+  Json json = {{"busy", !running.empty()},
+               {"queued", queue_counts(service).queued},
+               {"phase", "idle"},
+               {"status", service.supervisor.health().status},
+               {"loading", loading_json(service)}};
+  if (running.empty()) return {.body = to_text(json)};
+  const supervisor::JobFigures& job = *running.front();
+  json.update({{"phase", job.first_token ? "answering" : "reading the prompt"},
+               {"prompt_tokens", job.prompt_tokens},
+               {"generated", job.generated},
+               {"max_tokens", job.max_tokens},
+               {"elapsed_s", to_seconds(service.runtime.now() - job.arrived)}});
+  if (job.first_token) {
+    json["tokens_per_s"] = tokens_per_second(service);
+    json["tokens_per_s_mean"] = job.decode_tokens_per_s();
+  }
+  return {.body = to_text(json)};
 }
 
 http::Response get_slots(Service& service, const http::Request& /*request*/) {
@@ -97,6 +121,8 @@ http::Response get_props(Service& service, const http::Request& /*request*/) {
                            {"presence_penalty", sampling.presence_penalty},
                            {"frequency_penalty", sampling.frequency_penalty},
                            {"repeat_penalty", sampling.repeat_penalty}};
+  const bool can_think =
+      service.model.answer_syntax({.thinking = true}).reasoning != chat::Reasoning::none;
   return {.body =
               to_text({{"default_generation_settings",
                         {{"n_ctx", service.options.engine.max_context}, {"params", parameters}}},
@@ -104,6 +130,7 @@ http::Response get_props(Service& service, const http::Request& /*request*/) {
                        {"model_alias", service.options.server.model_name},
                        {"model_path", service.options.engine.model},
                        {"chat_format", service.model.format_name()},
+                       {"thinking", can_think},
                        {"modalities", {{"vision", service.picture_scale.has_value()}}},
                        {"build_info", fmt::format("varve {}", recorder::varve_version())}})};
 }

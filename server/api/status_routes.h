@@ -9,6 +9,8 @@ namespace varve::api {
 http::Response get_health(Service& service, const http::Request& request);
 http::Response get_models(Service& service, const http::Request& request);
 http::Response get_status(Service& service, const http::Request& request);
+// Strata's /status: whether it is busy, and with what.
+http::Response get_activity(Service& service, const http::Request& request);
 http::Response get_slots(Service& service, const http::Request& request);
 http::Response get_props(Service& service, const http::Request& request);
 

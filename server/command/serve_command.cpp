@@ -1,8 +1,11 @@
+#include "engine/options/option_flags.h"
 #include "engine/runtime/real/real_runtime.h"
 #include "server/command/commands.h"
+#include "server/config/llama_flags.h"
 #include "server/config/settings.h"
 #include "server/hub/command/resolve.h"
 #include "server/hub/state_directory.h"
+#include "server/recorder/report.h"
 #include "server/server.h"
 #include "server/while_pulling.h"
 
@@ -15,25 +18,31 @@ struct Request {
   std::string config_file;
   std::string model;
   std::vector<std::string> assignments;
+  bool dry_run = false;
 };
 
 std::optional<int> parse(const Arguments& arguments, Request& request) {
-  CommandLine line("serve",
-                   "Serves a model over HTTP. Strata's flags and config files are understood too.");
+  CommandLine line(
+      "serve",
+      "Serves a model over HTTP. Strata's flags and config files are understood too. "
+      "Defaults stand in brackets. Sizes may be written as 128k tokens, or 8g for MiB.");
   line.value("MODEL", request.model, "A GGUF file, or a name on the hub.");
+  line.heading(kCommonHeading);
   line.value("--config", request.config_file, "A JSON file of options. Flags override it.");
-  line.values("--set", request.assignments, "KEY=VALUE, for any option below. Repeatable.");
-  for (const Option& option : option_table(request.settings.options)) {
-    const std::string name(option.name);
-    const std::string initial = option.value_text();
-    line.custom("--" + name, option.value_name() + (initial.empty() ? "" : " [" + initial + "]"),
-                std::string(option.help), [&request, name](const std::string& value) {
-                  request.assignments.push_back(fmt::format("{}={}", name, value));
-                  return Status();
-                });
-  }
+  add_flags_as_assignments(line, option_table(request.settings.options), request.assignments);
+  line.heading(kOtherHeading);
+  line.values("--set", request.assignments, "KEY=VALUE, for any option above. Repeatable.");
+  line.flag("--dry-run", request.dry_run,
+            "Checks the options, prints each but the keys as KEY=VALUE, and exits.");
+  line.explain_unknown(config::refuse_llama_flags);
   const Result<Arguments> flags = config::normalize_flags(arguments, request.settings);
   return flags.ok() ? line.parse(*flags) : report_failure(flags.error());
+}
+
+void print_options(Options& options) {
+  for (const Option& option : option_table(options)) {
+    if (option.name != "api-key") fmt::print("{}={}\n", option.name, option.value_text());
+  }
 }
 
 // A pull blocks its thread, so it gets one of its own, and a runtime to match.
@@ -70,7 +79,17 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
   }
   if (!request.model.empty()) options.engine.model = request.model;
   VARVE_TRY(config::review(runtime, settings));
-  VARVE_TRY(config::find_model(runtime.files(), settings));
+  if (!request.dry_run || !settings.strata_pack.empty()) {
+    VARVE_TRY(config::find_model(runtime.files(), settings));
+  }
+  if (request.dry_run) {
+    print_options(options);
+    return {};
+  }
+  const Result<std::string> state = state_directory(runtime, options.server.state_dir);
+  if (state.ok() && runtime.files().make_directories(*state).ok()) {
+    keep_log(runtime, recorder::kept_log_path(*state), recorder::without_clients_text);
+  }
   adjust(runtime, options);
 
   VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
@@ -78,7 +97,6 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
                resolve_model(runtime, options, make_planner, *listener));
   hub::use_model(model, options.engine);
   choose_encoder(runtime, model, options.engine);
-  const Result<std::string> state = state_directory(runtime, options.server.state_dir);
   if (options.engine.expert_profile.empty() && state.ok()) {
     options.engine.expert_profile =
         fmt::format("{}/experts/{}.ranking", *state, model.path.substr(model.path.rfind('/') + 1));
@@ -94,6 +112,7 @@ int serve_command(const Arguments& arguments, AdjustOptions adjust, hub::MakePla
   Status served;
   run_on_asio([&](Runtime& runtime) {
     served = serve(runtime, request, adjust, make_planner);
+    if (!served.ok()) add_to_kept_log(runtime, LogLevel::error, served.error().message);
     return 0;
   });
   // After the runtime has written its last log line.

@@ -1,5 +1,6 @@
 #include "engine/wire/json_reader.h"
 #include "server/recorder/gzip.h"
+#include "server/recorder/report.h"
 #include "server/recorder/schema.h"
 
 namespace varve::recorder {
@@ -97,6 +98,11 @@ Result<Recording> read_lines(std::string_view text, const std::string& damage_af
 }  // namespace
 
 Result<Recording> read_recording(std::string_view bytes) {
+  std::string enclosed;
+  if (is_report(bytes)) {
+    VARVE_ASSIGN(enclosed, recording_in_report(bytes));
+    bytes = enclosed;
+  }
   if (!is_gzip(bytes)) return read_lines(bytes, "");
   const Unzipped unzipped = gunzip(bytes, kMostTextBytes);
   return read_lines(unzipped.text, unzipped.damage);

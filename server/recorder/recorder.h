@@ -47,6 +47,8 @@ class Recorder {
 
   // As a file has it, with the evidence of this moment.
   std::string contents();
+  const Header& header() const { return header_; }
+  const Shelf& incidents() const { return incidents_; }
 
  private:
   void append(std::string_view lines);

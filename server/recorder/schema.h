@@ -21,7 +21,7 @@ VARVE_RECORD(recorder::Reading, "", time_ns, ram, gauges, streams);
 VARVE_RECORD(recorder::Evidence, "", kind, message, reading, engine);
 VARVE_RECORD(ChildEvidence, "", tasks, stacks, oom_kills);
 VARVE_RECORD(wire::Gauges, "", vram_total_bytes, vram_free_bytes, vram_used_bytes, experts,
-             cached_experts, expert_choices, expert_hits);
+             cached_experts, expert_choices, expert_hits, expert_fetches);
 VARVE_RECORD(wire::StreamState, "", name, submitted, completed, waiting_for, last_completed,
              last_submitted);
 VARVE_RECORD(MemoryReading, "", total_bytes, available_bytes);

@@ -1,6 +1,7 @@
 #include "server/recorder/shelf.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 #include "engine/runtime/streams.h"
@@ -8,13 +9,21 @@
 namespace varve::recorder {
 namespace {
 
-// `newest` stays whatever the wall clock has done.
-Status prune(const Shelf& shelf, FileSystem& files, std::string_view newest) {
+constexpr size_t kTimeDigits = 13;
+
+Result<std::vector<FileInfo>> oldest_first(const Shelf& shelf, FileSystem& files) {
   VARVE_ASSIGN(std::vector<FileInfo> entries, files.list(shelf.folder));
   std::erase_if(entries, [](const FileInfo& entry) {
-    return !entry.name.ends_with(".jsonl.gz") || entry.name.find_first_not_of("0123456789") != 13;
+    return !entry.name.ends_with(".jsonl.gz") ||
+           entry.name.find_first_not_of("0123456789") != kTimeDigits;
   });
   std::ranges::stable_sort(entries, {}, &FileInfo::modified_unix_ms);
+  return entries;
+}
+
+// `newest` stays whatever the wall clock has done.
+Status prune(const Shelf& shelf, FileSystem& files, std::string_view newest) {
+  VARVE_ASSIGN(const std::vector<FileInfo> entries, oldest_first(shelf, files));
   std::set<std::string> kinds;
   size_t count = entries.size();
   for (const FileInfo& entry : entries) {
@@ -33,6 +42,19 @@ Status prune(const Shelf& shelf, FileSystem& files, std::string_view newest) {
 
 std::string Shelf::path(int64_t unix_time_ms, int64_t port, std::string_view kind) const {
   return fmt::format("{}/{:013}-{}-{}.jsonl.gz", folder, unix_time_ms, port, kind);
+}
+
+std::vector<ShelfEntry> Shelf::entries(FileSystem& files) const {
+  std::vector<ShelfEntry> found;
+  const Result<std::vector<FileInfo>> listed = oldest_first(*this, files);
+  if (!listed.ok()) return found;
+  for (const FileInfo& file : *listed) {
+    ShelfEntry& entry = found.emplace_back(ShelfEntry{folder + "/" + file.name});
+    const char* name = file.name.data();
+    std::from_chars(name, name + kTimeDigits, entry.unix_time_ms);
+    std::from_chars(name + kTimeDigits + 1, name + file.name.size(), entry.port);
+  }
+  return found;
 }
 
 // Without sync(): the file has to outlast the server, not the machine.

@@ -51,6 +51,8 @@ void Activity::add(const JobFigures& job) {
   prompt_tokens += job.tokens_read;
   reused_tokens += job.reused_tokens;
   generated_tokens += job.generated;
+  drafts_tried += job.drafts_tried;
+  drafts_accepted += job.drafts_accepted;
   prompt_time += job.prompt_time();
   decode_time += job.decode_time();
   keep(recent, job);

@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "engine/wire/gauges.h"
 #include "server/supervisor/events.h"
+#include "server/supervisor/pace.h"
 
 namespace varve::supervisor {
 
@@ -26,6 +28,9 @@ struct JobFigures {
   Instant latest;  // its last progress
   Instant ended;
   std::optional<Ending> ending;
+  // As they were when the latest engine to run it began to.
+  wire::Gauges gauges;
+  int engine_pid = 0;
 
   Duration prompt_time() const;
   Duration decode_time() const;
@@ -44,8 +49,12 @@ struct Activity {
   int64_t prompt_tokens = 0;          // read or reused
   int64_t reused_tokens = 0;
   int64_t generated_tokens = 0;
+  int64_t drafts_tried = 0;
+  int64_t drafts_accepted = 0;
   Duration prompt_time{};
   Duration decode_time{};
+  Pace generating;  // these two count running requests too
+  Pace reading;
   std::deque<JobFigures> recent;  // newest first
   std::deque<Failure> failures;   // newest first
 

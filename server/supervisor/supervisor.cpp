@@ -213,11 +213,30 @@ void Supervisor::receive(wire::PixelsWanted wanted) {
   }
 }
 
+std::optional<wire::Loading> Supervisor::loading() const {
+  const wire::Loading loading = wire::read_loading(progress_->bytes());
+  if (state_.phase != Phase::loading || loading.total_bytes == 0) return std::nullopt;
+  return loading;
+}
+
+void Supervisor::count_progress(const JobFigures& before, JobFigures& after) {
+  if (after.started != before.started) {
+    after.gauges = gauges();
+    after.engine_pid = engine_pid().value_or(0);
+  } else if (after.started) {
+    const Instant from = before.first_token ? before.latest : after.latest;
+    activity_.generating.add(from, after.latest, after.generated - before.generated);
+    activity_.reading.add(before.latest, after.latest, after.tokens_read - before.tokens_read);
+  }
+}
+
 template <class Message>
 void Supervisor::receive(Message message) {
   if constexpr (requires(Job& job) { job.note(message, Instant()); }) {
     if (const auto found = jobs_.find(message.id); found != jobs_.end()) {
+      const JobFigures before = found->second->figures();
       found->second->note(message, runtime_.now());
+      count_progress(before, found->second->figures_);
     }
   }
   handle(std::move(message));
@@ -266,7 +285,11 @@ void Supervisor::carry_out(const decision::Submit& submit) {
 
 void Supervisor::carry_out(const decision::Deliver& deliver) {
   Job& job = *jobs_.at(deliver.id);
-  work_for(job, [&] { job.deliver(std::move(arriving_token_), runtime_.now()); });
+  work_for(job, [&] {
+    const JobFigures before = job.figures();
+    job.deliver(std::move(arriving_token_), runtime_.now());
+    count_progress(before, job.figures_);
+  });
 }
 
 void Supervisor::carry_out(const decision::End& end) {

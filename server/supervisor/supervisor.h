@@ -49,6 +49,8 @@ class Supervisor {
   const std::map<RequestId, Job*>& jobs() const { return jobs_; }
   wire::Progress progress() const { return wire::read_progress(progress_->bytes()); }
   wire::Gauges gauges() const { return wire::read_gauges(progress_->bytes()); }
+  // While an engine reads its weights.
+  std::optional<wire::Loading> loading() const;
   Health health() const { return assess_health(state_, progress()); }
   std::optional<int> engine_pid() const;
   // For the recorder: the progress block with the journal, and what is known of the engine that
@@ -69,6 +71,7 @@ class Supervisor {
   void handle_queued_events();
   // An exception fails this job alone.
   void work_for(Job& job, const std::function<void()>& work);
+  void count_progress(const JobFigures& before, JobFigures& after);
   void remember_conversation(const Job& job);
   void receive(wire::PartsKnown known);
   void receive(wire::Token token);

@@ -75,6 +75,11 @@ class ShapeKernels {
     note_written(route.groups), note_written(route.totals), note_written(route.handover.groups);
   }
 
+  void operator()(const ops::Experts& experts) {
+    cpu::add_to_tally(experts);
+    note_written(experts.tally);
+  }
+
   void operator()(const ops::FetchKv& fetch) {
     for (int32_t row = 0; row < static_cast<int32_t>(fetch.fetched_rows.count); ++row) {
       fetch.fetched_rows.data[row] = fetch.fetched_row(row);
@@ -100,6 +105,7 @@ class ShapeKernels {
 
 bool acts_in_shape_mode(const Operation& operation) {
   const auto* kernel = std::get_if<ops::Kernel>(&operation.work);
+  if (const auto* experts = std::get_if<ops::Experts>(kernel)) return !experts->tally.empty();
   return kernel == nullptr || std::holds_alternative<ops::Sample>(*kernel) ||
          std::holds_alternative<ops::FetchKv>(*kernel) ||
          std::holds_alternative<ops::Route>(*kernel);

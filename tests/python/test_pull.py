@@ -234,7 +234,8 @@ def test_a_model_that_cannot_run_is_refused_before_its_weights(pull, hub, model,
     hub.repositories["o/r"] = {"m.gguf": spoil(model)}
     for command in (["pull"], ["doctor"], ["serve", "--port", 0]):
         assert cause in pull.varve.run(*command, "o/r", status=2, env=pull.env).stderr
-    assert hub.downloads() == [] and hub.sent_bytes < len(model) and not pull.state.exists()
+    assert hub.downloads() == [] and hub.sent_bytes < len(model)
+    assert not (pull.state / "varve/models").exists()
 
 
 def test_the_header_of_every_shard_is_read(pull, hub, shards):

@@ -17,6 +17,7 @@ from serving import (
     fetch,
     get,
     is_running,
+    never_stop,
 )
 
 SHORT = {"model": "any", "messages": HELLO, "max_tokens": 3}
@@ -45,6 +46,55 @@ def test_metrics_count_what_was_served(server):
 
     text = fetch(server, "/metrics?format=prometheus")[1]
     assert f"\nvarve_generated_tokens_total {metrics['totals']['output_tokens']}\n" in text
+
+
+def test_loading_shows_its_progress(varve, hollow):
+    """At full size on a simulated machine, whose pace is that of its profile."""
+    flags = ["--device", "sim:rtx-5070", "--max-context", 4096, "--spec", 0]
+    with varve.serve(hollow, *flags) as server:
+        seen = eventually(lambda: get(server, "/status")["loading"])
+        assert 30_000 < seen["total_mib"] < 45_000
+        later = eventually(lambda: (now := get(server, "/health")["loading"]) != seen and now)
+        assert seen["fraction"] < later["fraction"] < 1
+        server.wait_for_log(r"loading: \d+% of \d+\.\d GB, about \d+:\d\d left")
+
+
+@pytest.mark.parametrize("fetched", [0, 1])
+def test_the_experts_of_each_request(varve, tiny_model, fetched):
+    flags = ["--device", "sim:small", "--expert-cache", 8, "--pcie-frac", fetched]
+    flags += ["--conversation-cache-mib", 16]
+    with varve.serve(tiny_model("qwen4exp"), *flags) as server:
+        for _ in range(2):
+            client(server).chat.completions.create(**SHORT | {"max_tokens": 100}, seed=3)
+        eventually(lambda: get(server, "/metrics")["requests"][0]["hit_rate"])
+        metrics = get(server, "/metrics")
+    for request in metrics["requests"]:
+        assert 0 < request["hit_rate"] < 1
+        assert request["pcie_share"] == pytest.approx(fetched * (1 - request["hit_rate"]))
+    assert metrics["hardware_static"]["gpu_count"] == 1
+    assert 0 < metrics["hardware"]["gpu_mem_used"] < metrics["hardware"]["gpu_mem_total"]
+    cache = metrics["conversation_cache"]
+    assert (cache["requests"], cache["requests_reused"]) == (2, 1)
+
+
+def test_status_and_history_follow_a_request(varve, tiny_model):
+    with varve.serve(tiny_model(), "--device", "cpu", "--repeat-stop-tokens", 0) as server:
+        assert not get(server, "/status")["busy"] and not get(server, "/metrics")["live"]["tok_s"]
+        endless = SHORT | {"max_tokens": 30_000, "logit_bias": never_stop(tiny_model())}
+        with client(server).chat.completions.create(**endless, stream=True):
+            status = eventually(
+                lambda: (now := get(server, "/status")).get("generated", 0) > 1 and now
+            )
+            assert (status["busy"], status["phase"]) == (True, "answering")
+            assert status["tokens_per_s"] > 0
+
+        def history_has_all():
+            metrics = get(server, "/metrics")
+            total = metrics["totals"]["output_tokens"]
+            return total and abs(sum(metrics["history"]["tok_s"]) - total) < 1
+
+        eventually(history_has_all)
+        assert get(server, "/metrics")["hardware_static"]["threads"] == os.cpu_count()
 
 
 def test_promtool_accepts_what_a_scraper_gets(server):
@@ -108,7 +158,15 @@ def test_a_key_guards_all_but_the_page_and_the_bare_health(varve, tiny_model):
         assert client(server, "sesame-1").chat.completions.create(**SHORT).choices
         with pytest.raises(openai.AuthenticationError):
             client(server, "sesame-2").chat.completions.create(**SHORT)
-        for path in ["/v1/models", "/metrics", "/props", "/slots", "/debug/recording"]:
+        for path in [
+            "/v1/models",
+            "/metrics",
+            "/props",
+            "/slots",
+            "/status",
+            "/debug/recording",
+            "/debug/report",
+        ]:
             assert fetch(server, path)[0] == 401
             status, body = fetch(server, path, headers={"x-api-key": "sesame-1"})
             assert status == 200

@@ -11,7 +11,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <future>
 #include <mutex>
@@ -39,6 +41,7 @@ struct Greeting {
   static constexpr uint32_t kMagic = 0x76727661;
   uint32_t magic = kMagic;
   uint32_t shared_count = 0;
+  std::array<char, PATH_MAX> log_file = {};
 };
 
 // All that the child needs between fork and exec, where it may not allocate.
@@ -204,14 +207,16 @@ Result<std::unique_ptr<Mapping>> map_inherited(const Descriptor& descriptor) {
 
 }  // namespace
 
-Result<std::unique_ptr<ChildProcess>> start_child(Watcher& watcher, const ChildSpec& spec) {
+Result<std::unique_ptr<ChildProcess>> start_child(Watcher& watcher, const ChildSpec& spec,
+                                                  const std::string& log_file) {
   int ends[2];
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
     return system_error(errno, kCannotStart);
   }
   Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
-  const Greeting greeting = {.shared_count = static_cast<uint32_t>(spec.shared.size())};
+  Greeting greeting = {.shared_count = static_cast<uint32_t>(spec.shared.size())};
+  log_file.copy(greeting.log_file.data(), greeting.log_file.size() - 1);
   if (::send(ours.get(), &greeting, sizeof greeting, MSG_NOSIGNAL) < 0) {
     return system_error(errno, kCannotStart);
   }
@@ -230,7 +235,7 @@ Result<std::unique_ptr<ChildProcess>> start_child(Watcher& watcher, const ChildS
   return std::make_unique<Child>(life, std::move(ended), std::move(link), std::move(stacks));
 }
 
-Result<ParentLink> take_parent_link(Watcher& watcher) {
+Result<ParentLink> take_parent_link(Watcher& watcher, std::string& log_file) {
   Greeting greeting;
   if (::recv(kLinkDescriptor, &greeting, sizeof greeting, MSG_DONTWAIT | MSG_PEEK) !=
           static_cast<ssize_t>(sizeof greeting) ||
@@ -238,6 +243,7 @@ Result<ParentLink> take_parent_link(Watcher& watcher) {
     return Error{ErrorCode::invalid_input, "this process was not started by a varve server"};
   }
   ::recv(kLinkDescriptor, &greeting, sizeof greeting, MSG_DONTWAIT);
+  log_file = greeting.log_file.data();
   // Else `ps` and the OOM killer's report would call this process "exe".
   ::prctl(PR_SET_NAME, program_invocation_short_name);
   dump_stacks_at_death(kStacksDescriptor);

@@ -7,7 +7,9 @@
 
 namespace varve::posix {
 
-Result<std::unique_ptr<ChildProcess>> start_child(Watcher& watcher, const ChildSpec& spec);
-Result<ParentLink> take_parent_link(Watcher& watcher);
+// `log_file` passes from the parent to the child. It may be empty.
+Result<std::unique_ptr<ChildProcess>> start_child(Watcher& watcher, const ChildSpec& spec,
+                                                  const std::string& log_file);
+Result<ParentLink> take_parent_link(Watcher& watcher, std::string& log_file);
 
 }  // namespace varve::posix

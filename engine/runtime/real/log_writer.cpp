@@ -1,11 +1,13 @@
 #include "engine/runtime/real/log_writer.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <condition_variable>
 #include <csignal>
+#include <cstdio>
 #include <ctime>
 #include <deque>
 #include <mutex>
@@ -18,6 +20,7 @@ namespace {
 
 constexpr size_t kBacklogLimitBytes = kMiB;
 constexpr size_t kLineLimitBytes = 16384;
+constexpr off_t kFileLimitBytes = 512 << 10;
 
 // "2026-01-31T09:05:00.123Z warning: text"
 std::string format_line(LogLevel level, int64_t unix_time_ms, std::string_view text) {
@@ -47,10 +50,22 @@ void write_line(int descriptor, std::string_view line) {
   }
 }
 
+// Opened for each line, so that every process follows a rename.
+void append_line(const std::string& path, std::string_view line) {
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (file < 0) return;
+  write_line(file, line);
+  if (::lseek(file, 0, SEEK_END) >= kFileLimitBytes) {
+    std::rename(path.c_str(), (path + ".1").c_str());
+  }
+  ::close(file);
+}
+
 }  // namespace
 
 struct LogWriter::Backlog {
   int descriptor = -1;
+  std::string path;  // in its place
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::string> lines;  // the first is being written
@@ -83,7 +98,7 @@ struct LogWriter::Backlog {
       if (closing) return;
       const std::string_view line = lines.front();
       lock.unlock();
-      write_line(descriptor, line);
+      path.empty() ? write_line(descriptor, line) : append_line(path, line);
       lock.lock();
       bytes -= line.size();
       lines.pop_front();
@@ -96,6 +111,8 @@ struct LogWriter::Backlog {
 LogWriter::LogWriter(int descriptor) : backlog_(std::make_shared<Backlog>()) {
   backlog_->descriptor = descriptor;
 }
+
+LogWriter::LogWriter(const std::string& path) : LogWriter(-1) { backlog_->path = path; }
 
 LogWriter::~LogWriter() {
   flush(1s);

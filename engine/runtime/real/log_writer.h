@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "engine/runtime/runtime.h"
@@ -12,6 +13,9 @@ namespace varve::posix {
 class LogWriter {
  public:
   explicit LogWriter(int descriptor);
+  // Appends to a file that other processes may share. At 512 KiB it becomes PATH.1, in place of the
+  // last. A line that cannot be written is lost.
+  explicit LogWriter(const std::string& path);
   // Gives the backlog a second to drain.
   ~LogWriter();
   LogWriter(const LogWriter&) = delete;

@@ -89,10 +89,15 @@ Result<std::unique_ptr<ByteStream>> PosixRuntime::connect(const std::string& hos
 }
 
 Result<std::unique_ptr<ChildProcess>> PosixRuntime::start_child(const ChildSpec& spec) {
-  return posix::start_child(*this, spec);
+  return posix::start_child(*this, spec, kept_log_path_);
 }
 
-Result<ParentLink> PosixRuntime::take_parent_link() { return posix::take_parent_link(*this); }
+Result<ParentLink> PosixRuntime::take_parent_link() {
+  std::string log_file;
+  Result<ParentLink> link = posix::take_parent_link(*this, log_file);
+  if (!log_file.empty()) keep_log(log_file, nullptr);
+  return link;
+}
 
 bool PosixRuntime::wait_for_termination_request(Wait wait) {
   struct sigaction action = {};
@@ -116,6 +121,7 @@ bool PosixRuntime::wait_for_termination_request(Wait wait) {
 
 void PosixRuntime::exit_now(int code) {
   log_.flush(500ms);
+  if (kept_log_) kept_log_->flush(100ms);
   if (code != 0) dump_stacks();
   ::_exit(code);
 }
@@ -132,6 +138,30 @@ std::optional<std::string> PosixRuntime::environment(const std::string& name) {
 
 void PosixRuntime::log(LogLevel level, std::string_view line) noexcept {
   log_.write(level, unix_time_ms(), line);
+  add_to_kept_log(level, line);
+}
+
+void PosixRuntime::keep_log(const std::string& path, LogFilter filter) {
+  kept_log_path_ = path;
+  kept_log_filter_ = filter;
+  kept_log_.emplace(path);
+}
+
+void PosixRuntime::add_to_kept_log(LogLevel level, std::string_view line) noexcept {
+  if (!kept_log_) return;
+  kept_log_->write(level, unix_time_ms(), kept_log_filter_ ? kept_log_filter_(line) : line);
 }
 
 }  // namespace varve::posix
+
+namespace varve {
+
+void keep_log(Runtime& runtime, const std::string& path, LogFilter filter) {
+  dynamic_cast<posix::PosixRuntime&>(runtime).keep_log(path, filter);
+}
+
+void add_to_kept_log(Runtime& runtime, LogLevel level, std::string_view line) {
+  dynamic_cast<posix::PosixRuntime&>(runtime).add_to_kept_log(level, line);
+}
+
+}  // namespace varve

@@ -4,7 +4,7 @@
 
 #include "engine/runtime/real/descriptor.h"
 #include "engine/runtime/real/log_writer.h"
-#include "engine/runtime/runtime.h"
+#include "engine/runtime/real/real_runtime.h"
 
 namespace varve::posix {
 
@@ -37,9 +37,16 @@ class PosixRuntime : public Runtime, protected Watcher {
   std::optional<std::string> environment(const std::string& name) final;
   void log(LogLevel level, std::string_view line) noexcept final;
 
+  // As in real_runtime.h. `filter` may be null.
+  void keep_log(const std::string& path, LogFilter filter);
+  void add_to_kept_log(LogLevel level, std::string_view line) noexcept;
+
  private:
   std::unique_ptr<FileSystem> files_;
   LogWriter log_;
+  std::string kept_log_path_;
+  LogFilter kept_log_filter_ = nullptr;
+  std::optional<LogWriter> kept_log_;  // a disk that hangs must not hold up standard error
 };
 
 }  // namespace varve::posix

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <span>
 
 namespace varve::posix {
@@ -48,6 +49,22 @@ std::string build_id() {
   return id;
 }
 
+void describe_processor(std::map<std::string, std::string>& facts) {
+  std::ifstream lines("/proc/cpuinfo");  // "model name\t: ...", for each thread
+  std::set<std::string> cores;
+  std::string socket;
+  int threads = 0;
+  for (std::string line; std::getline(lines, line);) {
+    const std::string value = line.substr(std::min(line.find(':') + 2, line.size()));
+    if (line.starts_with("processor")) ++threads;
+    if (line.starts_with("model name")) facts["cpu_name"] = value;
+    if (line.starts_with("physical id")) socket = value;
+    if (line.starts_with("core id")) cores.insert(fmt::format("{} {}", socket, value));
+  }
+  if (threads > 0) facts["cpu_threads"] = std::to_string(threads);
+  if (!cores.empty()) facts["cpu_cores"] = std::to_string(cores.size());
+}
+
 std::string_view name_of_state(char letter) {
   if (letter == 'R') return "running";
   if (letter == 'S') return "asleep";
@@ -63,6 +80,7 @@ std::map<std::string, std::string> describe_system() {
       {"kernel", first_line_of("/proc/sys/kernel/osrelease")},
       {"nvidia_driver", first_line_of("/proc/driver/nvidia/version")},
       {"amd_driver", first_line_of("/sys/module/amdgpu/version")}};
+  describe_processor(facts);
   std::erase_if(facts, [](const auto& fact) { return fact.second.empty(); });
   return facts;
 }
