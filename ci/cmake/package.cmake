@@ -7,7 +7,8 @@ install(TARGETS varve COMPONENT runtime)
 install(FILES ci/package/varve.bash RENAME varve
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT runtime)
 install(FILES ci/package/varve.service DESTINATION lib/systemd/system COMPONENT runtime)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT runtime)
+install(FILES README.md ${PROJECT_BINARY_DIR}/server/web/notices.txt
+        DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT runtime)
 install(DIRECTORY docs ci/examples DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT runtime)
 
 # Debuggers look for a stripped program's symbols by its build id.

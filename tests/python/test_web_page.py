@@ -3,18 +3,45 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import signal
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from drawing import draw, file_of
+from serving import fetch
 
 CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+expect.set_options(timeout=120_000)
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script>'
+CODE = 'def f(x):\n    """Two\n    lines & <b>."""\n\n    return x < 1  # small'
+DOCUMENT = f"""Title
+=====
+
+A [link](https://example.org/a), a [later one][ref], https://example.org/b and main.py.
+
+3. three
+   - **inner**
+
+4. four
+
+| left | right |
+|---|--:|
+| `a` | ~~b~~ |
+
+> quoted\r
+> twice
+
+```python
+{CODE}
+```
+
+[ref]: https://example.org/c
+"""
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +59,17 @@ def server(varve, tiny_model, tiny_encoder):
 
 @pytest.fixture
 def page(browser, server):
-    page = browser.new_page()
-    page.set_default_timeout(120_000)
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    context.set_default_timeout(120_000)
     errors, urls = [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: urls.append(request.url))
+    context.on("weberror", lambda error: errors.append(error.error))
+    context.on("request", lambda request: urls.append(request.url))
+    page = context.new_page()
     page.goto(server.url)
     page.fill("#key", "sesame")
+    page.focus("#prompt")
     yield page
-    page.close()
+    context.close()
     assert errors == []
     assert all(url.startswith((server.url, "data:")) for url in urls)
 
@@ -50,28 +79,57 @@ def say(page, text):
     page.press("#prompt", "Enter")
 
 
-def test_a_chat_can_be_stopped_and_the_monitor_shows_it(page, server):
+def answer_with(page, *contents):
+    """Stands in for the model, one answer a request. Returns the requests' bodies, as they come."""
+    bodies = []
+
+    def answer(route):
+        chunk = {"choices": [{"delta": {"content": contents[len(bodies)]}}]}
+        bodies.append(route.request.post_data_json)
+        route.fulfill(body=f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n")
+
+    page.route("**/v1/chat/completions", answer)
+    return bodies
+
+
+def expect_chat(page, *texts):
+    expect(page.locator(".bubble, article > .markdown")).to_have_text(list(texts))
+    expect(page.locator("#send")).to_be_visible()
+
+
+def test_a_chat_can_be_stopped_and_the_monitor_shows_it(page, server, varve):
     say(page, "Hello")
     page.wait_for_selector(".note:has-text('a second')")
 
     pid = int(server.wait_for_log(r"\(pid (\d+)\)")[1])
     os.kill(pid, signal.SIGSTOP)
-    page.click("#clear")
+    page.click("#new-chat")
+    expect_chat(page)
     say(page, "Again")
     server.wait_for_log("request 2: accepted")
     page.click("#stop")
     server.wait_for_log("request 2: cancelled")
     os.kill(pid, signal.SIGKILL)
+    server.wait_for_log("The incident was saved")
+    os.kill(int(server.wait_for_log(r"(?s)SIGKILL.*\(pid (\d+)\).*ready")[1]), signal.SIGSEGV)
 
-    page.click("a[href='#monitor']")
+    page.click("#monitor-link")
     page.wait_for_selector("#requests td:text-is('cancel')")
-    page.wait_for_selector("#incidents td:has-text('SIGKILL')")
-    page.click("#show-timeline")
-    page.frame_locator("#timeline iframe").locator("li:has-text('SIGKILL')").first.click()
+    expect(page.locator("#incidents p")).to_have_count(2)
+    first = page.locator("#incidents li:has-text('SIGKILL')")
+    first.get_by_text("Timeline").click()
+    marks = page.frame_locator("#timeline iframe").locator("#marks")
+    expect(marks).to_contain_text("SIGKILL")
+    expect(marks).not_to_contain_text("SIGSEGV")
     assert page.frames[1].evaluate("origin") == "null"
+    with page.expect_download() as download:
+        first.get_by_text("Report").click()
+    [replayed] = varve.json("replay", download.value.path(), "--decisions-only")
+    assert len(replayed["incidents"]) == 1
     with page.expect_download() as download:
         page.click("#recording")
     assert b"varve_recording" in gzip.decompress(download.value.path().read_bytes())
+    assert fetch(server, "/debug/report?incident=x", headers={"x-api-key": "sesame"})[0] == 404
 
 
 def test_a_picture_goes_with_its_message(page, server):
@@ -85,17 +143,135 @@ def test_a_picture_goes_with_its_message(page, server):
     page.click("#attached button")
     say(page, "What is this?")
     server.wait_for_log("encoded a picture of 80 tokens")
-    assert page.locator("article.user img").count() == 1
+    page.wait_for_selector("#chats a")
+    page.reload()
+    expect(page.locator("article.user img")).to_have_count(1)
 
 
-def test_model_output_stays_text(page):
-    content = f"# {MARKUP}\n**{MARKUP}** `{MARKUP}`\n```html\n{MARKUP}\n```\n{MARKUP}"
-    chunk = {"choices": [{"delta": {"reasoning_content": MARKUP, "content": content}}]}
-    events = [chunk, {"error": {"message": MARKUP}}]
+def test_model_output_runs_nothing_and_loads_nothing(page):
+    links = [
+        "[a](javascript:window.ran=1) [b](JaVaScRiPt&#58;window.ran=1) <javascript:window.ran=1>",
+        "[c](data:text/html,x) [d](/unload) [e](//example.invalid) ![f](data:image/png;base64,AA)",
+        "![g](https://example.invalid/leak)",
+    ]
+    content = f"# {MARKUP}\n**a{MARKUP}a** `{MARKUP}`\n```html\n{MARKUP}\n```\n{MARKUP}\n\n"
+    delta = {"reasoning_content": MARKUP, "content": content + "\n".join(links)}
+    events = [{"choices": [{"delta": delta}]}, {"error": {"message": MARKUP}}]
     stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
     page.route("**/v1/chat/completions", lambda route: route.fulfill(body=stream))
     say(page, MARKUP)
-    assert page.text_content("#messages pre") == MARKUP + "\n"
+    page.click("summary")
+    page.wait_for_selector("details p")
+    page.wait_for_selector("pre .hljs-name")
+    page.wait_for_selector(".note.bad:has-text('onerror')")
+    assert page.text_content("#messages pre") == MARKUP
     assert page.text_content("#messages").count(MARKUP) == 8
-    assert page.locator("#messages img, #messages script").count() == 0
+    assert page.locator("#messages img, #messages script, #chats img").count() == 0
+    addresses = page.eval_on_selector_all("#messages a", "links => links.map(a => a.href)")
+    assert addresses == ["https://example.invalid/leak"]
     assert page.evaluate("window.ran") is None
+
+
+def test_markdown_and_code(page):
+    answer_with(page, DOCUMENT)
+    say(page, "Show me")
+    expect(page.locator("#messages .hljs-keyword")).to_have_text(["def", "return"])
+    expect(page.locator("#messages .hljs-string")).to_have_text(['"""Two', 'lines & <b>."""'])
+    expect(page.locator("#messages a")).to_have_text(["link", "later one", "https://example.org/b"])
+    expect(page.locator("#messages ol[start='3'] > li > ul strong")).to_have_text("inner")
+    expect(page.locator("#messages td:has(s)")).to_have_css("text-align", "right")
+    page.click("figure button")
+    assert page.evaluate("navigator.clipboard.readText()") == CODE
+
+
+def test_an_answer_looks_the_same_in_whatever_pieces_it_comes(page):
+    compare = r"""async (text) => {
+      const { MarkdownView } = await import("./markdown.js");
+      const shape = (node) => node.innerHTML.replace(/<div class="lines"><\/div>/g, "");
+      const growing = new MarkdownView();
+      const differences = [];
+      for (let end = 1; end <= text.length; ++end) {
+        const whole = new MarkdownView();
+        whole.show(text.slice(0, end), true);
+        growing.show(text.slice(0, end), end === text.length);
+        const awaitsLinks = end < text.length && text.slice(0, end).includes("[ref]:");
+        if (!awaitsLinks && shape(growing.node) !== shape(whole.node)) differences.push(end);
+      }
+      return differences;
+    }"""
+    assert page.evaluate(compare, DOCUMENT) == []
+
+
+def test_editing_and_regenerating_keep_each_version_also_after_a_reload(page):
+    bodies = answer_with(page, "A", "B", "C", "D")
+    say(page, "one")
+    expect_chat(page, "one", "A")
+    say(page, "two")
+    expect_chat(page, "one", "A", "two", "B")
+    page.get_by_text("Regenerate").last.click()
+    expect_chat(page, "one", "A", "two", "C")
+    assert [message["content"] for message in bodies[2]["messages"]] == ["one", "A", "two"]
+    page.get_by_text("Edit").first.click()
+    page.fill("article textarea", "uno")
+    page.keyboard.press("Enter")
+    expect_chat(page, "uno", "D")
+    assert bodies[3]["messages"] == [{"role": "user", "content": "uno"}]
+
+    other_tab = page.context.new_page()
+    other_tab.goto(page.url)
+    expect_chat(other_tab, "uno", "D")
+    page.reload()
+    page.get_by_label("Previous version").click()
+    expect_chat(page, "one", "A", "two", "C")
+    page.get_by_label("Previous version").last.click()
+    expect_chat(other_tab, "one", "A", "two", "B")
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_label("Delete one").click()
+    expect_chat(page)
+    expect(other_tab.locator("#chats li")).to_have_count(0)
+
+
+def test_settings_reach_the_request(page):
+    bodies = answer_with(page, "A")
+    page.select_option("#effort", "none")
+    page.click("#open-settings")
+    page.fill("[name=system]", "Be brief.")
+    page.fill("[name=temperature]", "0")
+    page.get_by_text("Save", exact=True).click()
+    page.reload()
+    page.wait_for_selector("#effort")
+    say(page, "Hello")
+    expect_chat(page, "Hello", "A")
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
+    assert bodies == [
+        {"temperature": 0, "reasoning_effort": "none", "messages": messages, "stream": True}
+    ]
+
+
+def test_a_message_that_is_refused_does_not_spoil_the_chat(page):
+    say(page, "long " * 600)
+    page.wait_for_selector(".note.bad:has-text('too long')")
+    say(page, "short")
+    page.wait_for_selector(".note:has-text('a second')")
+    expect(page.locator(".bubble")).to_have_text(["short"])
+
+
+def test_on_a_phone_with_a_model_that_cannot_think(browser, varve, tiny_model):
+    page = browser.new_page(viewport={"width": 360, "height": 640}, is_mobile=True, has_touch=True)
+    with varve.serve(tiny_model("llama")) as server:
+        answer_with(page, f"{DOCUMENT}\n```\n{'wide ' * 80}\n```\n{'|cell' * 30}\n{'|-' * 30}\n")
+        page.goto(server.url)
+        expect(page.locator("[name=top_k]")).to_have_attribute("placeholder", re.compile(r"\d"))
+        assert page.is_hidden("#effort")
+        page.fill("#prompt", "x" * 200)
+        page.tap("#send")
+        expect(page.locator("table")).to_have_count(2)
+        overflow = "node => node.scrollWidth - node.clientWidth"
+        assert [page.eval_on_selector(name, overflow) for name in ["html", "#scroller"]] == [0, 0]
+        page.tap("#menu")
+        page.tap("#new-chat")
+        expect_chat(page)
+        assert page.is_hidden("#sidebar")
+        assert "Permission is hereby granted" in fetch(server, "/notices.txt")[1]
+    page.close()

@@ -1,14 +1,22 @@
-import { startChat } from "./chat.js";
-import { byId } from "./common.js";
-import { saveRecording, showTimeline, updateMonitor } from "./monitor.js";
+// Picks the tab from the address, and follows the server's health.
+import { openChat, startChat } from "./chat.js";
+import { byId, call, recall, remember } from "./common.js";
+import { showProblem, startMonitor, updateMonitor } from "./monitor.js";
 import { startPictures } from "./pictures.js";
+import { showModel, startSettings } from "./settings.js";
 
+let described = null; // the model whose /props have been read
+
+// "#monitor", "#chat", or "#chat/ID".
 function showTab() {
-  const tab = location.hash === "#monitor" ? "monitor" : "chat";
-  for (const main of document.querySelectorAll("main")) main.hidden = main.id !== tab;
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#${tab}` ? "page" : null;
+  const [name, id] = location.hash.slice(1).split("/");
+  const tab = name === "monitor" ? name : "chat";
+  for (const main of document.querySelectorAll("main")) {
+    main.hidden = main.id !== tab;
+    byId(`${main.id}-link`).ariaCurrent = main.hidden ? null : "page";
   }
+  byId("menu").disabled = tab !== "chat";
+  if (tab === "chat") openChat(id);
 }
 
 function showStatus(text, good) {
@@ -16,30 +24,57 @@ function showStatus(text, good) {
   byId("status").className = good ? "good" : "bad";
 }
 
-function showProblem(error) {
-  byId("detail").textContent = error.message;
+function showLoading(loading) {
+  byId("loading").hidden = !loading;
+  if (!loading) return;
+  const [bar, text] = byId("loading").children;
+  const seconds = Math.ceil(loading.remaining_s);
+  const left = `, about ${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")} left`;
+  bar.value = loading.fraction;
+  text.textContent = `Loading the model: ${Math.floor(100 * loading.fraction)}%${seconds ? left : ""}`;
 }
 
-async function poll() {
+async function readDetails(health) {
+  if (health.api_key && !byId("key").value) throw new Error("Enter the API key above.");
+  if (described !== health.model) showModel(await (await call("props")).json());
+  described = health.model;
+  if (!byId("monitor").hidden) await updateMonitor();
+}
+
+async function refresh() {
   try {
     const response = await fetch("health");
     const health = await response.json();
     showStatus(health.status, response.ok);
-    byId("model").textContent = health.model ?? "";
+    showLoading(health.loading);
+    byId("model").textContent = byId("model").title = health.model ?? "";
     byId("attach").hidden = !health.images;
     byId("key").hidden = !health.api_key;
-    if (!health.api_key || byId("key").value) await updateMonitor().catch(showProblem);
-    else showProblem(new Error("Enter the API key above."));
+    await readDetails(health).catch(showProblem);
   } catch {
     showStatus("unreachable", false);
+    showLoading(null);
+    described = null;
   }
+}
+
+async function poll() {
+  await refresh();
   setTimeout(poll, 1000);
 }
 
-addEventListener("hashchange", showTab);
-byId("recording").addEventListener("click", () => saveRecording().catch(showProblem));
-byId("show-timeline").addEventListener("click", () => showTimeline().catch(showProblem));
-showTab();
+byId("key").value = recall("sessionStorage", "key") ?? "";
+byId("key").addEventListener("change", ({ target }) => {
+  remember("sessionStorage", "key", target.value);
+  refresh();
+});
+addEventListener("hashchange", () => {
+  showTab();
+  refresh();
+});
 startChat();
+startSettings();
 startPictures();
+startMonitor();
+showTab();
 poll();

@@ -1,8 +1,8 @@
-import { byId, call, element } from "./common.js";
+// The monitor: /metrics as figures and tables.
+import { button, byId, call, element } from "./common.js";
 
-const SAMPLES = 120;
-const rates = [];
-let previous = null;
+const SAMPLES = 60;
+let shownIncidents = null;
 
 const clock = (unixSeconds) => new Date(unixSeconds * 1000).toLocaleTimeString();
 const share = (part, whole) => (whole ? `${Math.round((100 * part) / whole)}%` : "–");
@@ -38,12 +38,7 @@ function showFigures({ engine, live, totals, hardware, experts }) {
   );
 }
 
-function plotRate({ live, totals }) {
-  const tokens = live.running.reduce((sum, job) => sum + job.generated, totals.output_tokens);
-  const seconds = performance.now() / 1000;
-  if (previous) rates.push(Math.max(0, tokens - previous.tokens) / (seconds - previous.seconds));
-  if (rates.length > SAMPLES) rates.shift();
-  previous = { tokens, seconds };
+function plotRate({ history: { tok_s: rates } }) {
   const peak = Math.max(0, ...rates);
   const point = (rate, index) => `${SAMPLES - rates.length + index},${98 - (96 * rate) / (peak || 1)}`;
   byId("rate").setAttribute("points", rates.map(point).join(" "));
@@ -72,18 +67,37 @@ export async function updateMonitor() {
     Generated: (job) => job.output_tokens,
     "Tokens/s": (job) => job.decode_tok_s.toFixed(1),
     "Drafts kept": (job) => share(job.drafts_accepted, job.drafts_offered),
+    ...(metrics.experts && { "Expert hits": (job) => share(job.hit_rate, job.hit_rate === null ? 0 : 1) }),
     Seconds: (job) => job.duration_s.toFixed(1),
   });
-  fillTable("incidents", metrics.incidents, {
-    Time: (incident) => clock(incident.time),
-    Kind: (incident) => incident.kind,
-    Observed: (incident) => incident.message,
-  });
+  showIncidents(metrics.incidents);
+}
+
+export function showProblem(error) {
+  byId("detail").textContent = error.message;
+}
+
+// The routes under debug/ need the key, which a plain link would not send.
+function fetching(action, ...parameters) {
+  return () => action(...parameters).catch((error) => byId("timeline").replaceChildren(element("p", "bad", error.message)));
+}
+
+// Only when they change, so that a button keeps its focus.
+function showIncidents(incidents) {
+  const ids = incidents.map(({ id }) => id).join();
+  if (ids === shownIncidents) return;
+  shownIncidents = ids;
+  const row = ({ id, time, kind, message }) => {
+    const timeline = button("Timeline", fetching(showTimeline, `debug/timeline?incident=${id}`));
+    const report = button("Report", fetching(download, `debug/report?incident=${id}`, "varve-report.md"));
+    return element("li", "", element("b", "", `${clock(time)} ${kind}`), timeline, report, element("p", "", message));
+  };
+  byId("incidents").replaceChildren(...(incidents.length ? incidents.map(row) : [element("li", "", "None")]));
 }
 
 // The timeline has a script of its own, so it gets a sandbox.
-export async function showTimeline() {
-  const page = await (await call("debug/timeline")).text();
+async function showTimeline(path) {
+  const page = await (await call(path)).text();
   const frame = Object.assign(element("iframe", ""), { src: "frame.html", title: "Timeline" });
   frame.sandbox = "allow-scripts";
   frame.addEventListener("load", () => frame.contentWindow.postMessage(page, "*"), { once: true });
@@ -91,10 +105,15 @@ export async function showTimeline() {
   frame.scrollIntoView();
 }
 
-export async function saveRecording() {
+async function download(path, name) {
   const link = element("a", "");
-  link.href = URL.createObjectURL(await (await call("debug/recording")).blob());
-  link.download = "varve-recording.jsonl.gz";
+  link.href = URL.createObjectURL(await (await call(path)).blob());
+  link.download = name;
   link.click();
   URL.revokeObjectURL(link.href);
+}
+
+export function startMonitor() {
+  byId("show-timeline").addEventListener("click", fetching(showTimeline, "debug/timeline"));
+  byId("recording").addEventListener("click", fetching(download, "debug/recording", "varve-recording.jsonl.gz"));
 }
