@@ -266,7 +266,7 @@ def test_on_a_phone_with_a_model_that_cannot_think(browser, varve, tiny_model):
         assert page.is_hidden("#effort")
         page.fill("#prompt", "x" * 200)
         page.tap("#send")
-        expect(page.locator("table")).to_have_count(2)
+        expect(page.locator("#messages table")).to_have_count(2)
         overflow = "node => node.scrollWidth - node.clientWidth"
         assert [page.eval_on_selector(name, overflow) for name in ["html", "#scroller"]] == [0, 0]
         page.tap("#menu")
