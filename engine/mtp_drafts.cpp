@@ -13,8 +13,7 @@ bool extend(DraftChain& chain, const ops::Sampled& sample, double least_probabil
   chain.drafts->push_back(sample.chosen.token);
   chain.row.token = sample.chosen.token;
   ++chain.row.position;
-  return chain.ahead.append(sample.chosen.token) == wire::Finish::none &&
-         std::ssize(*chain.drafts) < chain.most;
+  return chain.ahead.append_draft(sample.chosen.token) && std::ssize(*chain.drafts) < chain.most;
 }
 
 }  // namespace

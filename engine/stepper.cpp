@@ -19,7 +19,7 @@ int32_t describe_window(const Generation& generation, std::span<const wire::Toke
   if (drafts.empty()) return 0;
   Generation ahead = generation;
   int32_t tried = 0;
-  for (; tried < std::ssize(drafts) && ahead.append(drafts[tried]) == wire::Finish::none; ++tried) {
+  for (; tried < std::ssize(drafts) && ahead.append_draft(drafts[tried]); ++tried) {
     ahead.describe_next(input);
   }
   return tried;
@@ -187,7 +187,7 @@ Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& s
        std::span(sample.alternatives).first(generation.request().alternatives)) {
     token.alternatives.push_back({other.token, other.logprob});
   }
-  token.finish = generation.append(token.token);
+  generation.append(token);
   const bool finished = token.finish != wire::Finish::none;
   messages_.emplace_back(std::move(token));
   return finished ? Ending::finished : Ending::none;

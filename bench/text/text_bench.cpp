@@ -80,7 +80,7 @@ void tokenize_a_megabyte_of(benchmark::State& state, char letter) {
   }
 }
 
-// A step inside a JSON string. With a maxLength, no two steps have the same mask.
+// A step inside a JSON string. Near a maxLength, no two steps have the same mask.
 void mask_a_token(benchmark::State& state, const char* schema) {
   grammar::TokenTrie trie(model().tokenizer().vocabulary());
   Guide guide({.grammar = *api::answer_grammar({.answer_schema = schema}, {})}, trie);
@@ -98,7 +98,7 @@ BENCHMARK_CAPTURE(prepare_prompt, follow_up, true);
 BENCHMARK_CAPTURE(tokenize_a_megabyte_of, one_letter, 'a');
 BENCHMARK_CAPTURE(tokenize_a_megabyte_of, spaces, ' ');
 BENCHMARK_CAPTURE(mask_a_token, string, R"({"type": "string"})");
-BENCHMARK_CAPTURE(mask_a_token, bounded_string, R"({"maxLength": 1000})")->Iterations(200);
+BENCHMARK_CAPTURE(mask_a_token, bounded_string, R"({"maxLength": 100})")->Iterations(99);
 
 }  // namespace
 }  // namespace varve

@@ -17,10 +17,8 @@ bool has_penalties(const wire::Sampling& sampling) {
 }  // namespace
 
 Generation::Generation(wire::Submit request, grammar::TokenTrie& trie)
-    : request_(std::move(request)),
-      vocabulary_(trie.vocabulary()),
-      stop_strings_(request_.stop_strings),
-      guide_(request_, trie) {
+    : request_(std::move(request)), guide_(request_, trie) {
+  request_.grammar = {};  // the guide has it, and a generation is copied for each draft
   for (const wire::LogitBias& entry : request_.sampling.logit_bias) {
     biases_[entry.token] += entry.bias;
   }
@@ -56,11 +54,21 @@ void Generation::describe_next(SampleInput& input) const {
   }
 }
 
-wire::Finish Generation::append(wire::TokenId token) {
+void Generation::append(wire::Token& drawn) {
+  if (guide_.spoils_answer(drawn.token)) drawn.token = guide_.end_reasoning();
+  drawn.ends_reasoning = guide_.begins_forced_ending();
+  drawn.finish = push(drawn.token);
+}
+
+bool Generation::append_draft(wire::TokenId token) {
+  return !guide_.spoils_answer(token) && push(token) == wire::Finish::none;
+}
+
+wire::Finish Generation::push(wire::TokenId token) {
   request_.tokens.push_back(token);
   if (const wire::Finish finish = observe(token); finish != wire::Finish::none) return finish;
   const bool full = size() - request_.prompt_tokens >= request_.max_tokens;
-  return full || guide_.runs_away() ? wire::Finish::length : wire::Finish::none;
+  return full ? wire::Finish::length : wire::Finish::none;
 }
 
 wire::Finish Generation::observe(wire::TokenId token) {
@@ -68,10 +76,7 @@ wire::Finish Generation::observe(wire::TokenId token) {
       (counts_.size() < kMaxPenalized || counts_.contains(token))) {
     ++counts_[token];
   }
-  if (std::ranges::count(request_.stop_tokens, token) > 0) return wire::Finish::stop_token;
-  guide_.observe(token);
-  stop_strings_.feed(vocabulary_.answer_bytes(token));
-  return stop_strings_.matched() != nullptr ? wire::Finish::stop_string : wire::Finish::none;
+  return guide_.observe(token);
 }
 
 Status check_request(const wire::Submit& request, int32_t vocabulary, int32_t context) {

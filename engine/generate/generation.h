@@ -8,7 +8,6 @@
 #include "engine/generate/guide.h"
 #include "engine/gguf/vocabulary.h"
 #include "engine/wire/messages.h"
-#include "engine/wire/stop_strings.h"
 
 namespace varve {
 
@@ -25,14 +24,17 @@ class Generation {
 
   // Adds the request for the next token.
   void describe_next(SampleInput& input) const;
-  wire::Finish append(wire::TokenId token);
+  // Sets how it ends the answer or the reasoning. A token that would leave no answer, such as an
+  // end token inside the reasoning, is replaced by the first of the reasoning's forced ending.
+  void append(wire::Token& drawn);
+  // False if nothing can be drafted after it.
+  bool append_draft(wire::TokenId token);
 
  private:
+  wire::Finish push(wire::TokenId token);
   wire::Finish observe(wire::TokenId token);
 
   wire::Submit request_;
-  const gguf::Vocabulary& vocabulary_;
-  wire::StopStrings stop_strings_;
   Guide guide_;
   std::map<wire::TokenId, float> biases_;
   std::map<wire::TokenId, int32_t> counts_;  // in the answer; empty without penalties

@@ -30,65 +30,110 @@ bool RepeatWatch::observe(wire::TokenId token) {
 Guide::Guide(const wire::Submit& request, grammar::TokenTrie& trie)
     : vocabulary_(&trie.vocabulary()),
       stop_tokens_(request.stop_tokens),
+      stop_strings_(request.stop_strings),
       limit_(request.reasoning),
-      reasoning_(limit_.closing.empty()   ? Reasoning::over
-                 : limit_.opening.empty() ? Reasoning::going_on
-                                          : Reasoning::not_yet),
-      closing_({limit_.closing}),
+      splitter_(limit_.opening, limit_.closing, request.may_call),
       repeat_limit_(request.repeat_stop_tokens),
       repeats_(repeat_limit_) {
   if (request.grammar.edges.empty()) return;
   matcher_ = std::make_shared<grammar::Matcher>(request.grammar, trie);
   position_ = matcher_->start();
+  if (!request.stop_strings.empty()) kept_position_ = position_;
 }
 
 bool Guide::forces_ending() const {
-  return reasoning_ == Reasoning::going_on && limit_.tokens <= 0 && !limit_.forced_ending.empty();
+  return splitter_.in_reasoning() && limit_.tokens <= 0 && forced_ < limit_.forced_ending.size();
+}
+
+bool Guide::is_stop(wire::TokenId token) const {
+  return std::ranges::count(stop_tokens_, token) > 0;
 }
 
 std::optional<grammar::TokenMask> Guide::mask() const {
   if (forces_ending()) {
     grammar::TokenMask mask = grammar::empty_mask(*vocabulary_);
-    grammar::allow(mask, limit_.forced_ending.front());
+    grammar::allow(mask, limit_.forced_ending[forced_]);
     return mask;
   }
-  if (!matcher_) return std::nullopt;
+  if (!matcher_ || splitter_.in_reasoning()) return std::nullopt;
   grammar::TokenMask mask = matcher_->allowed_tokens(position_);
   for (const wire::TokenId stop : stop_tokens_) grammar::forbid(mask, stop);
-  // A vocabulary that lacks a byte can leave no way on.
+  // A vocabulary that lacks a byte can leave no way on. The next token then ends it as `length`.
   const bool stuck = std::ranges::all_of(mask, [](uint32_t word) { return word == 0; });
-  if (stuck || grammar::Matcher::may_end(position_)) {
+  if (stuck && stop_tokens_.empty()) return std::nullopt;
+  if (stuck || position_.may_end()) {
     for (const wire::TokenId stop : stop_tokens_) grammar::allow(mask, stop);
   }
   return mask;
 }
 
-void Guide::observe(wire::TokenId token) {
-  const std::string_view bytes = vocabulary_->answer_bytes(token);
-  if (matcher_) position_ = matcher_->advance(std::move(position_), bytes);
-  const bool repeats = repeats_.observe(token);
-  runs_away_ = repeats && reasoning_ != Reasoning::going_on;
-  if (reasoning_ != Reasoning::over) observe_reasoning(bytes, repeats);
+// `parts` are the first to come after the reasoning.
+Guide::Position Guide::position_after(const wire::ReasoningSplitter::Parts& parts) const {
+  return matcher_->advance(matcher_->start(), limit_.opening + parts.gap + parts.answer);
 }
 
-void Guide::observe_reasoning(std::string_view bytes, bool repeats) {
-  if (forces_ending()) {
-    limit_.forced_ending.erase(limit_.forced_ending.begin());
+bool Guide::spoils_answer(wire::TokenId token) const {
+  if (!splitter_.in_reasoning() || limit_.forced_ending.empty() || forces_ending()) return false;
+  if (!is_stop(token) && !matcher_) return false;
+  wire::ReasoningSplitter ahead = splitter_;
+  if (!is_stop(token)) {
+    const auto parts = ahead.feed(vocabulary_->answer_bytes(token));
+    return !ahead.in_reasoning() && position_after(parts).is_dead();
   }
-  // Reasoning that goes round in circles is ended, so that an answer can still follow.
-  limit_.tokens = repeats ? 0 : limit_.tokens - 1;
-  if (repeats) repeats_ = RepeatWatch(repeat_limit_);
+  const auto parts = ahead.finish(true);
+  // A model may forget to end its reasoning before a call. The server hands that call out.
+  if (ahead.in_reasoning()) return matcher_ || !splitter_.ends_with_call();
+  return matcher_ && !position_after(parts).may_end();
+}
 
-  for (; reasoning_ == Reasoning::not_yet && !bytes.empty(); bytes.remove_prefix(1)) {
-    const char byte = bytes[0];
-    if (limit_.opening[opened_bytes_] == byte) {
-      if (++opened_bytes_ == limit_.opening.size()) reasoning_ = Reasoning::going_on;
-    } else if (opened_bytes_ > 0 || std::string_view(" \t\r\n").find(byte) == std::string::npos) {
-      reasoning_ = Reasoning::over;
+wire::TokenId Guide::end_reasoning() {
+  limit_.tokens = 0;
+  return limit_.forced_ending.at(0);
+}
+
+// Follows the grammar up to the stop string too, since that is where the client's text ends.
+bool Guide::reaches_stop_string(std::string_view answer) {
+  const std::string kept = stop_strings_.feed(answer);
+  if (kept_position_) kept_position_ = matcher_->advance(*std::move(kept_position_), kept);
+  return stop_strings_.matched() != nullptr;
+}
+
+wire::Finish Guide::observe(wire::TokenId token) {
+  using wire::Finish;
+  if (begins_forced_ending()) splitter_.expect_closing();
+  if (forces_ending()) ++forced_;
+  --limit_.tokens;
+  const bool was_reasoning = splitter_.in_reasoning();
+  const bool ends = is_stop(token);
+  const std::string_view bytes = ends ? "" : vocabulary_->answer_bytes(token);
+  const bool was_undivided = was_reasoning || splitter_.may_yet_open();
+  const auto parts = ends ? splitter_.finish(true) : splitter_.feed(bytes);
+
+  const bool repeats = repeats_.observe(token) && !splitter_.in_call();
+  if (splitter_.in_reasoning()) {
+    // Reasoning that goes round in circles is ended, so that an answer can still follow.
+    if (repeats) {
+      limit_.tokens = 0;
+      repeats_ = RepeatWatch(repeat_limit_);
+    }
+    return ends ? Finish::stop_token : Finish::none;
+  }
+  if (matcher_) {
+    const bool follows_reasoning = was_undivided && splitter_.has_reasoned();
+    position_ =
+        follows_reasoning ? position_after(parts) : matcher_->advance(std::move(position_), bytes);
+    if (kept_position_) {
+      kept_position_ = follows_reasoning ? position_after({.gap = parts.gap})
+                                         : matcher_->advance(*std::move(kept_position_), parts.gap);
     }
   }
-  closing_.feed(bytes);
-  if (closing_.matched() != nullptr) reasoning_ = Reasoning::over;
+  // A constrained answer fits, or ends as `length`.
+  if (reaches_stop_string(parts.answer)) {
+    if (kept_position_ && !kept_position_->may_end()) return Finish::length;
+    return ends ? Finish::stop_token : Finish::stop_string;
+  }
+  if (matcher_ && (ends ? !position_.may_end() : position_.is_dead())) return Finish::length;
+  return ends ? Finish::stop_token : repeats ? Finish::length : Finish::none;
 }
 
 }  // namespace varve

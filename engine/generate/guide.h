@@ -1,3 +1,4 @@
+// What an answer's text decides: which tokens may come next, and when the answer ends.
 #pragma once
 
 #include <memory>
@@ -6,6 +7,7 @@
 
 #include "engine/grammar/matcher.h"
 #include "engine/wire/messages.h"
+#include "engine/wire/reasoning_splitter.h"
 #include "engine/wire/stop_strings.h"
 
 namespace varve {
@@ -24,36 +26,45 @@ class RepeatWatch {
   std::vector<int32_t> runs_;          // [i]: tokens in a row that equalled recent_[i]
 };
 
-// Holds an answer to its request's grammar, reasoning limit and repetition limit. Its state is a
-// function of the answer's tokens. A copy is cheap, and can be led down a draft.
+// Holds an answer to its request's grammar, stops, reasoning limit and repetition limit. Its state
+// is a function of the request and the answer's tokens. A copy is cheap, and can be led down a
+// draft.
 class Guide {
  public:
   Guide(const wire::Submit& request, grammar::TokenTrie& trie);
 
   // The tokens that may come next; nothing if all may.
   std::optional<grammar::TokenMask> mask() const;
-  void observe(wire::TokenId token);
-  // The answer should end: it is going round in circles.
-  bool runs_away() const { return runs_away_; }
+  // Whether this token would leave no answer: it ends the turn inside the reasoning, or ends the
+  // reasoning with text that the grammar rules out.
+  bool spoils_answer(wire::TokenId token) const;
+  // Lets the reasoning's limit run out now, and returns the token that comes next.
+  wire::TokenId end_reasoning();
+  // Whether the next token is the first of the ending that the engine writes for the reasoning.
+  bool begins_forced_ending() const { return forces_ending() && forced_ == 0; }
+  wire::Finish observe(wire::TokenId token);
 
  private:
-  enum class Reasoning { not_yet, going_on, over };
+  using Position = grammar::Matcher::Position;
 
   bool forces_ending() const;
-  void observe_reasoning(std::string_view bytes, bool repeats);
+  bool is_stop(wire::TokenId token) const;
+  Position position_after(const wire::ReasoningSplitter::Parts& parts) const;
+  bool reaches_stop_string(std::string_view answer);
 
   const gguf::Vocabulary* vocabulary_;
   std::vector<wire::TokenId> stop_tokens_;
+  wire::StopStrings stop_strings_;
   std::shared_ptr<grammar::Matcher> matcher_;  // null without a grammar
-  grammar::Matcher::Position position_;
+  Position position_;
+  // After the bytes that lie before any stop string. Unset without a grammar or stop strings.
+  std::optional<Position> kept_position_;
 
-  wire::ReasoningLimit limit_;  // what is left of its tokens and of its forced ending
-  Reasoning reasoning_;
-  size_t opened_bytes_ = 0;
-  wire::StopStrings closing_;
+  wire::ReasoningLimit limit_;  // with what is left of its tokens
+  size_t forced_ = 0;           // tokens of its ending
+  wire::ReasoningSplitter splitter_;
   int32_t repeat_limit_;
   RepeatWatch repeats_;
-  bool runs_away_ = false;
 };
 
 }  // namespace varve

@@ -1,45 +1,32 @@
+// Says which tokens a grammar allows next.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <map>
-#include <span>
+#include <deque>
+#include <optional>
+#include <string>
 #include <string_view>
-#include <vector>
 
+#include "engine/grammar/parser.h"
 #include "engine/grammar/token_trie.h"
-#include "engine/wire/grammar.h"
 
 namespace varve::grammar {
 
-// A set bit allows its token; the layout is ops::Sample's.
-using TokenMask = std::vector<uint32_t>;
-
-inline TokenMask empty_mask(const gguf::Vocabulary& vocabulary) {
-  return TokenMask((vocabulary.bytes.size() + 31) / 32);
-}
-inline void allow(TokenMask& mask, int32_t token) { mask[token / 32] |= 1U << (token % 32); }
-inline void forbid(TokenMask& mask, int32_t token) { mask[token / 32] &= ~(1U << (token % 32)); }
-
-// Follows a grammar through an answer's bytes. It makes a deterministic automaton of the parts that
-// it meets and remembers their masks, within bounds; no result depends on what it remembers.
+// It makes a deterministic automaton of the parts of the grammar that it meets, and remembers their
+// masks, within bounds.
 class Matcher {
  public:
-  // One way to read the bytes so far: a state, and the states to return to.
-  struct Reading {
-    wire::Grammar::State state = 0;
-    int32_t stack = -1;  // into frames_
+  struct Position {
+    Readings readings;    // none after bytes that the grammar does not allow
+    std::string partial;  // the first bytes of a character
 
-    auto operator<=>(const Reading&) const = default;
+    bool is_dead() const { return readings.empty(); }
+    bool may_end() const { return partial.empty() && Parser::may_end(readings); }
   };
-  // Empty after bytes that the grammar does not allow.
-  using Position = std::vector<Reading>;
 
   Matcher(wire::Grammar grammar, TokenTrie& trie);
 
   Position start();
   Position advance(Position position, std::string_view bytes);
-  static bool may_end(const Position& position);
   // The tokens whose bytes can all come next.
   TokenMask allowed_tokens(const Position& position);
 
@@ -47,25 +34,41 @@ class Matcher {
   static constexpr int32_t kUnknown = -1;
   static constexpr int32_t kDead = -2;
 
+  // Where these characters lead.
+  struct Move {
+    CharacterRange on;
+    int32_t to = kDead;
+  };
+  // Where a group's characters lead.
+  struct Spread {
+    bool is_known = false;
+    bool has_dead = false;
+    std::vector<int32_t> nodes;
+  };
   struct Node {
-    const Position* position;
-    std::array<int32_t, 256> next;  // by byte
+    const Readings* readings = nullptr;
+    std::array<int32_t, 128> ascii;
+    std::vector<Move> beyond_ascii;  // in order
+    std::vector<Spread> spreads;     // by group
+    TokenMask mask;                  // empty until it is asked for
   };
 
-  std::span<const wire::Grammar::Edge> edges_from(wire::Grammar::State state) const;
-  Position settle(const Position& readings);
-  Position step(const Position& position, uint8_t byte);
-  int32_t node_of(Position position);
-  TokenMask walk_trie(int32_t root);
+  int32_t node_of(Readings readings);
+  Move learn(int32_t node, char32_t character);
+  Move move(int32_t node, char32_t character);
+  bool has_move(int32_t node, CharacterRange characters);
+  const Spread& spread(int32_t node, int group);
+  std::optional<int32_t> longest_allowed(int32_t root, const TokenTrie::Slice& slice);
+  void walk(int32_t root, const TokenTrie::Slice& slice, TokenMask& mask);
+  TokenMask make_mask(int32_t root);
+  TokenMask continuations(int32_t root, const std::string& partial);
+  void forget();
 
-  wire::Grammar grammar_;
+  Parser parser_;
   TokenTrie& trie_;
-  // Stacks share their frames. A frame is the reading to go on with when a rule ends.
-  std::vector<Reading> frames_;
-  std::map<Reading, int32_t> frame_indices_;
-  std::vector<Node> nodes_;
-  std::map<Position, int32_t> node_indices_;
-  std::map<int32_t, TokenMask> masks_;
+  std::deque<Node> nodes_;
+  std::map<Readings, int32_t> node_indices_;
+  size_t masks_ = 0;
 };
 
 }  // namespace varve::grammar

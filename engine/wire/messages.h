@@ -90,6 +90,7 @@ struct Submit {
   std::vector<Picture> pictures;
   Grammar grammar;
   ReasoningLimit reasoning;
+  bool may_call = false;           // the answer may hold tool calls
   int32_t repeat_stop_tokens = 0;  // this many in a loop end the answer as `length`; 0: never
   SessionFile session;
   std::string owner;         // it shares cached state only with requests of the same owner
@@ -160,6 +161,9 @@ struct Token {
   int32_t drafts_tried = 0;
   int32_t drafts_accepted = 0;
   bool drafts_from_mtp = false;
+  // It is the first of ReasoningLimit::forced_ending. When the request is submitted again, the
+  // limit is set to run out here.
+  bool ends_reasoning = false;
 };
 
 // This request has ended; the engine goes on.

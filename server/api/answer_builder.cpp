@@ -15,7 +15,7 @@ AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
 
 void AnswerBuilder::feed(const wire::Token& token, const Sink& sink) {
   if (scored_ && token.finish != wire::Finish::stop_token) sink(add_score(token));
-  std::vector<chat::OutputEvent> events = parser_.feed(token.token, token.finish);
+  std::vector<chat::OutputEvent> events = parser_.feed(token);
   answer_.reasoning_tokens = parser_.reasoning_tokens();
   for (chat::OutputEvent& event : events) {
     const bool is_call = std::holds_alternative<chat::ToolCall>(event);
@@ -26,7 +26,8 @@ void AnswerBuilder::feed(const wire::Token& token, const Sink& sink) {
 
 const Answer& AnswerBuilder::finish(const supervisor::JobFigures& figures) {
   answer_.figures = figures;
-  if (figures.finish == wire::Finish::length) {
+  // The engine lets a turn end in its reasoning after a call, which may turn out to make no sense.
+  if (figures.finish == wire::Finish::length || parser_.lacks_answer()) {
     answer_.stop_reason = StopReason::length;
   } else if (!answer_.tool_calls.empty()) {
     answer_.stop_reason = StopReason::tool_calls;

@@ -1,4 +1,7 @@
+// The grammar of an answer that has to be JSON, or a call.
 #pragma once
+
+#include <atomic>
 
 #include "engine/wire/grammar.h"
 #include "server/api/request.h"
@@ -6,7 +9,10 @@
 
 namespace varve::api {
 
-// For a request that asks for JSON or forces a tool call; otherwise empty. Reasoning stays free.
-Result<wire::Grammar> answer_grammar(const GenerationRequest& request, chat::AnswerSyntax syntax);
+// Empty for a request that neither asks for JSON nor forces a call. Reasoning stays free: the
+// grammar has its opening, and goes on after its closing. The error is `closed` once another thread
+// has set `abandoned`.
+Result<wire::Grammar> answer_grammar(const GenerationRequest& request, chat::AnswerSyntax syntax,
+                                     const std::atomic<bool>* abandoned = nullptr);
 
 }  // namespace varve::api

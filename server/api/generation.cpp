@@ -66,7 +66,7 @@ Result<PreparedRequest> read_and_render(const Service& service, PromptCaches& ca
                    prepared.request.reuses_cache ? caches.of(prepared.owner) : chat::PromptCache(),
                    &gone));
   VARVE_ASSIGN(prepared.grammar,
-               answer_grammar(prepared.request, model.answer_syntax(conversation)));
+               answer_grammar(prepared.request, model.answer_syntax(conversation), &gone));
   return prepared;
 }
 
@@ -122,6 +122,7 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
           .grammar = prepared.grammar,
           .reasoning = service.model.reasoning_limit(
               request.conversation, reasoning_budget(options, request, max_tokens)),
+          .may_call = request.conversation.may_call_tools && !request.conversation.tools.empty(),
           .repeat_stop_tokens =
               request.ignores_end ? 0 : static_cast<int32_t>(options.repeat_stop_tokens),
           .owner = prepared.owner,

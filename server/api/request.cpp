@@ -123,6 +123,7 @@ void read_openai_tool_choice(const Field& body, GenerationRequest& request) {
   if (choice.is_object() && mode == "allowed_tools") {
     const Field allowed = choice[mode].present() ? choice[mode] : choice;
     keep_only(allowed["tools"].required(), request.conversation.tools);
+    request.conversation.withholds_tools = true;
     choice = allowed["mode"].required();
     mode = choice.text();
   }

@@ -1,3 +1,4 @@
+// Divides an answer's bytes, which arrive in pieces, into reasoning, text and calls.
 #pragma once
 
 #include <string>
@@ -5,8 +6,11 @@
 #include <variant>
 #include <vector>
 
+#include "engine/wire/reasoning_splitter.h"
+#include "engine/wire/stop_strings.h"
+#include "server/chat/call_finder.h"
 #include "server/chat/conversation.h"
-#include "server/chat/tool_calls.h"
+#include "server/chat/utf8.h"
 
 namespace varve::chat {
 
@@ -35,47 +39,53 @@ struct AnswerSyntax {
   CallSyntax calls = CallSyntax::tagged_json;
 };
 
-// Divides an answer's text, which arrives in pieces, into reasoning, text and calls.
 class AnswerReader {
  public:
   // Without tools, a call is just text.
   AnswerReader(AnswerSyntax syntax, std::vector<Tool> tools);
 
-  void feed(std::string_view text);
+  // These three come before the first bytes. Stop strings apply to what follows the reasoning.
+  void stop_at(std::vector<std::string> stop_strings);
+  void take_declared_calls_only();
+  // The prompt has begun the answer with this text, which may leave a code fence open.
+  void continue_after(std::string_view text) { answer_.calls.pass_over(text); }
+
+  void feed(std::string_view bytes);
+  // The bytes that come next are the ending that the engine writes for the reasoning.
+  void expect_end_of_reasoning();
   // `by_model`: the model ended the answer, and no limit cut it.
   void finish(bool by_model);
   std::vector<OutputEvent> take_events();
 
-  bool in_reasoning() const { return part_ == Part::reasoning || part_ == Part::call_in_reasoning; }
-  bool in_text() const { return part_ == Part::text; }
+  bool in_reasoning() const { return splitter_.in_reasoning(); }
+  bool in_call() const { return splitter_.in_call(); }
+  // The stop string that ended the answer, or null.
+  const std::string* stop_string() const { return stops_.matched(); }
 
  private:
-  enum class Part { start, reasoning, call_in_reasoning, text, call, bare_call };
+  // The reasoning, or what follows it.
+  struct Part {
+    Utf8Repair utf8;
+    CallFinder calls;
+  };
 
-  // Each is true if it went on to another part.
-  bool read_start();
-  bool read_reasoning();
-  bool read_call_in_reasoning();
-  bool read_text();
-  bool read_call();
-
-  void read();
-  bool enter(Part part);
-  std::string take(size_t bytes, size_t then_skip = 0);
-  size_t search(std::string_view marker);
+  void read(const wire::ReasoningSplitter::Parts& parts);
+  void read_answer(std::string_view bytes);
+  void end_reasoning(Ending ending);
   template <class Delta>
-  void emit(std::string_view text);
-  bool emit_calls(std::string_view body);
-  void finish_call();
+  void emit(const std::vector<CallFinder::Piece>& pieces);
+  template <class Delta>
+  void emit_text(std::string_view text);
 
-  AnswerSyntax syntax_;
-  std::vector<Tool> tools_;
-  Part part_ = Part::start;
-  std::string pending_;
-  size_t searched_ = 0;  // no marker starts in pending_ before this
+  std::shared_ptr<ToolSchemas> tools_;
+  wire::ReasoningSplitter splitter_;
+  wire::StopStrings stops_{{}};
+  Part reasoning_;
+  Part answer_;
+  bool has_answer_ = false;
   // White space around markers belongs to the format. So it is dropped at the start of a part, and
   // held at its end.
-  bool dropping_space_ = false;
+  bool dropping_space_ = true;
   std::string held_space_;
   bool wrote_text_ = false;
   bool after_call_ = false;

@@ -224,6 +224,9 @@ OutputParser ChatModel::parser(const Conversation& conversation,
                                std::vector<std::string> stop_strings) const {
   AnswerReader reader(answer_syntax(conversation),
                       conversation.may_call_tools ? conversation.tools : std::vector<Tool>());
+  if (conversation.withholds_tools) reader.take_declared_calls_only();
+  if (conversation.ending == PromptEnd::continued)
+    reader.continue_after(conversation.messages.back().text);
   return {tokenizer_.vocabulary(), std::move(reader), std::move(stop_strings)};
 }
 

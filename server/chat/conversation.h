@@ -68,6 +68,7 @@ struct Conversation {
   std::vector<Message> messages;
   std::vector<Tool> tools;
   bool may_call_tools = true;    // false: the tools are shown, but no call is parsed
+  bool withholds_tools = false;  // the client has further ones, which must not be called
   std::optional<bool> thinking;  // unset: the model's default
   std::optional<Effort> effort;
   std::optional<bool> keeps_reasoning;  // of earlier turns, if the template lets one choose

@@ -132,7 +132,11 @@ bool repair_string(std::string_view& text, std::string& out) {
       return true;
     }
     const char escaped = text[at] == '\\' && at + 1 < text.size() ? text[at + 1] : ' ';
-    if (std::string_view("\"\\/bfnrtu").find(escaped) != std::string_view::npos) {
+    // As in C:\users, a \u without its digits is a stray backslash too.
+    const bool has_digits =
+        escaped == 'u' && text.substr(at + 2, 4).find_first_not_of("0123456789abcdefABCDEF") ==
+                              std::string_view::npos;
+    if (has_digits || std::string_view("\"\\/bfnrt").find(escaped) != std::string_view::npos) {
       out += text.substr(at++, 2);
     } else {
       append_escaped(escaped == '\'' ? text[++at] : text[at], out);
@@ -233,20 +237,22 @@ std::optional<std::string> repair_json(std::string_view text) {
   return spaced_json(out);
 }
 
-JsonNesting json_nesting(std::string_view text) {
-  JsonNesting nesting;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char byte = text[at];
-    if (byte == '"') nesting.in_string = !nesting.in_string;
-    if (nesting.in_string) {
+int json_depth(std::string_view json) {
+  int depth = 0;
+  int deepest = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < json.size(); ++at) {
+    const char byte = json[at];
+    if (byte == '"') in_string = !in_string;
+    if (in_string) {
       at += byte == '\\' ? 1 : 0;
     } else if (byte == '{' || byte == '[') {
-      nesting.deepest = std::max(nesting.deepest, ++nesting.depth);
+      deepest = std::max(deepest, ++depth);
     } else if (byte == '}' || byte == ']') {
-      --nesting.depth;
+      --depth;
     }
   }
-  return nesting;
+  return deepest;
 }
 
 }  // namespace varve::chat

@@ -35,12 +35,7 @@ const JsonMember* find_member(const std::vector<JsonMember>& members, std::strin
 // Spaced; nothing if that does not make it valid.
 std::optional<std::string> repair_json(std::string_view text);
 
-// Where `text` stops: inside a double-quoted string or not, and with how many brackets open.
-struct JsonNesting {
-  bool in_string = false;
-  int depth = 0;
-  int deepest = 0;  // on the way there
-};
-JsonNesting json_nesting(std::string_view text);
+// How deeply a valid value nests.
+int json_depth(std::string_view json);
 
 }  // namespace varve::chat

@@ -6,23 +6,25 @@ namespace varve::chat {
 
 OutputParser::OutputParser(const gguf::Vocabulary& vocabulary, AnswerReader reader,
                            std::vector<std::string> stop_strings)
-    : vocabulary_(&vocabulary), stops_(std::move(stop_strings)), reader_(std::move(reader)) {}
+    : vocabulary_(&vocabulary), reader_(std::move(reader)) {
+  reader_.stop_at(std::move(stop_strings));
+}
 
-std::vector<OutputEvent> OutputParser::feed(wire::TokenId token, wire::Finish finish) {
-  if (finish != wire::Finish::stop_token) {
-    tokens_.push_back(token);
+std::vector<OutputEvent> OutputParser::feed(const wire::Token& token) {
+  if (token.ends_reasoning) reader_.expect_end_of_reasoning();
+  if (token.finish != wire::Finish::stop_token) {
+    tokens_.push_back(token.token);
     const bool was_reasoning = reader_.in_reasoning();
     // A model may have more rows of logits than its vocabulary has tokens.
-    if (token >= 0 && token < std::ssize(vocabulary_->bytes)) {
-      reader_.feed(utf8_.feed(stops_.feed(vocabulary_->answer_bytes(token))));
+    if (token.token >= 0 && token.token < std::ssize(vocabulary_->bytes)) {
+      reader_.feed(vocabulary_->answer_bytes(token.token));
     }
     if (was_reasoning || reader_.in_reasoning()) ++reasoning_tokens_;
   }
-  if (finish != wire::Finish::none) {
-    reader_.feed(utf8_.feed(stops_.flush()));
-    reader_.feed(utf8_.flush());
-    ended_cleanly_ = reader_.in_text() && stops_.matched() == nullptr;
-    reader_.finish(finish == wire::Finish::stop_token);
+  if (token.finish != wire::Finish::none) {
+    const bool was_open = reader_.in_reasoning() || reader_.in_call();
+    reader_.finish(token.finish == wire::Finish::stop_token);
+    ended_cleanly_ = !was_open && stop_string() == nullptr;
   }
   std::vector<OutputEvent> events = reader_.take_events();
   for (const OutputEvent& event : events) record(event);

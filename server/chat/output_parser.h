@@ -5,9 +5,7 @@
 
 #include "engine/gguf/vocabulary.h"
 #include "engine/wire/messages.h"
-#include "engine/wire/stop_strings.h"
 #include "server/chat/answer_reader.h"
-#include "server/chat/utf8.h"
 
 namespace varve::chat {
 
@@ -18,12 +16,14 @@ class OutputParser {
   OutputParser(const gguf::Vocabulary& vocabulary, AnswerReader reader,
                std::vector<std::string> stop_strings);
 
-  // Takes every token. `finish` is wire::Token's; with the last, all that was held back comes out,
-  // except for a tool call that was cut short.
-  std::vector<OutputEvent> feed(wire::TokenId token, wire::Finish finish);
+  // Takes every token. With the last, all that was held back comes out, except for a tool call
+  // that was cut short.
+  std::vector<OutputEvent> feed(const wire::Token& token);
 
   // The stop string that ended the answer, or null.
-  const std::string* stop_string() const { return stops_.matched(); }
+  const std::string* stop_string() const { return reader_.stop_string(); }
+  // Whether the turn has only reasoning, which was never closed.
+  bool lacks_answer() const { return reader_.in_reasoning() && message_.tool_calls.empty(); }
   int32_t reasoning_tokens() const { return reasoning_tokens_; }
 
   // The events so far, joined.
@@ -38,8 +38,6 @@ class OutputParser {
   void record(const OutputEvent& event);
 
   const gguf::Vocabulary* vocabulary_;
-  wire::StopStrings stops_;
-  Utf8Repair utf8_;
   AnswerReader reader_;
   Message message_{.role = Role::assistant};
   std::vector<wire::TokenId> tokens_;

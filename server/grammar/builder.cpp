@@ -1,20 +1,13 @@
 #include "server/grammar/builder.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace varve::grammar {
 namespace {
 
 using Edge = wire::Grammar::Edge;
 using Step = wire::Grammar::Step;
-
-// How much of `ending` has been read, if `byte` follows its first `matched` bytes.
-size_t matched_after(std::string_view ending, size_t matched, char byte) {
-  const std::string read = std::string(ending.substr(0, matched)) + byte;
-  size_t length = read.size();
-  while (!read.ends_with(ending.substr(0, length))) --length;
-  return length;
-}
 
 }  // namespace
 
@@ -24,26 +17,42 @@ void Builder::add(Edge edge) {
 
 void Builder::skip(State from, State to) { add({from, to}); }
 
-void Builder::bytes(State from, uint8_t low, uint8_t high, State to) {
-  if (low <= high) add({from, to, Step::byte, low, high});
+void Builder::characters(State from, schema::CharacterRange range, State to, int32_t need) {
+  if (range.low > range.high) return;
+  add({.from = from,
+       .to = to,
+       .step = Step::character,
+       .low = range.low,
+       .high = range.high,
+       .need = need});
 }
 
-void Builder::any_of(State from, std::string_view bytes, State to) {
-  for (const char byte : bytes) this->bytes(from, byte, byte, to);
+void Builder::any_of(State from, std::string_view ascii, State to) {
+  for (const char32_t character : ascii) characters(from, {character, character}, to);
 }
 
-State Builder::call(State from, State rule, std::optional<State> to) {
+State Builder::call(State from, State rule, std::optional<State> to, int32_t need) {
   if (!to) to = state();
-  add({.from = from, .to = *to, .step = Step::call, .rule = rule});
+  add({.from = from, .to = *to, .step = Step::call, .rule = rule, .need = need});
   return *to;
+}
+
+void Builder::call_with_room(State from, State rule, int64_t room, State to) {
+  add({.from = from,
+       .to = to,
+       .step = Step::call,
+       .rule = rule,
+       .room = static_cast<int32_t>(room)});
 }
 
 State Builder::literal(State from, std::string_view text, std::optional<State> to) {
   if (!to) to = state();
   if (text.empty()) skip(from, *to);
-  for (size_t at = 0; at < text.size() && !full(); ++at) {
-    const State next = at + 1 == text.size() ? *to : state();
-    bytes(from, text[at], text[at], next);
+  // No character has more than four bytes, so this much fills the grammar.
+  const std::u32string points = schema::code_points(text.substr(0, full() ? 0 : 4 * kMaxEdges));
+  for (size_t at = 0; at < points.size() && !full(); ++at) {
+    const State next = at + 1 == points.size() ? *to : state();
+    characters(from, {points[at], points[at]}, next);
     from = next;
   }
   return *to;
@@ -53,61 +62,44 @@ State Builder::literal(State from, std::string_view text, std::optional<State> t
 void Builder::one_of(State from, std::vector<std::string> texts, State to) {
   std::ranges::sort(texts);
   std::vector<State> path = {from};
-  std::string_view previous;
-  for (const std::string& text : texts) {
+  std::u32string previous;
+  for (const std::string_view spelled : texts) {
+    std::u32string text = schema::code_points(spelled.substr(0, 4 * kMaxEdges));
     path.resize(std::ranges::mismatch(text, previous).in1 - text.begin() + 1);
-    while (path.size() <= text.size()) {
-      if (full()) return;
-      path.push_back(literal(path.back(), text.substr(path.size() - 1, 1)));
+    while (path.size() <= text.size() && !full()) {
+      const char32_t character = text[path.size() - 1];
+      const State next = state();
+      characters(path.back(), {character, character}, next);
+      path.push_back(next);
     }
+    if (full()) return;
     skip(path.back(), to);
-    previous = text;
+    previous = std::move(text);
   }
-}
-
-State Builder::repeat(State from, State rule, int64_t least, std::optional<int64_t> most,
-                      std::optional<State> to) {
-  if (!to) to = state();
-  if (most && *most < least) return *to;
-  for (int64_t count = 0; count < most.value_or(least) && !full(); ++count) {
-    if (count >= least) skip(from, *to);
-    from = call(from, rule);
-  }
-  if (!most) {
-    from = literal(from, "");
-    call(from, rule, from);
-  }
-  skip(from, *to);
-  return *to;
-}
-
-State Builder::until(State from, std::string_view ending, std::optional<State> to) {
-  std::vector<State> states(ending.size());  // by bytes matched
-  for (State& one : states) one = state();
-  states.push_back(to ? *to : state());
-  skip(from, states[0]);
-  for (size_t matched = 0; matched < ending.size() && !full(); ++matched) {
-    int low = 0;
-    for (int byte = 0; byte < 256; ++byte) {
-      if (ending.find(static_cast<char>(byte)) == std::string_view::npos) continue;
-      if (low < byte) bytes(states[matched], low, byte - 1, states[0]);
-      bytes(states[matched], byte, byte, states[matched_after(ending, matched, byte)]);
-      low = byte + 1;
-    }
-    if (low < 256) bytes(states[matched], low, 255, states[0]);
-  }
-  return states.back();
 }
 
 Result<wire::Grammar> Builder::finish() {
-  if (full()) return make_error(ErrorCode::invalid_input, "the schema is too large");
-  // Indexed by state - kEnd.
-  std::vector<bool> completes(states_ - kEnd);
-  std::vector<std::vector<const Edge*>> waiting(completes.size());
-  for (const Edge& edge : edges_) {
-    waiting[edge.to - kEnd].push_back(&edge);
-    if (edge.step == Step::call) waiting[edge.rule - kEnd].push_back(&edge);
+  if (full()) {
+    return make_error(ErrorCode::invalid_input,
+                      "the schema is too large: its grammar has more than {} edges", kMaxEdges);
   }
+  if (!remove_dead_ends()) {
+    return make_error(ErrorCode::invalid_input, "no value satisfies the schema");
+  }
+  separate_overlaps();
+  return wire::Grammar{std::move(edges_)};
+}
+
+// False if the start is one.
+bool Builder::remove_dead_ends() {
+  // Each edge is listed under the states that it waits for.
+  std::vector<std::pair<State, int32_t>> waiting;
+  for (int32_t index = 0; index < std::ssize(edges_); ++index) {
+    waiting.emplace_back(edges_[index].to, index);
+    if (edges_[index].step == Step::call) waiting.emplace_back(edges_[index].rule, index);
+  }
+  std::ranges::sort(waiting);
+  std::vector<bool> completes(states_ - kEnd);  // by state - kEnd
   const auto is_live = [&](const Edge& edge) {
     return completes[edge.to - kEnd] && (edge.step != Step::call || completes[edge.rule - kEnd]);
   };
@@ -115,18 +107,38 @@ Result<wire::Grammar> Builder::finish() {
   for (std::vector<State> found = {kEnd}; !found.empty();) {
     const State reached = found.back();
     found.pop_back();
-    for (const Edge* edge : waiting[reached - kEnd]) {
-      if (completes[edge->from - kEnd] || !is_live(*edge)) continue;
-      completes[edge->from - kEnd] = true;
-      found.push_back(edge->from);
+    for (auto entry = std::ranges::lower_bound(waiting, std::pair(reached, 0));
+         entry != waiting.end() && entry->first == reached; ++entry) {
+      const Edge& edge = edges_[entry->second];
+      if (completes[edge.from - kEnd] || !is_live(edge)) continue;
+      completes[edge.from - kEnd] = true;
+      found.push_back(edge.from);
     }
   }
-  if (!completes[kStart - kEnd]) {
-    return make_error(ErrorCode::invalid_input, "no value satisfies the schema");
-  }
   std::erase_if(edges_, [&](const Edge& edge) { return !is_live(edge); });
-  std::ranges::stable_sort(edges_, {}, &Edge::from);
-  return wire::Grammar{std::move(edges_)};
+  return completes[kStart - kEnd];
+}
+
+void Builder::sort_edges() {
+  std::ranges::stable_sort(
+      edges_, {}, [](const Edge& edge) { return std::tuple(edge.from, edge.step, edge.low); });
+}
+
+// An edge that reads a character which its state reads already moves to a state of its own.
+void Builder::separate_overlaps() {
+  sort_edges();
+  std::vector<Edge> skips;
+  const Edge* last = nullptr;
+  for (Edge& edge : edges_) {
+    if (edge.step != Step::character) continue;
+    if (last != nullptr && last->from == edge.from && edge.low <= last->high) {
+      edge.from = skips.emplace_back(Edge{edge.from, state()}).to;
+    } else {
+      last = &edge;
+    }
+  }
+  edges_.insert(edges_.end(), skips.begin(), skips.end());
+  sort_edges();
 }
 
 }  // namespace varve::grammar

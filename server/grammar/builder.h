@@ -1,3 +1,4 @@
+// Puts a wire::Grammar together.
 #pragma once
 
 #include <optional>
@@ -7,6 +8,7 @@
 
 #include "engine/runtime/status.h"
 #include "engine/wire/grammar.h"
+#include "server/schema/automaton.h"
 
 namespace varve::grammar {
 
@@ -22,17 +24,14 @@ class Builder {
 
   State state() { return states_++; }
   void skip(State from, State to);
-  void bytes(State from, uint8_t low, uint8_t high, State to);
-  void any_of(State from, std::string_view bytes, State to);
-  State call(State from, State rule, std::optional<State> to = {});
+  void characters(State from, schema::CharacterRange range, State to, int32_t need = 0);
+  void any_of(State from, std::string_view ascii, State to);
+  State call(State from, State rule, std::optional<State> to = {}, int32_t need = 0);
+  void call_with_room(State from, State rule, int64_t room, State to);
   State literal(State from, std::string_view text, std::optional<State> to = {});
   void one_of(State from, std::vector<std::string> texts, State to);
-  // `rule`, `least` to `most` times; without `most`, any number more.
-  State repeat(State from, State rule, int64_t least, std::optional<int64_t> most,
-               std::optional<State> to = {});
-  // Any bytes, up to and including the first `ending`.
-  State until(State from, std::string_view ending, std::optional<State> to = {});
 
+  size_t size() const { return edges_.size(); }
   // From here on nothing is added, and finish() fails.
   bool full() const { return edges_.size() >= kMaxEdges; }
   // Without the paths that cannot be completed, so that no answer runs into a dead end.
@@ -40,6 +39,9 @@ class Builder {
 
  private:
   void add(wire::Grammar::Edge edge);
+  void sort_edges();
+  bool remove_dead_ends();
+  void separate_overlaps();
 
   std::vector<wire::Grammar::Edge> edges_;
   State states_ = kStart + 1;

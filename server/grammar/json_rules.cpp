@@ -1,163 +1,155 @@
 #include "server/grammar/json_rules.h"
 
 #include <algorithm>
-#include <string>
+
+#include "server/grammar/numbers.h"
 
 namespace varve::grammar {
 namespace {
 
-constexpr int64_t kMaxIndent = 32;
-constexpr int64_t kMaxFractionDigits = 15;
+using schema::CharacterRange;
+using schema::Characters;
+
+constexpr int kMaxIndent = 40;
+
+Characters common_characters(const Characters& one, const Characters& other) {
+  Characters outside = all_but(one);
+  for (const CharacterRange range : all_but(other)) outside.push_back(range);
+  return all_but(normalised(std::move(outside)));
+}
 
 }  // namespace
 
 JsonRules::JsonRules(Builder& builder)
     : builder_(builder),
       space_(builder.state()),
-      digit_(builder.state()),
-      character_(builder.state()),
-      value_(builder.state()) {
-  const State blank = builder.state();
-  builder.any_of(blank, " \t", kEnd);
+      comma_(builder.state()),
+      value_(builder.state()),
+      object_(builder.state()) {
+  const State indent = builder.state();
+  builder.characters(indent, {' ', ' '}, indent, 1);
+  builder.characters(indent, {'\t', '\t'}, indent, 1);
+  builder.skip(indent, kEnd);
   builder.one_of(space_, {"", " "}, kEnd);
-  builder.repeat(builder.literal(space_, "\n"), blank, 0, kMaxIndent, kEnd);
-  builder.bytes(digit_, '0', '9', kEnd);
-  add_character();
+  builder.call_with_room(builder.literal(space_, "\n"), indent, kMaxIndent, kEnd);
+  builder.skip(punctuation(comma_, ","), kEnd);
 
+  schema::Budget budget;
   builder.one_of(value_, {"true", "false", "null"}, kEnd);
-  string(value_, 0, std::nullopt, kEnd);
-  number(value_, {}, kEnd);
-  array(value_, value_, 0, std::nullopt, kEnd);
-  object(value_, value_, kEnd);
+  string(value_, {schema::any_text()}, kEnd);
+  builder.call(value_, *number({}, budget), kEnd);
+  builder.call(value_, object_, kEnd);
+  list(value_, "[", value_, "]");
+  const State member = builder.state();
+  const State key = builder.state();
+  string(member, {schema::any_text()}, key);
+  builder.call(punctuation(key, ":"), value_, kEnd);
+  list(object_, "{", member, "}");
 }
 
-// One code point: valid UTF-8, or an escape that is not half of a surrogate pair.
-void JsonRules::add_character() {
-  const auto then = [&](uint8_t low, uint8_t high, State to) {
-    const State from = builder_.state();
-    builder_.bytes(from, low, high, to);
-    return from;
-  };
-  const State one_more = then(0x80, 0xBF, kEnd);
-  const State two_more = then(0x80, 0xBF, one_more);
-  builder_.bytes(character_, ' ', '"' - 1, kEnd);
-  builder_.bytes(character_, '"' + 1, '\\' - 1, kEnd);
-  builder_.bytes(character_, '\\' + 1, 0x7F, kEnd);
-  builder_.bytes(character_, 0xC2, 0xDF, one_more);
-  builder_.bytes(character_, 0xE0, 0xE0, then(0xA0, 0xBF, one_more));
-  builder_.bytes(character_, 0xE1, 0xEC, two_more);
-  builder_.bytes(character_, 0xED, 0xED, then(0x80, 0x9F, one_more));
-  builder_.bytes(character_, 0xEE, 0xEF, two_more);
-  builder_.bytes(character_, 0xF0, 0xF0, then(0x90, 0xBF, two_more));
-  builder_.bytes(character_, 0xF1, 0xF3, then(0x80, 0xBF, two_more));
-  builder_.bytes(character_, 0xF4, 0xF4, then(0x80, 0x8F, two_more));
-
-  const State escape = builder_.literal(character_, "\\");
-  builder_.any_of(escape, "\"\\/bfnrt", kEnd);
-  const auto hex_then = [&](State to) {
-    const State from = then('0', '9', to);
-    builder_.any_of(from, "abcdefABCDEF", to);
-    return from;
-  };
-  const State two_digits = hex_then(hex_then(kEnd));
-  const State unit = builder_.literal(escape, "u");
-  builder_.any_of(unit, "0123456789abcefABCEF", hex_then(two_digits));
-  builder_.any_of(unit, "dD", then('0', '7', two_digits));
+void JsonRules::list(State rule, std::string_view open, State item, std::string_view close) {
+  const State first = punctuation(rule, open);
+  const State later = builder_.call(first, item);
+  builder_.call(builder_.call(later, comma_), item, later);
+  builder_.literal(first, close, kEnd);
+  this->close(later, close, kEnd);
 }
 
-void JsonRules::string(State from, int64_t least, std::optional<int64_t> most, State to) {
-  const State text = builder_.repeat(builder_.literal(from, "\""), character_, least, most);
-  builder_.literal(text, "\"", to);
+void JsonRules::string(State from, const schema::StringShape& shape, State to) {
+  const State end = builder_.state();
+  text(builder_.literal(from, "\""), shape, true, end);
+  builder_.literal(end, "\"", to);
 }
 
-void JsonRules::integer(State from, NumberRange range, State to) {
-  const int64_t low = range.low + (range.without_low ? 1 : 0);
-  const int64_t high = range.high - (range.without_high ? 1 : 0);
-  natural(from, std::max<int64_t>(low, 0), high, to);
-  natural(builder_.literal(from, "-"), std::max<int64_t>(-high, 1), -low, to);
+void JsonRules::bare_string(State from, const schema::StringShape& shape, State to) {
+  text(from, shape, false, to);
 }
 
-void JsonRules::number(State from, NumberRange range, State to) {
-  const State whole = builder_.state();
-  integer(from, range, whole);
-  const State mantissa = builder_.state();
-  builder_.one_of(whole, {"", ".0", ".00"}, mantissa);
-  builder_.skip(mantissa, to);
-
-  // A fraction that is not zero lies strictly between two whole numbers.
-  const State stem = builder_.state();
-  natural(from, std::max<int64_t>(range.low, 0), range.high - 1, stem);
-  natural(builder_.literal(from, "-"), std::max<int64_t>(-range.high, 0), -range.low - 1, stem);
-  const State zero = builder_.state();
-  builder_.literal(zero, "0", kEnd);
-  const State significant = builder_.state();
-  builder_.bytes(builder_.repeat(builder_.literal(stem, "."), zero, 0, kMaxFractionDigits - 1), '1',
-                 '9', significant);
-  builder_.repeat(significant, digit_, 0, kMaxFractionDigits - 1, mantissa);
-
-  if (range.low > -kLargestNumber || range.high < kLargestNumber) return;
-  const State exponent = builder_.state();
-  builder_.one_of(mantissa, {"e", "e+", "e-", "E", "E+", "E-"}, exponent);
-  builder_.repeat(exponent, digit_, 1, 2, to);
-}
-
-void JsonRules::natural(State from, int64_t low, int64_t high, State to) {
-  if (low > high) return;
-  const std::string first = std::to_string(low);
-  const std::string last = std::to_string(high);
-  // The lengths between the two ends take any digits, and share one path.
-  if (last.size() > first.size() + 1) {
-    const State rest = builder_.state();
-    builder_.bytes(from, '1', '9', rest);
-    builder_.repeat(rest, digit_, std::ssize(first), std::ssize(last) - 2, to);
+void JsonRules::text(State from, const schema::StringShape& shape, bool escaped, State to) {
+  const schema::Automaton& texts = shape.texts;
+  const std::vector<int32_t> distances = texts.distances();
+  if (texts.is_empty() || distances[0] > shape.most_characters) return;
+  const bool is_limited = shape.most_characters < schema::Count::kUnlimited;
+  std::vector<State> states(texts.states.size());
+  for (State& state : states) state = builder_.state();
+  builder_.call_with_room(from, states[0], shape.most_characters, to);
+  for (size_t index = 0; index < states.size() && !builder_.full(); ++index) {
+    if (texts.states[index].accepts) builder_.skip(states[index], kEnd);
+    std::map<int32_t, Characters> by_target;
+    for (const auto& move : texts.states[index].moves) by_target[move.to].push_back(move.on);
+    // A character needs room for the shortest way to go on after it.
+    for (const auto& [target, characters] : by_target) {
+      builder_.call(states[index], character(characters, escaped), states[target],
+                    is_limited ? 1 + distances[target] : 0);
+    }
   }
-  if (first.size() == last.size()) return digits_between(from, first, last, to);
-  digits_between(from, first, std::string(first.size(), '9'), to);
-  digits_between(from, std::string(last.size(), '0').replace(0, 1, 1, '1'), last, to);
 }
 
-// `low` and `high` are equally long.
-void JsonRules::digits_between(State from, std::string_view low, std::string_view high, State to) {
-  if (low.empty()) return builder_.skip(from, to);
-  const std::string zeros(low.size() - 1, '0');
-  const std::string nines(low.size() - 1, '9');
-  const auto under = [&](char digit, std::string_view rest_low, std::string_view rest_high) {
-    digits_between(builder_.literal(from, {&digit, 1}), rest_low, rest_high, to);
-  };
-  if (low[0] == high[0]) return under(low[0], low.substr(1), high.substr(1));
-  char first = low[0];
-  char last = high[0];
-  if (low.substr(1) != zeros) under(first++, low.substr(1), nines);
-  if (high.substr(1) != nines) under(last--, zeros, high.substr(1));
-  const State rest = builder_.state();
-  builder_.bytes(from, first, last, rest);
-  builder_.repeat(rest, digit_, std::ssize(zeros), std::ssize(zeros), to);
+// A rule that reads one of them.
+State JsonRules::character(const Characters& characters, bool escaped) {
+  const auto [entry, is_new] = characters_.try_emplace({characters, escaped});
+  if (!is_new) return entry->second;
+  const State rule = entry->second = builder_.state();
+  const Characters plain = {{' ', '"' - 1}, {'"' + 1, '\\' - 1}, {'\\' + 1}};
+  for (const CharacterRange range : escaped ? common_characters(characters, plain) : characters) {
+    builder_.characters(rule, range, kEnd);
+  }
+  if (escaped) add_escapes(builder_.literal(rule, "\\"), characters);
+  return rule;
 }
 
-void JsonRules::list(State from, State item, int64_t least, std::optional<int64_t> most, State to) {
-  if (least == 0) builder_.skip(from, to);
-  const State next_item = builder_.state();
-  builder_.call(punctuation(next_item, ","), item, kEnd);
-  if (most) --*most;
-  builder_.repeat(builder_.call(space(from), item), next_item, std::max<int64_t>(least - 1, 0),
-                  most, to);
+void JsonRules::add_escapes(State from, const Characters& characters) {
+  constexpr std::string_view kLetters = "\"\\/bfnrt";
+  constexpr std::string_view kMeanings = "\"\\/\b\f\n\r\t";
+  for (size_t index = 0; index < kLetters.size(); ++index) {
+    if (has_character(characters, kMeanings[index])) {
+      builder_.any_of(from, kLetters.substr(index, 1), kEnd);
+    }
+  }
+  // Nobody spells a letter of ASCII with \u, and a class such as \p{L} has hundreds of ranges.
+  const bool is_any = characters == Characters{{0, schema::kLastCharacter}};
+  const Characters numbered = common_characters(
+      characters, {{0, is_any ? U'\x7E' : U'\x1F'}, {0x7F, 0xD7FF}, {0xE000, 0xFFFF}});
+  constexpr size_t kMaxNumberedRanges = 32;
+  const State unit = builder_.literal(from, "u");
+  for (size_t index = 0; index < std::min(numbered.size(), kMaxNumberedRanges); ++index) {
+    hex(unit, numbered[index].low, numbered[index].high, 4, kEnd);
+  }
+  if (characters.back().low > 0x10000 || characters.back().high < schema::kLastCharacter) return;
+  const State half = builder_.state();
+  hex(unit, 0xD800, 0xDBFF, 4, half);
+  hex(builder_.literal(half, "\\u"), 0xDC00, 0xDFFF, 4, kEnd);
 }
 
-void JsonRules::array(State from, State item, int64_t least, std::optional<int64_t> most,
-                      State to) {
-  const State end = builder_.state();
-  list(builder_.literal(from, "["), item, least, most, end);
-  close(end, "]", to);
+// The numbers from `low` to `high`, with this many hexadecimal digits.
+void JsonRules::hex(State from, char32_t low, char32_t high, int digits, State to) {
+  const int shift = 4 * (digits - 1);
+  const char32_t ones = (1U << shift) - 1;
+  while (low <= high) {
+    // Either one first digit with a part of what may follow, or several with all of it.
+    const bool is_whole = (low & ones) == 0 && low + ones <= high;
+    const char32_t end = is_whole ? ((high + 1) & ~ones) - 1 : std::min<char32_t>(high, low | ones);
+    const char32_t first = low >> shift;
+    const char32_t last = end >> shift;
+    const State rest = digits == 1 ? to : builder_.state();
+    builder_.characters(from, {'0' + first, '0' + std::min<char32_t>(last, 9)}, rest);
+    for (const char32_t ten : {U'A', U'a'}) {
+      builder_.characters(from, {ten + std::max<char32_t>(first, 10) - 10, ten + last - 10}, rest);
+    }
+    if (digits > 1) hex(rest, low & ones, end & ones, digits - 1, to);
+    low = end + 1;
+  }
 }
 
-void JsonRules::object(State from, State item, State to) {
-  const State member = builder_.state();
-  const State key = builder_.state();
-  string(member, 0, std::nullopt, key);
-  builder_.call(punctuation(key, ":"), item, kEnd);
-  const State end = builder_.state();
-  list(builder_.literal(from, "{"), member, 0, std::nullopt, end);
-  close(end, "}", to);
+std::optional<State> JsonRules::number(const schema::NumberShape& shape, schema::Budget& budget) {
+  std::string key = std::to_string(shape.kinds);
+  for (const schema::Bound bound : {shape.low, shape.high}) {
+    key += (bound.is_exclusive ? " <" : " =") + (bound.limit == nullptr ? "" : bound.limit->text);
+  }
+  for (const schema::Value* factor : shape.multiples_of) key += " *" + factor->text;
+  const auto [entry, is_new] = numbers_.try_emplace(key);
+  if (is_new) entry->second = number_rule(builder_, shape, budget);
+  return entry->second;
 }
 
 }  // namespace varve::grammar

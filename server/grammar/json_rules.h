@@ -1,28 +1,22 @@
+// JSON's syntax, as rules that all of a grammar's schemas share.
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <map>
 
 #include "server/grammar/builder.h"
+#include "server/schema/shapes.h"
 
 namespace varve::grammar {
 
-// Numbers are written with at most 15 digits before the point, so that a double holds them.
-inline constexpr int64_t kLargestNumber = 999'999'999'999'999;
-
-struct NumberRange {
-  int64_t low = -kLargestNumber;
-  int64_t high = kLargestNumber;
-  bool without_low = false;
-  bool without_high = false;
-};
-
-// JSON's syntax. White space is bounded, or a model at a loss would write nothing else.
+// White space is bounded, or a model at a loss would write nothing else.
 class JsonRules {
  public:
   explicit JsonRules(Builder& builder);
 
-  State any_value() const { return value_; }  // a rule
+  // These three are rules.
+  State any_value() const { return value_; }
+  State any_object() const { return object_; }
+  State comma() const { return comma_; }  // with the space after it
 
   State space(State from) { return builder_.call(from, space_); }
   // With the space after it.
@@ -33,24 +27,27 @@ class JsonRules {
     builder_.literal(space(from), bracket, to);
   }
 
-  void string(State from, int64_t least, std::optional<int64_t> most, State to);
-  void integer(State from, NumberRange range, State to);
-  void number(State from, NumberRange range, State to);
-  // Elements and members' values follow the rule `item`.
-  void array(State from, State item, int64_t least, std::optional<int64_t> most, State to);
-  void object(State from, State item, State to);
+  // In quotes, with escapes.
+  void string(State from, const schema::StringShape& shape, State to);
+  // As it is.
+  void bare_string(State from, const schema::StringShape& shape, State to);
+  // A rule, or nothing as for number_rule().
+  std::optional<State> number(const schema::NumberShape& shape, schema::Budget& budget);
 
  private:
-  void add_character();
-  void natural(State from, int64_t low, int64_t high, State to);
-  void digits_between(State from, std::string_view low, std::string_view high, State to);
-  void list(State from, State item, int64_t least, std::optional<int64_t> most, State to);
+  void text(State from, const schema::StringShape& shape, bool escaped, State to);
+  State character(const schema::Characters& characters, bool escaped);
+  void add_escapes(State from, const schema::Characters& characters);
+  void hex(State from, char32_t low, char32_t high, int digits, State to);
+  void list(State rule, std::string_view open, State item, std::string_view close);
 
   Builder& builder_;
   State space_;
-  State digit_;
-  State character_;
+  State comma_;
   State value_;
+  State object_;
+  std::map<std::pair<schema::Characters, bool>, State> characters_;
+  std::map<std::string, std::optional<State>> numbers_;
 };
 
 }  // namespace varve::grammar

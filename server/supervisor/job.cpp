@@ -32,7 +32,10 @@ bool Job::wait_for_news(size_t seen, Wait wait) {
 
 wire::Submit Job::submission(bool safe_mode) const {
   wire::Submit submit = request_;
-  for (const wire::Token& token : tokens_) submit.tokens.push_back(token.token);
+  for (const wire::Token& token : tokens_) {
+    if (token.ends_reasoning) submit.reasoning.tokens = token.position - submit.prompt_tokens;
+    submit.tokens.push_back(token.token);
+  }
   submit.safe_mode = safe_mode;
   return submit;
 }

@@ -17,7 +17,7 @@ void compare_text(const Attempt& attempt, const EngineRequest& request, const ch
     conversation.tools.push_back({std::string(kToolName), "", std::string(kToolParameters)});
   }
   chat::OutputParser parser = chat.parser(conversation, request.submit.stop_strings);
-  for (const wire::Token& token : request.tokens) parser.feed(token.token, token.finish);
+  for (const wire::Token& token : request.tokens) parser.feed(token);
   const auto compare = [&](const std::string& got, const std::string& due) {
     if (attempt.completed() ? got == due : due.starts_with(got)) return;
     findings.add(attempt.ended, "{} got '{}', but its tokens spell '{}'", attempt.client, got, due);
@@ -28,6 +28,15 @@ void compare_text(const Attempt& attempt, const EngineRequest& request, const ch
   for (const chat::ToolCall& call : parser.message().tool_calls)
     calls += call.name + call.arguments;
   compare(attempt.reply.calls, calls);
+  if (request.tokens.empty()) return;
+  const wire::Finish finish = request.tokens.back().finish;
+  if (finish == wire::Finish::stop_token && parser.lacks_answer()) {
+    findings.add(attempt.ended, "the turn of {} ended inside its reasoning", attempt.client);
+  }
+  if (finish == wire::Finish::stop_string && parser.stop_string() == nullptr) {
+    findings.add(attempt.ended, "the answer of {} has no stop string, but ended on one",
+                 attempt.client);
+  }
 }
 
 void compare_ending(const Attempt& attempt, const EngineRequest& request, Findings& findings) {

@@ -4,8 +4,8 @@ namespace varve::sim {
 namespace {
 
 std::string describe(const wire::Token& token) {
-  return fmt::format("token {} (logit hash {:016x}, finish {})", token.token, token.logit_hash,
-                     static_cast<int>(token.finish));
+  return fmt::format("token {} (logit hash {:016x}, finish {}{})", token.token, token.logit_hash,
+                     static_cast<int>(token.finish), token.ends_reasoning ? ", forced" : "");
 }
 
 }  // namespace

@@ -90,6 +90,11 @@ class LinkTap final : public ByteStream {
     if (earlier != running_.end() && earlier->second.may_come_again && submit.safe_mode) {
       running_.erase(earlier);
     }
+    const auto forced = std::ranges::find_if(known.tokens, &wire::Token::ends_reasoning);
+    if (const int64_t index = forced - known.tokens.begin();
+        forced != known.tokens.end() && index < generated && submit.reasoning.tokens > index) {
+      known.breaches.emplace_back("it was submitted again as if its reasoning had not been ended");
+    }
     if (!running_.try_emplace(submit.id, Running{static_cast<size_t>(generated)}).second) {
       known.breaches.emplace_back("one engine got it twice");
     }

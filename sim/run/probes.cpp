@@ -35,6 +35,15 @@ bool reuses_a_picture(const EngineRequest& request) {
   return !pictures.empty() && request.reused_tokens > pictures.front().position;
 }
 
+// Where in the answer the engine began to close the reasoning, although its limit had not run out.
+std::optional<int64_t> end_token_in_reasoning(const EngineRequest& request) {
+  const auto token = std::ranges::find_if(request.tokens, &wire::Token::ends_reasoning);
+  const int64_t index = token - request.tokens.begin();
+  if (token == request.tokens.end() || index >= request.submit.reasoning.tokens)
+    return std::nullopt;
+  return index;
+}
+
 constexpr std::array kProbes = {
     Probe{"resumed-mid-answer", "", "", [](const EngineRequest& r) { return r.resumed_at > 0; }},
     Probe{"safe-mode", "", "", [](const EngineRequest& r) { return r.safe_mode; }},
@@ -62,6 +71,12 @@ constexpr std::array kProbes = {
     Probe{"stop-string", "", "",
           [](const EngineRequest& r) {
             return !r.tokens.empty() && r.tokens.back().finish == wire::Finish::stop_string;
+          }},
+    Probe{"end-token-in-reasoning", "", "",
+          [](const EngineRequest& r) { return end_token_in_reasoning(r).has_value(); }},
+    Probe{"resumed-after-end-token", "", "",
+          [](const EngineRequest& r) {
+            return end_token_in_reasoning(r).value_or(INT32_MAX) < r.resumed_at;
           }},
     Probe{"failed-in-safe-mode", "the last time in safe mode"},
     Probe{"prompt-refused-for-a-while", "so it is refused"},

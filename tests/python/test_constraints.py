@@ -110,30 +110,9 @@ def test_a_call_cut_by_the_limit_is_not_handed_out(ask):
     assert (answer.finish_reason, answer.message.tool_calls) == ("length", None)
 
 
-@pytest.mark.parametrize(
-    ("schema", "message"),
-    [
-        ({"properties": {"id": {"pattern": "a+"}}}, "'properties.id.pattern' is not supported"),
-        ({"oneOf": [SHORT, {"type": "string"}]}, "use anyOf"),
-        ({"anyOf": [SHORT], "minLength": 3}, "'minLength' is not supported beside anyOf"),
-        ({"type": "number", "maximum": 0.5}, "'maximum' is not supported with a fraction"),
-        ({"$ref": "other.json"}, "does not point into this schema"),
-        ({"$ref": "#"}, "no value satisfies"),
-        ({"type": "integer", "minimum": 2, "maximum": 1}, "no value satisfies"),
-        (
-            {
-                "anyOf": [{"$ref": f"#/a/{'0' * n}"} for n in range(1, 500)],
-                "a": [{"title": "x" * 50_000}],
-            },
-            "too many",
-        ),
-        ({"type": "text"}, "name of a JSON type"),
-        ({"anyOf": [{"type": "string", "maxLength": 30000}] * 50}, "too large"),
-    ],
-)
-def test_a_schema_that_cannot_be_kept_is_refused(ask, schema, message):
-    with pytest.raises(openai.BadRequestError, match=message):
-        ask(response_format=schema_format(schema))
+def test_a_schema_that_cannot_be_kept_is_refused(ask):
+    with pytest.raises(openai.BadRequestError, match="'items.contains' is not supported"):
+        ask(response_format=schema_format({"items": {"contains": SHORT}}))
 
 
 def test_a_forced_tool_must_be_declared(ask):
@@ -153,3 +132,11 @@ def test_endless_reasoning_is_ended(ask, tiny_model, fields, reasoned, generated
     assert answer.message.reasoning_content == "a" * reasoned
     assert answer.message.content == "a" * (generated - reasoned - 2)
     assert (answer.finish_reason, usage.completion_tokens) == ("length", generated)
+
+
+@pytest.mark.parametrize("ask", ["flash-next"], indirect=True)
+def test_an_end_token_in_reasoning_closes_it(ask, tiny_model):
+    # The end tokens are the likeliest, but the grammar has none before the answer.
+    bias = dict.fromkeys(never_stop(tiny_model()), 100)
+    answer, _ = ask(thinking=True, logit_bias=bias, response_format=schema_format({"const": 42}))
+    assert (answer.message.content.strip(), answer.finish_reason) == ("42", "stop")

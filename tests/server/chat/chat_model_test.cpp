@@ -39,9 +39,11 @@ class ChatModelTest : public testing::TestWithParam<const char*> {
     OutputParser parser = model->parser(conversation, std::move(stops));
     for (size_t at = 0; at < text.size(); ++at) {
       const bool last = at + 1 == text.size() && finish != Finish::stop_token;
-      parser.feed(static_cast<uint8_t>(text[at]), last ? finish : Finish::none);
+      parser.feed(
+          {.token = static_cast<uint8_t>(text[at]), .finish = last ? finish : Finish::none});
     }
-    if (finish == Finish::stop_token) parser.feed(model->stop_tokens().back(), finish);
+    if (finish == Finish::stop_token)
+      parser.feed({.token = model->stop_tokens().back(), .finish = finish});
     return parser;
   }
 
@@ -125,6 +127,22 @@ TEST_P(ChatModelTest, ToolsThatMayNotBeCalledAreNotParsed) {
   const Conversation conversation{.tools = {{"f"}}, .may_call_tools = false, .thinking = false};
   const std::string call = R"(<tool_call>{"name": "f"}</tool_call>)";
   EXPECT_EQ(answer(conversation, call, Finish::stop_token).message().text, call);
+}
+
+TEST_P(ChatModelTest, ACallToAToolThatIsWithheldIsText) {
+  const Conversation conversation{.tools = {{"f"}}, .withholds_tools = true, .thinking = false};
+  const std::string call = R"(<tool_call>{"name": "g"}</tool_call>)";
+  EXPECT_EQ(answer(conversation, call, Finish::stop_token).message().text, call);
+}
+
+TEST_P(ChatModelTest, ACallInAFenceThatThePromptOpenedIsText) {
+  const Conversation conversation{
+      .messages = {{Role::user, "hi"}, {Role::assistant, "So:\n```xml"}},
+      .tools = {{"f"}},
+      .thinking = false,
+      .ending = PromptEnd::continued};
+  const std::string rest = "\n<tool_call>{\"name\": \"f\"}</tool_call>\n```";
+  EXPECT_EQ(answer(conversation, rest, Finish::stop_token).message().text, rest);
 }
 
 TEST(ChatModel, NamesWhatIsWrongWithAFile) {

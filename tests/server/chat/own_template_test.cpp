@@ -102,9 +102,9 @@ TEST_F(OwnTemplate, ReasoningThatTheTemplateDropsDoesNotComeBackWithTheAnswersTo
   const Prompt first = must(model->render(conversation));
   OutputParser parser = model->parser(conversation, {});
   for (const TokenId token : tokenize_markup("why</think>so", model->tokenizer())) {
-    parser.feed(token, wire::Finish::none);
+    parser.feed({.token = token});
   }
-  parser.feed(model->stop_tokens().back(), wire::Finish::stop_token);
+  parser.feed({.token = model->stop_tokens().back(), .finish = wire::Finish::stop_token});
   ASSERT_EQ(parser.message().reasoning, "why");
   PromptCache cache;
   cache.remember(model->transcript(first, parser));

@@ -1,0 +1,89 @@
+#include "engine/wire/markup.h"
+
+#include <utility>
+
+namespace varve::wire {
+namespace {
+
+constexpr int64_t kShortestFence = 3;
+
+}  // namespace
+
+CodeWatch::Event CodeWatch::feed(char byte) {
+  if (run_.length > 0 && byte == run_.letter) {
+    ++run_.length;
+    return Event::none;
+  }
+  const Event of_run = run_.length > 0 ? end_run() : Event::none;
+  if (byte == '\n') {
+    const Event of_line = end_line();
+    return of_run != Event::none ? of_run : of_line;
+  }
+  if (byte == '`' || (byte == '~' && is_line_blank_)) {
+    run_ = {byte, 1, is_line_blank_};
+  } else if (!is_space(byte)) {
+    candidate_has_info_ = true;
+  } else if (candidate_has_info_ && !candidate_.starts_line && byte != '\r') {
+    candidate_ = {};  // prose about backticks
+  }
+  is_line_blank_ = is_line_blank_ && is_space(byte);
+  return of_run;
+}
+
+CodeWatch::Event CodeWatch::end_run() {
+  const Run run = std::exchange(run_, {});
+  const bool closes_span = run.letter == '`' && run.length == span_;
+  candidate_ = run.length >= kShortestFence && !closes_span ? run : Run();
+  candidate_has_info_ = false;
+  if (closes_span) {
+    span_ = 0;
+    return Event::closed;
+  }
+  if (run.letter == '`' && !in_span() && !in_fence()) span_ = run.length;
+  return Event::none;
+}
+
+CodeWatch::Event CodeWatch::end_line() {
+  const Run run = std::exchange(candidate_, {});
+  is_line_blank_ = true;
+  if (!in_fence()) {
+    fence_ = run;
+    return std::exchange(span_, 0) > 0 ? Event::unclosed : Event::none;
+  }
+  if (run.letter != fence_.letter || run.length < fence_.length) return Event::none;
+  if (candidate_has_info_) return run.starts_line ? Event::unclosed : Event::none;
+  fence_ = {};
+  return Event::closed;
+}
+
+CallWatch::Event CallWatch::feed(char byte) {
+  constexpr size_t kRemembered = 32;
+  if (byte == '\n') in_line_ = 0;
+  if (is_space(byte)) return Event::none;
+  has_just_closed_ = false;
+  if (recent_.size() == 2 * kRemembered) recent_.erase(0, kRemembered);
+  const bool follows_tag = recent_.ends_with(kCallOpen) || recent_.ends_with(kCallListOpen);
+  recent_ += byte;
+  ++in_line_;
+  const auto line_is = [&](std::string_view text) {
+    return in_line_ == text.size() && recent_.ends_with(text);
+  };
+  const bool has_tag = follows_tag && (byte == '<' || byte == '{' || byte == '[');
+  if (has_tag || (!is_open_ && (line_is(kFunctionOpen) || recent_ == kBareCallOpen))) {
+    is_open_ = true;
+    is_tagged_ = has_tag;
+    return Event::opened;
+  }
+  // A value may quote the closing tag, but hardly together with what stands before it.
+  for (const std::string_view ending : {"</function></tool_call>", "</parameter></tool_call>",
+                                        "}</tool_call>", "]</tool_call>", "</function>"}) {
+    if (!is_open_ || !recent_.ends_with(ending) || (is_tagged_ && ending == kFunctionClose))
+      continue;
+    is_open_ = false;
+    has_just_closed_ = true;
+    return Event::closed;
+  }
+  return Event::none;
+}
+
+}  // namespace varve::wire

@@ -1,0 +1,42 @@
+// What the declared tools say about a call's arguments.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/chat/conversation.h"
+#include "server/schema/budget.h"
+
+namespace varve::chat {
+
+// A tool's schema is read when it is first needed.
+class ToolSchemas {
+ public:
+  struct Argument {
+    std::string_view key;
+    std::string_view text;
+  };
+
+  explicit ToolSchemas(std::vector<Tool> tools);
+  ~ToolSchemas();
+
+  bool empty() const { return parameters_.empty(); }
+  bool has(std::string_view tool) const { return parameters_.contains(tool); }
+  bool declares(std::string_view tool, std::string_view key);
+  // As a JSON object. The XML syntax writes strings bare, so only the schema can tell 7 from "7".
+  std::string typed(std::string_view tool, const std::vector<Argument>& arguments);
+
+ private:
+  class Schema;
+
+  Schema& schema_of(std::string_view tool);
+
+  std::map<std::string, std::string, std::less<>> parameters_;
+  schema::Budget budget_;
+  std::map<std::string_view, std::unique_ptr<Schema>> schemas_;
+};
+
+}  // namespace varve::chat

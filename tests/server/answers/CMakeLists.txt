@@ -1,0 +1,1 @@
+varve_test(answers_test varve_chat rapidcheck)
