@@ -3,9 +3,6 @@
 namespace varve::jinja {
 namespace {
 
-// Some published templates look through all later messages for each message. The constants leave
-// room for that in a conversation of a thousand.
-constexpr size_t kBaseSteps = 16'000'000;
 constexpr size_t kStepsPerInputByte = 16;
 constexpr size_t kBaseBytes = 32 << 20;
 constexpr size_t kBytesPerInputByte = 8;

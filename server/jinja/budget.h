@@ -43,6 +43,10 @@ auto catch_failure(const Work& work) -> Result<decltype(work())> {
 // that were made with it.
 class Budget {
  public:
+  // Some published templates look through all other messages for each message. This leaves room
+  // for that among several hundred.
+  static constexpr size_t kBaseSteps = 16'000'000;
+
   // Once another thread sets `abandoned`, the rendering ends within a few thousand steps.
   explicit Budget(size_t input_bytes, const std::atomic<bool>* abandoned = nullptr);
   Budget(const Budget&) = delete;

@@ -264,8 +264,8 @@ Value count_of(const Value& subject, Budget& budget) {
 }
 
 Value to_list(const Value& subject, Budget& budget) {
+  if (subject.is(Kind::list)) return subject;
   const Value all = iterate(subject, budget);
-  if (all.is(Kind::list)) return all;
   List copy(budget);
   for (const Value& item : all.list().items()) copy.add(item);
   return copy;

@@ -201,7 +201,8 @@ Value split(const Value& string, const Value* separator, int64_t limit, Ends fro
   std::string_view rest = string.bytes();
   if (at_spaces) budget.spend_on_characters(rest.size());
   for (;; limit -= limit > 0 ? 1 : 0) {
-    if (at_spaces && (rest = strip_space(rest, from)).empty()) break;
+    if (at_spaces) rest = strip_space(rest, from);
+    if (at_spaces && rest.empty()) break;
     // The size of the next part, and of what parts it from the rest.
     size_t size = rest.size();
     size_t gap = 0;

@@ -118,7 +118,7 @@ int Value::nesting() const {
   return is(Kind::name_space) || is(Kind::object) ? kObjectNesting : 0;
 }
 
-const Value& storable(const Value& value) {
+Value storable(Value value) {
   if (value.nesting() >= kMaxDataNesting) {
     unsupported("keeping a namespace, a macro or a loop in a namespace");
   }

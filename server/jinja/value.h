@@ -163,7 +163,7 @@ class Object {
 
 // Fails unless a namespace may hold the value, which is if it holds no namespace and no object.
 // So values form no cycles, and a macro or a loop never outlives the scope that it refers to.
-const Value& storable(const Value& value);
+Value storable(Value value);
 
 bool equal(const Value& left, const Value& right, Budget& budget);
 bool less(const Value& left, const Value& right, Budget& budget);
