@@ -89,6 +89,7 @@ Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
   if (options.server.model_name.empty()) options.server.model_name = name_of_file(path);
   auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);
   if (!model.ok()) return model.error().within(path);
+  for (const std::string& warning : (*model)->warnings()) runtime.log(LogLevel::warning, warning);
   VARVE_ASSIGN(const auto scale,
                open_encoder(runtime, file.metadata, **model, options.engine, parts));
   return OpenedModel{*std::move(model), recorder::make_header(options, file), scale,

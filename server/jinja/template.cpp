@@ -127,7 +127,9 @@ class Interpreter {
   void assign(const Node& target, Value value, Scope* scope) {
     if (target.syntax == Syntax::variable) return set(target.symbol, std::move(value), scope);
     if (target.syntax == Syntax::attribute) {
-      look_up(target.children[0].symbol, scope).name_space().set(target.value, storable(std::move(value)));
+      look_up(target.children[0].symbol, scope)
+          .name_space()
+          .set(target.value, storable(std::move(value)));
       return;
     }
     const Value parts = iterate(value, budget_);

@@ -10,7 +10,8 @@ namespace {
 
 // It knows neither tools nor system messages, and wants users and assistants in turn.
 constexpr const char* kStrictTemplate =
-    "{% for m in messages %}{% if (m.role == 'user') != (loop.index is odd) or m.role == 'system' %}"
+    "{% for m in messages %}{% if (m.role == 'user') != (loop.index is odd) or m.role == 'system' "
+    "%}"
     "{{ raise_exception('order') }}{% endif %}<|im_start|>{{ m.content }}<|im_end|>{% endfor %}";
 
 std::unique_ptr<chat::ChatModel> make_model(const char* source) {

@@ -9,6 +9,7 @@ import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
 from chat_oracles import BOS, EOS, FRAGMENTS, chat_tool, compile_template, trained, write_gguf
+from serving import HELLO, fetch
 
 TRL = Path(distribution("trl").locate_file("trl/chat_templates"))
 # What a template's own model would have as added tokens.
@@ -230,6 +231,16 @@ def test_tools_are_refused_if_calls_cannot_be_read(build_dir, tmp_path, name):
     assert "'tools' cannot be used" in refusal["error"]
     history = [say("user", "u"), calling({"a": "earlier"}), say("tool", "r"), say("user", "more")]
     assert "earlier" in model.prompt(*history)
+
+
+def test_the_server_says_so_at_the_start(varve, tmp_path):
+    source = template_source("glm4moe")
+    model = write_gguf(tmp_path / "m.gguf", byte_tokenizer(source), "gpt-2", source, runnable=True)
+    with varve.serve(model, "--device", "cpu") as server:
+        assert "<arg_key>path</arg_key>" in server.wait_for_log(".*tools are refused")[0]
+        body = {"messages": HELLO, "max_tokens": 1}
+        assert fetch(server, "/v1/chat/completions", body)[0] == 200
+        assert fetch(server, "/v1/chat/completions", body | {"tools": TOOLS})[0] == 400
 
 
 @pytest.mark.parametrize("name", [row[0] for row in KNOWN] + ["gemma", "mistral", "phi4"])
