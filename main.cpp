@@ -8,10 +8,13 @@
 #include "bench/doctor/planner_command.h"
 #include "bench/model/bench_command.h"
 #include "engine/options/command_line.h"
+#include "engine/options/help_text.h"
+#include "engine/options/values.h"
 #include "engine/options/version/version.h"
 #include "engine/synth/command/synth_command.h"
 #include "server/command/cache_command.h"
 #include "server/command/commands.h"
+#include "server/hub/command/inventory_command.h"
 #include "server/hub/command/pull_command.h"
 #include "sim/command/sim_command.h"
 #include "sim/drill/command/drill_command.h"
@@ -24,7 +27,8 @@ namespace {
 
 struct Command {
   std::string_view name;
-  std::string_view summary;  // empty hides the command
+  std::string_view heading;  // empty hides the command
+  std::string_view summary;
   int (*run)(const varve::Arguments&);
 };
 
@@ -34,23 +38,39 @@ int with_planner(const varve::Arguments& arguments) {
   return Run(arguments, varve::make_planner);
 }
 
+constexpr std::string_view kEveryDay = "Every day";
+constexpr std::string_view kTrouble = "When something is wrong";
+constexpr std::string_view kTesting = "Testing and measuring";
+
 std::vector<Command> commands() {
   return {
-      {"serve", "Serve a model over HTTP", with_planner<varve::live_or_real_serve_command>},
-      {"connect", "Print a coding agent's configuration", varve::connect_command},
-      {"replay", "Run a recording again", varve::replay_command},
-      {"options", "", varve::options_command},
-      {"pull", "Download a model, or convert one to GGUF", with_planner<varve::pull_command>},
-      {"cache", "Show or clear the conversations that are cached on disk", varve::cache_command},
-      {"synth", "Write a model with random weights", varve::synth_command},
-      {"sim", "Run the server and the engine in a simulation, with faults", varve::sim_command},
-      {"drill", "Run a scenario and its faults on this machine", varve::drill_command},
-      {"gate", "Decide by simulation whether this build may be released", varve::gate_command},
-      {"import", "Turn logs, a bug report or a trace into a scenario", varve::import_command},
-      {"bench", "Measure a model's speed against this machine's limits", varve::bench_command},
-      {"doctor", "Say what this machine has, and check its devices", varve::doctor_command},
-      {"survey", "", varve::survey_command},
-      {"engine", "", varve::any_engine_command},
+      {"serve", kEveryDay, "Serve a model over HTTP",
+       with_planner<varve::live_or_real_serve_command>},
+      {"chat", kEveryDay, "Chat with a model in the terminal", with_planner<varve::chat_command>},
+      {"connect", kEveryDay, "Print a coding agent's configuration", varve::connect_command},
+      {"pull", kEveryDay, "Download a model, or convert one to GGUF",
+       with_planner<varve::pull_command>},
+      {"list", kEveryDay, "List the models that have been pulled", varve::list_command},
+      {"rm", kEveryDay, "Delete a model that has been pulled", varve::remove_command},
+      {"cache", kEveryDay, "Show or clear the conversations that are cached on disk",
+       varve::cache_command},
+      {"doctor", kTrouble, "Say what this machine has, and check its devices",
+       varve::doctor_command},
+      {"report", kTrouble, "Write one file for a bug report", varve::report_command},
+      {"replay", kTrouble, "Run a recording again", varve::replay_command},
+      {"import", kTrouble, "Turn logs, a bug report or a trace into a scenario",
+       varve::import_command},
+      {"bench", kTesting, "Measure a model's speed against this machine's limits",
+       varve::bench_command},
+      {"synth", kTesting, "Write a model with random weights", varve::synth_command},
+      {"sim", kTesting, "Run the server and the engine in a simulation, with faults",
+       varve::sim_command},
+      {"drill", kTesting, "Run a scenario and its faults on this machine", varve::drill_command},
+      {"gate", kTesting, "Decide by simulation whether this build may be released",
+       varve::gate_command},
+      {"options", "", "", varve::options_command},
+      {"survey", "", "", varve::survey_command},
+      {"engine", "", "", varve::any_engine_command},
   };
 }
 
@@ -66,33 +86,51 @@ void hide_keys(std::span<char*> words) {
   }
 }
 
-void print_usage(std::FILE* to) {
-  fmt::print(to, "Usage: varve COMMAND [options]\n\n");
+int print_usage(std::FILE* to) {
+  std::vector<varve::HelpEntry> entries;
   for (const Command& command : commands()) {
-    if (!command.summary.empty()) fmt::print(to, "  {:<9}{}\n", command.name, command.summary);
+    if (command.heading.empty()) continue;
+    entries.push_back(
+        {std::string(command.heading), std::string(command.name), std::string(command.summary)});
   }
-  fmt::print(to, "\n'varve COMMAND --help' lists a command's options.\n");
+  const size_t width = varve::text_width();
+  fmt::print(to, "Usage: varve COMMAND [options]\n{}\n{}", format_entries(entries, width),
+             varve::wrap_text("'varve help COMMAND' lists a command's options.", 0, width));
+  return to == stdout ? varve::kExitOk : varve::kExitBadInput;
+}
+
+// With what users of llama.cpp and Ollama type.
+std::string advice_for(const std::string& name) {
+  if (name == "run") return "; did you mean chat?";
+  if (name == "ls") return "; did you mean list?";
+  if (name.starts_with('-') || name.ends_with(".gguf")) return "; begin with 'varve serve'";
+  std::vector<std::string> names;
+  for (const Command& command : commands()) names.emplace_back(command.name);
+  return varve::suggestion(name, names);
+}
+
+int run_command(const std::string& name, const varve::Arguments& arguments) {
+  for (const Command& command : commands()) {
+    if (command.name == name) return command.run(arguments);
+  }
+  fmt::print(stderr, "varve: there is no command '{}'{}\n\n", name, advice_for(name));
+  return print_usage(stderr);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (argc < 2) return print_usage(stderr);
+  const std::string name = argv[1];
   if (name == "--version") {
     fmt::print("varve {} ({})\n", varve::build_version(), varve::build_commit());
     return varve::kExitOk;
   }
   if (name == "--help" || name == "-h" || name == "help") {
-    print_usage(stdout);
-    return varve::kExitOk;
+    const bool names_one = argc > 2 && argv[2][0] != '-' && argv[2] != name;
+    return names_one ? run_command(argv[2], {"--help"}) : print_usage(stdout);
   }
-  for (const Command& command : commands()) {
-    if (command.name != name) continue;
-    const varve::Arguments arguments(argv + 2, argv + argc);
-    hide_keys({argv + 2, argv + argc});
-    return command.run(arguments);
-  }
-  if (!name.empty()) fmt::print(stderr, "varve: there is no command '{}'\n\n", name);
-  print_usage(stderr);
-  return varve::kExitBadInput;
+  const varve::Arguments arguments(argv + 2, argv + argc);
+  hide_keys({argv + 2, argv + argc});
+  return run_command(name, arguments);
 }

@@ -11,6 +11,8 @@ namespace varve {
 using AdjustOptions = void (*)(Runtime&, Options&);
 
 int serve_command(const Arguments& arguments, AdjustOptions adjust, hub::MakePlanner make_planner);
+int chat_command(const Arguments& arguments, hub::MakePlanner make_planner);
+int report_command(const Arguments& arguments);
 int connect_command(const Arguments& arguments);
 int options_command(const Arguments& arguments);
 

@@ -77,6 +77,16 @@ Result<Bundle> parse_bundle_name(std::string_view text, std::string_view pack) {
                     choices);
 }
 
+std::string flash_next_name_of(const ModelName& model) {
+  for (const Publisher& publisher : kPublishers) {
+    if (publisher.repository != model.repository || model.revision != "main") continue;
+    for (const std::string& type : publisher.type_list()) {
+      if (type == model.pack) return "flash-next:" + publisher.pack_of(type);
+    }
+  }
+  return "";
+}
+
 // The longest, since UD-IQ3_XXS has IQ3_XXS in it.
 std::string flash_next_pack_in(std::string_view path) {
   std::string longest;

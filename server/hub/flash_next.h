@@ -19,6 +19,9 @@ struct Bundle {
 // "flash-next:PACK" gives all three; any other name on the hub only the model.
 Result<Bundle> parse_bundle_name(std::string_view text, std::string_view pack);
 
+// "flash-next:PACK", if that means this model; or empty.
+std::string flash_next_name_of(const ModelName& model);
+
 // The PACK that a path of Strata's installer speaks of, or empty.
 std::string flash_next_pack_in(std::string_view path);
 

@@ -14,6 +14,9 @@ namespace varve::hub {
 std::optional<std::string> find_pulled(FileSystem& files, const std::string& folder,
                                        const ModelName& name);
 
+// Keeps other pulls and removals out of the folder, which it makes. `in_use` if one is under way.
+Result<std::unique_ptr<File>> lock_folder(FileSystem& files, const std::string& folder);
+
 // `file` is relative to `folder`, whose lock the caller holds.
 Status record_pulled(FileSystem& files, const std::string& folder, const ModelName& name,
                      const std::string& file);
@@ -29,5 +32,16 @@ std::optional<Unfinished> find_unfinished(FileSystem& files, const std::string& 
 // Until record_pulled(). The caller holds the folder's lock.
 Status record_unfinished(FileSystem& files, const std::string& folder, const ModelName& name,
                          const Unfinished& download);
+
+// Each name has only its pack or its file.
+std::vector<std::pair<ModelName, std::string>> all_pulled(FileSystem& files,
+                                                          const std::string& folder);
+std::vector<ModelName> all_unfinished(FileSystem& files, const std::string& folder);
+
+// The caller holds the folder's lock.
+Status forget_pulled(FileSystem& files, const std::string& folder, const ModelName& name);
+Status forget_unfinished(FileSystem& files, const std::string& folder, const ModelName& name);
+// Removes the folder with its receipts and its lock, if it holds nothing else.
+void remove_if_unused(FileSystem& files, const std::string& folder);
 
 }  // namespace varve::hub

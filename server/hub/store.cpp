@@ -258,13 +258,10 @@ Result<std::string> Store::folder_of(const ModelName& name) const {
 }
 
 Result<std::unique_ptr<File>> Store::lock(const std::string& folder) {
-  VARVE_TRY(files_.make_directories(folder));
-  VARVE_ASSIGN(auto file, files_.open(folder + "/.lock", OpenMode::write));
   const Wait wait = runtime_.within(kLockPatience, "another pull of the same model");
   for (bool first = true;; first = false) {
-    const Status locked = file->lock();
-    if (locked.ok()) return file;
-    if (!locked.is(ErrorCode::in_use)) return locked.error();
+    Result<std::unique_ptr<File>> locked = lock_folder(files_, folder);
+    if (!locked.is(ErrorCode::in_use)) return locked;
     if (runtime_.now() >= wait.deadline) return wait_expired(wait);
     if (first) progress_.note(fmt::format("waiting for {}, in {}", wait.what, folder));
     runtime_.sleep(runtime_.within(kLockPause, wait.what));

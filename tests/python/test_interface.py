@@ -280,6 +280,7 @@ def command_lines(model, hollow, folder):
     return [
         ["synth", "--arch", "llama", "--size", "tiny", "-o", "m.gguf"],
         ["pull", folder],
+        ["list"],
         ["cache", "--state-dir", DATA / "formats/state-1"],
         ["sim", "failing/s.json", "--record", "failing.gz"],
         ["sim", "short/s.json", "--record", "short.gz"],

@@ -483,3 +483,61 @@ def test_weights_that_cannot_be_converted_are_not_fetched(pull, hub, tmp_path, o
     }
     assert cause in pull.failure("o/r")
     assert hub.downloads() == []
+
+
+def listed(pull):
+    lines = pull.varve.run("list", "--json", env=pull.env).stdout.splitlines()
+    return {model["name"]: model for model in map(json.loads, lines)}
+
+
+def remove(pull, *names, status=0):
+    return pull.varve.run("rm", *names, status=status, env=pull.env).stderr
+
+
+@pytest.mark.usefixtures("flash_next")
+def test_what_is_listed_can_be_served_and_removed(pull, hub, model, shards, tmp_path):
+    assert listed(pull) == {}
+    for number, shard in enumerate(shards, 1):
+        hub.repositories["o/r"][f"Q2_0/m-Q2_0-0000{number}-of-00002.gguf"] = shard
+    save_small_llama(tmp_path)
+    paths = [pull.path(name) for name in ["o/r:Q8_0", "o/r:q2_0", "flash-next:IQ2_XS", tmp_path]]
+    pull.path("o/r/m-Q8_0.gguf")
+    models = listed(pull)
+    own = {"o/r:Q8_0", "o/r:Q2_0", "flash-next:IQ2_XS", str(paths[3])}
+    assert set(models) == own | {f"{UNSLOTH}/{MTP}", f"{ISTA}/{MMPROJ}"}
+    assert models["o/r:Q2_0"]["bytes"] == sum(map(len, shards))
+    hub.requests.clear()
+    assert all(str(pull.path(name)) == models[name]["path"] for name in models)
+    assert hub.requests == []
+
+    assert "o/r:Q2_0\n  o/r:Q8_0" in remove(pull, "o/r", status=2)
+    assert "did you mean o/r:Q8_0?" in remove(pull, "o/r:Q2_0", "o/r:Q8_1", status=2)
+    for outside in ["", "..", "o/..", tmp_path / "config.json", tmp_path, pull.state / "varve"]:
+        remove(pull, outside, status=2)
+    assert listed(pull) == models
+    remove(pull, "o/r:q2_0")
+    assert paths[0].read_bytes() == model and not paths[1].parent.exists()
+    remove(pull, *listed(pull))
+    assert list((pull.state / "varve/models").iterdir()) == []
+    assert (tmp_path / "config.json").exists() and pull.path("o/r:Q8_0") == paths[0]
+
+
+def test_a_model_in_use_is_not_removed_but_a_dead_download_is(pull, hub):
+    pull.kill_halfway("o/r")
+    assert listed(pull)["o/r"]["unfinished"]
+    remove(pull, "o/r")
+    assert list((pull.state / "varve/models").iterdir()) == []
+
+    path = pull.path("o/r")
+    with pull.varve.serve("o/r", "--device", "cpu", env=pull.env) as server:
+        server.wait_for_log("is ready")
+        assert "add --force" in remove(pull, "o/r", status=2)
+    hub.repositories["o/r"]["m-F16.gguf"] = path.read_bytes() + b"\0"
+    hub.troubles = ["hold"]
+    hub.holding.clear()
+    with pull.start("o/r:F16") as pulling:
+        assert hub.holding.wait(TIMEOUT_S)
+        assert "under way" in remove(pull, "--force", path, status=2)
+        hub.release.set()
+        pulling.communicate()
+    assert len(pull.models()) == 2

@@ -257,6 +257,14 @@ def test_a_message_that_is_refused_does_not_spoil_the_chat(page):
     expect(page.locator(".bubble")).to_have_text(["short"])
 
 
+def test_loading_shows_the_time_that_is_left(browser, varve, hollow):
+    page = browser.new_page()
+    with varve.serve(hollow, "--device", "sim:rtx-5070", "--max-context", "4k") as server:
+        page.goto(server.url)
+        expect(page.locator("#loading")).to_have_text(re.compile(r"\d%, about \d+:\d\d left"))
+    page.close()
+
+
 def test_on_a_phone_with_a_model_that_cannot_think(browser, varve, tiny_model):
     page = browser.new_page(viewport={"width": 360, "height": 640}, is_mobile=True, has_touch=True)
     with varve.serve(tiny_model("llama")) as server:

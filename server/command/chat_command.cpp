@@ -1,0 +1,253 @@
+// `varve chat`: finds a server that has the model, or starts one for as long as the chat lasts.
+#include <unistd.h>
+
+#include <filesystem>
+#include <iostream>
+#include <iterator>
+#include <sstream>
+
+#include "engine/options/option_flags.h"
+#include "engine/runtime/real/real_runtime.h"
+#include "server/command/commands.h"
+#include "server/command/own_process.h"
+#include "server/command/terminal_chat.h"
+#include "server/config/llama_flags.h"
+#include "server/http/message.h"
+#include "server/hub/command/resolve.h"
+#include "server/hub/inventory.h"
+#include "server/hub/state_directory.h"
+
+namespace varve {
+namespace {
+
+constexpr int kExitInterrupted = 130;
+
+struct ChatFlags {
+  Options options;  // those that `assignments` set, and the model
+  std::vector<std::string> assignments;
+  std::string host = "127.0.0.1";
+  int64_t port = 8080;
+  std::string system;
+  std::string prompt;
+};
+
+struct RunningServer {
+  std::string model_name;  // empty while it is pulling
+  std::string model_path;
+  Status access;
+};
+
+Result<RunningServer> look_for_server(const ServerClient& client) {
+  RunningServer server;
+  std::string service;
+  const Status answered = client.get("/health", [&](const api::Field& health) {
+    service = health["service"].text();
+    server.model_name = health["model"].text();
+  });
+  if (answered.is(ErrorCode::not_found)) {
+    return make_error(ErrorCode::not_found, "no server runs at {}", client.url());
+  }
+  if (service != "varve") {
+    return make_error(ErrorCode::not_found, "{} does not answer as varve does", client.url());
+  }
+  if (server.model_name.empty()) return server;
+  server.access = client.get(
+      "/props", [&](const api::Field& props) { server.model_path = props["model_path"].text(); });
+  return server;
+}
+
+Result<std::string> only_pulled_model(Runtime& runtime, const std::string& state_dir,
+                                      const Error& no_server) {
+  VARVE_ASSIGN(const std::string state, state_directory(runtime, state_dir));
+  VARVE_ASSIGN(auto models, hub::list_models(runtime.files(), state));
+  std::erase_if(models, [](const hub::StoredModel& model) {
+    const std::string file = std::filesystem::path(model.files.front()).filename();
+    return model.unfinished || file.starts_with("mmproj") || file.starts_with("mtp");
+  });
+  if (models.size() == 1) return models.front().names.front();
+  std::string commands = models.empty() ? "\n  varve chat HuggingFaceTB/SmolLM2-360M-Instruct" : "";
+  for (const hub::StoredModel& model : models) commands += "\n  varve chat " + model.names.front();
+  return make_error(ErrorCode::not_found, "{}. Give a server's --port, or name a model:{}",
+                    no_server.message, commands);
+}
+
+class ChatSession {
+ public:
+  ChatSession(Runtime& runtime, ChatFlags flags, hub::MakePlanner make_planner)
+      : runtime_(runtime),
+        flags_(std::move(flags)),
+        make_planner_(make_planner),
+        client_(http::base_url(flags_.host, flags_.port),
+                runtime.environment("VARVE_API_KEY").value_or("")) {}
+
+  Status run() {
+    const bool is_typed = ::isatty(STDIN_FILENO) == 1;
+    const bool converses = flags_.prompt.empty() && is_typed && ::isatty(STDOUT_FILENO) == 1;
+    std::string message = flags_.prompt;
+    if (!is_typed) {
+      const std::string piped{std::istreambuf_iterator<char>(std::cin), {}};
+      message = piped + (piped.empty() || message.empty() ? "" : "\n\n") + message;
+    }
+    if (!converses && message.empty()) {
+      return Error{ErrorCode::invalid_input, "without a terminal, give --prompt or pipe a message"};
+    }
+    VARVE_TRY(choose_server());
+    catch_interrupts();
+    Status ready = wait_until_ready();
+    show_status_line("");
+    VARVE_TRY(ready);
+    if (own_server_) show_own_servers_warnings();
+    TerminalChat chat(runtime_, client_, flags_.system);
+    if (!converses) return chat.ask(message);
+    VARVE_ASSIGN(const RunningServer server, look_for_server(client_));
+    fmt::print("{} at {}{}. /help lists the commands.\n\n", server.model_name, client_.url(),
+               own_server_ ? ", for as long as this chat lasts" : "");
+    chat.converse();
+    return {};
+  }
+
+ private:
+  Status choose_server() {
+    std::string& model = flags_.options.engine.model;
+    const Result<RunningServer> running = look_for_server(client_);
+    if (running.ok() && (model.empty() || model == running->model_name)) return use(*running);
+    if (model.empty()) {
+      VARVE_ASSIGN(model,
+                   only_pulled_model(runtime_, flags_.options.server.state_dir, running.error()));
+    }
+    VARVE_ASSIGN(const hub::ModelPaths pulled, pull_model(runtime_, flags_.options, make_planner_));
+    std::error_code unknown;
+    if (running.ok() && std::filesystem::equivalent(pulled.path, running->model_path, unknown)) {
+      return use(*running);
+    }
+    if (running.ok()) {
+      fmt::print(stderr, "The server at {} {}, so another one starts.\n", client_.url(),
+                 running->access.ok() ? "has another model" : "needs VARVE_API_KEY");
+    }
+    Arguments arguments = {"serve", model, "--port=0", "--drain-s=0"};
+    for (const std::string& assignment : flags_.assignments) arguments.push_back("--" + assignment);
+    VARVE_ASSIGN(own_server_, OwnProcess::start(runtime_, arguments));
+    return {};
+  }
+
+  Status use(const RunningServer& server) const {
+    if (!server.access.ok()) {
+      return make_error(ErrorCode::invalid_input, "set VARVE_API_KEY to a key of the server at {}",
+                        client_.url());
+    }
+    for (const std::string& assignment : flags_.assignments) {
+      if (assignment.starts_with("state-dir=")) continue;
+      fmt::print(stderr, "--{} has no effect on a server that runs already.\n",
+                 assignment.substr(0, assignment.find('=')));
+    }
+    return {};
+  }
+
+  // What the user's own `varve serve` would have printed last.
+  Error own_servers_failure(ExitStatus exit) const {
+    const std::string output = "\n" + own_server_->output();
+    constexpr std::string_view kMark = "\nvarve: ";
+    const size_t mark = output.rfind(kMark);
+    std::string message = mark == std::string::npos
+                              ? fmt::format("the server ended with {}:{}", to_string(exit), output)
+                              : output.substr(mark + kMark.size());
+    if (message.ends_with('\n')) message.pop_back();
+    return {exit.code == kExitBadInput ? ErrorCode::invalid_input : ErrorCode::io, message};
+  }
+
+  void show_own_servers_warnings() const {
+    std::istringstream log(own_server_->output());
+    for (std::string line; std::getline(log, line);) {
+      const size_t start = line.find("Z warning: ");
+      if (start != std::string::npos) fmt::print(stderr, "{}\n", line.substr(start + 2));
+    }
+  }
+
+  // Its log says which port it has taken.
+  bool find_own_server() {
+    constexpr std::string_view kMark = " listening on ";
+    const std::string output = own_server_->output();
+    const size_t mark = output.find(kMark);
+    const size_t end = output.find('\n', mark);
+    if (end == std::string::npos) return false;
+    const std::vector<std::string>& keys = flags_.options.server.api_keys;
+    client_ = ServerClient(output.substr(mark + kMark.size(), end - mark - kMark.size()),
+                           keys.empty() ? "" : keys.front());
+    return true;
+  }
+
+  // The server has its own deadlines for this, and the user sees what it is doing.
+  Status wait_until_ready() {
+    const Instant started = runtime_.now();
+    for (bool is_found = !own_server_; !was_interrupted();) {
+      is_found = is_found || find_own_server();
+      const Result<std::string> awaited =
+          is_found ? what_server_awaits(client_) : std::string("Starting a server");
+      if (awaited.ok() && awaited->empty()) return {};
+      if (awaited.ok()) show_status_line(*awaited);
+      const Duration pause = runtime_.now() - started < 1s ? 10ms : 100ms;
+      if (!own_server_) {
+        runtime_.sleep(runtime_.within(pause, "the model to load"));
+      } else if (const auto exit = own_server_->wait_for_exit(
+                     runtime_.within(awaited.ok() ? pause : 15s, "the model to load"))) {
+        return own_servers_failure(*exit);
+      }
+      VARVE_TRY(awaited);
+    }
+    return Error{ErrorCode::closed, "stopped"};
+  }
+
+  Runtime& runtime_;
+  ChatFlags flags_;
+  hub::MakePlanner make_planner_;
+  ServerClient client_;
+  std::unique_ptr<OwnProcess> own_server_;
+};
+
+Status apply_assignments(ChatFlags& flags) {
+  if (flags.port < 1 || flags.port > UINT16_MAX) {
+    return make_error(ErrorCode::invalid_input, "--port: {} is not between 1 and 65535",
+                      flags.port);
+  }
+  for (const std::string& assignment : flags.assignments) {
+    VARVE_TRY(set_option(flags.options, assignment));
+  }
+  return {};
+}
+
+}  // namespace
+
+int chat_command(const Arguments& arguments, hub::MakePlanner make_planner) {
+  ChatFlags flags;
+  CommandLine line("chat",
+                   "Chats with a model in the terminal. It uses the running server if that has the "
+                   "model, with the key in VARVE_API_KEY, and otherwise starts one for as long as "
+                   "the chat lasts. Input from a pipe is one message, with --prompt at its end.");
+  line.value(
+      "MODEL", flags.options.engine.model,
+      "A GGUF file, or a name on the hub. The default is the running server's model, or else "
+      "the only one that has been pulled.");
+  line.value("-p,--prompt", flags.prompt, "Prints the answer to this one message, and exits.");
+  line.value("--system", flags.system, "The system prompt.");
+  line.value("--host", flags.host, "The running server's address.");
+  line.value("--port", flags.port, "The running server's port.");
+  line.heading("For a server that it starts");
+  std::vector<Option> table = option_table(flags.options);
+  std::erase_if(table, [](const Option& row) {
+    return row.name != "max-context" && row.name != "device" && row.name != "sampling" &&
+           row.name != "reasoning-effort" && row.name != "state-dir";
+  });
+  line.values("--set", flags.assignments,
+              "KEY=VALUE, for any option of 'varve serve'. Repeatable.");
+  add_flags_as_assignments(line, table, flags.assignments);
+  line.explain_unknown(config::refuse_llama_flags);
+  if (const std::optional<int> status = line.parse(arguments)) return *status;
+
+  const auto runtime = make_thread_runtime();
+  Status done = apply_assignments(flags);
+  if (done.ok()) done = ChatSession(*runtime, flags, make_planner).run();
+  if (done.is(ErrorCode::closed) && done.error().message == "stopped") return kExitInterrupted;
+  return done.ok() ? kExitOk : report_failure(done.error());
+}
+
+}  // namespace varve

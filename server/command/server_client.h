@@ -1,0 +1,37 @@
+// A command's connection to a running server. Calls block, and never go through a proxy.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/api/json.h"
+
+namespace varve {
+
+class ServerClient {
+ public:
+  using Reader = std::function<void(const api::Field&)>;
+
+  // `url` is "http://HOST:PORT". `key` may be empty.
+  ServerClient(std::string url, std::string key) : url_(std::move(url)), key_(std::move(key)) {}
+
+  const std::string& url() const { return url_; }
+
+  // Reads the answer whatever its status. `not_found` if nothing listens there.
+  Status get(const std::string& path, const Reader& read) const;
+  // Reads each server-sent event up to [DONE]; an error that the server sends is returned. It asks
+  // `goes_on` at least once a second, and ends with `closed` if that is false.
+  Status stream(const std::string& path, const std::string& body, const Reader& read,
+                const std::function<bool()>& goes_on) const;
+
+ private:
+  struct Call;
+  // The HTTP status.
+  Result<long> perform(const std::string& path, Call& call) const;
+
+  std::string url_;
+  std::string key_;
+};
+
+}  // namespace varve

@@ -1,0 +1,206 @@
+#include "server/command/terminal_chat.h"
+
+#include <unistd.h>
+
+#include <boost/algorithm/string/trim.hpp>
+#include <csignal>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "engine/options/values.h"
+#include "server/command/line_editor.h"
+
+namespace varve {
+namespace {
+
+constexpr std::string_view kChatHelp =
+    R"(/new           Starts a new conversation
+/retry         Asks the last message again
+/system TEXT   Sets the system prompt; without TEXT, removes it
+/think LEVEL   off, low, medium or high; without LEVEL, the server's default
+/exit          Leaves, as Ctrl+D does
+
+Alt+Enter starts a new line, and a paste is one message. Ctrl+C stops an answer.
+)";
+
+volatile std::sig_atomic_t interrupted = 0;
+
+bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) == 1; }
+
+// A model must not be able to steer the terminal. `text` is valid UTF-8.
+std::string without_controls(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool is_c1 =
+        byte == 0xc2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xa0;
+    if (is_c1) ++i;
+    if (byte == '\r') continue;
+    const bool is_control = is_c1 || byte == 0x7f || (byte < ' ' && byte != '\n' && byte != '\t');
+    plain += is_control ? std::string_view("\uFFFD") : text.substr(i, 1);
+  }
+  return plain;
+}
+
+void print_text(std::string_view text) {
+  const std::string shown = is_terminal(stdout) ? without_controls(text) : std::string(text);
+  std::fwrite(shown.data(), 1, shown.size(), stdout);
+  std::fflush(stdout);
+}
+
+void print_faintly(std::string_view text) {
+  if (text.empty() || !is_terminal(stderr)) return;
+  std::fputs(fmt::format("\x1b[2m{}\x1b[0m", without_controls(text)).c_str(), stderr);
+}
+
+void print_problem(const Status& status) {
+  if (status.ok()) return;
+  fmt::print(stderr, "varve: {}\n\n", without_controls(status.error().message));
+}
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action = {};
+  action.sa_handler = [](int /*signal*/) { interrupted = 1; };
+  ::sigaction(SIGINT, &action, nullptr);
+}
+
+bool was_interrupted() { return std::exchange(interrupted, 0) != 0; }
+
+void show_status_line(std::string_view text) {
+  if (is_terminal(stderr)) fmt::print(stderr, "\r\x1b[K{}", without_controls(text.substr(0, 79)));
+}
+
+Result<std::string> what_server_awaits(const ServerClient& server) {
+  std::string awaited;
+  VARVE_TRY(server.get("/health", [&](const api::Field& health) {
+    const std::string status = health["status"].text();
+    if (status == "pulling") awaited = "The server is getting the model";
+    if (status == "loading" || status == "restarting") awaited = "Loading the model";
+    if (const api::Field loading = health["loading"]; loading.present()) {
+      const double fraction = loading["fraction"].number(0, 1).value_or(0);
+      const int64_t seconds = loading["remaining_s"].integer().value_or(0);
+      awaited += fmt::format(" [{:20}] {:.0f}%", std::string(20 * fraction, '='), 100 * fraction);
+      if (seconds > 0) awaited += fmt::format(", about {}:{:02} left", seconds / 60, seconds % 60);
+    }
+  }));
+  return awaited;
+}
+
+TerminalChat::TerminalChat(Runtime& runtime, const ServerClient& server, std::string system)
+    : runtime_(runtime), server_(server), system_(std::move(system)) {}
+
+std::string TerminalChat::request_body() const {
+  api::Json body = {{"stream", true}, {"messages", api::Json::array()}};
+  if (!effort_.empty()) body["reasoning_effort"] = effort_;
+  if (!system_.empty()) body["messages"].push_back({{"role", "system"}, {"content", system_}});
+  for (const Message& message : messages_) {
+    api::Json entry = {{"role", message.role}, {"content", message.content}};
+    if (!message.reasoning.empty()) entry["reasoning_content"] = message.reasoning;
+    body["messages"].push_back(std::move(entry));
+  }
+  return api::to_text(body);
+}
+
+Status TerminalChat::answer() {
+  Message reply{"assistant"};
+  const auto has_begun = [&] { return !reply.content.empty() || !reply.reasoning.empty(); };
+  speed_.clear();
+  const auto read = [&](const api::Field& chunk) {
+    const api::Field choice = chunk["choices"].item(0);
+    const std::string reasoning = choice["delta"]["reasoning_content"].text();
+    const std::string content = choice["delta"]["content"].text();
+    if (!has_begun()) show_status_line("");
+    print_faintly(reasoning);
+    reply.reasoning += reasoning;
+    if (!content.empty() && reply.content.empty() && has_begun()) print_faintly("\n\n");
+    print_text(content);
+    reply.content += content;
+    if (const api::Field timings = chunk["timings"]; timings.present()) {
+      speed_ = fmt::format(
+          "{} tokens, {:.1f} a second{}\n", timings["predicted_n"].integer().value_or(0),
+          timings["predicted_per_second"].number(0, 1e12).value_or(0),
+          choice["finish_reason"].text() == "length" ? "; cut off at the limit" : "");
+    }
+  };
+  Instant next_look = runtime_.now() + 500ms;
+  const auto goes_on = [&] {
+    if (!has_begun() && runtime_.now() >= next_look && is_terminal(stderr)) {
+      const Result<std::string> awaited = what_server_awaits(server_);
+      show_status_line(awaited.ok() ? *awaited : "");
+      next_look = runtime_.now() + 500ms;
+    }
+    return !was_interrupted();
+  };
+  Status status = server_.stream("/v1/chat/completions", request_body(), read, goes_on);
+  if (!has_begun()) show_status_line("");
+  if (reply.content.empty() && has_begun()) print_faintly("\n");
+  if (!reply.content.empty() && !reply.content.ends_with('\n')) print_text("\n");
+  if (status.ok() || !reply.content.empty()) messages_.push_back(std::move(reply));
+  return status;
+}
+
+Status TerminalChat::ask(const std::string& text) {
+  messages_.push_back({"user", text});
+  Status status = answer();
+  if (messages_.back().role == "user") messages_.pop_back();
+  return status;
+}
+
+bool TerminalChat::obey(const std::string& line) {
+  const std::string command = line.substr(0, line.find_first_of(" \n"));
+  const std::string rest = boost::trim_copy(line.substr(command.size()));
+  Status status;
+  if (command == "/exit" || command == "/quit" || command == "/bye") return false;
+  if (command == "/help" || command == "/?") {
+    fmt::print("{}\n", kChatHelp);
+  } else if (command == "/new" || command == "/clear") {
+    messages_.clear();
+    print_faintly("This is a new conversation.\n\n");
+  } else if (command == "/system") {
+    system_ = rest;
+    print_faintly(rest.empty() ? "There is no system prompt.\n\n" : "It is set.\n\n");
+  } else if (command == "/think") {
+    const bool is_level =
+        rest.empty() || rest == "off" || rest == "low" || rest == "medium" || rest == "high";
+    if (is_level) effort_ = rest == "off" ? "none" : rest;
+    print_faintly(is_level ? "It is set.\n\n" : "The levels are off, low, medium and high.\n\n");
+  } else if (command == "/retry" && messages_.empty()) {
+    print_faintly("Nothing has been asked yet.\n\n");
+  } else if (command == "/retry") {
+    const Message earlier = messages_.back();
+    messages_.pop_back();
+    status = answer();
+    if (messages_.back().role == "user") messages_.push_back(earlier);
+  } else if (rest.empty() && command.starts_with('/') && command.rfind('/') == 0) {
+    print_faintly(fmt::format("There is no command {}; /help lists them.\n\n", command));
+  } else {
+    status = ask(line);
+  }
+  if (status.is(ErrorCode::closed)) {
+    print_faintly("Stopped\n\n");
+  } else if (!speed_.empty()) {
+    print_faintly(std::exchange(speed_, "") + "\n");
+  } else {
+    print_problem(status);
+  }
+  return true;
+}
+
+void TerminalChat::converse() {
+  LineEditor editor;
+  while (true) {
+    const std::optional<std::string> line = editor.read();
+    if (!line) {
+      const bool leaves = !was_interrupted();
+      print_text("\n");
+      if (leaves) return;
+      print_faintly("Ctrl+D or /exit leaves.\n");
+    } else if (!boost::trim_copy(*line).empty() && !obey(*line)) {
+      return;
+    }
+  }
+}
+
+}  // namespace varve

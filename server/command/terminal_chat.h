@@ -1,0 +1,52 @@
+// A conversation with a server, in the terminal.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/runtime/runtime.h"
+#include "server/command/server_client.h"
+
+namespace varve {
+
+// From now on, SIGINT only makes was_interrupted() true, once.
+void catch_interrupts();
+bool was_interrupted();
+
+// On a terminal, one line of standard error that is written over. Empty text clears it.
+void show_status_line(std::string_view text);
+
+// What the server is busy with, if it has no engine that is ready or a model to be pulled; or "".
+Result<std::string> what_server_awaits(const ServerClient& server);
+
+class TerminalChat {
+ public:
+  TerminalChat(Runtime& runtime, const ServerClient& server, std::string system);
+
+  // Prints the answer as it comes, and its reasoning on standard error if that is a terminal. A
+  // message that gets no answer is not kept.
+  Status ask(const std::string& text);
+  // Until the user leaves.
+  void converse();
+
+ private:
+  struct Message {
+    std::string role;
+    std::string content;
+    std::string reasoning;
+  };
+
+  std::string request_body() const;
+  Status answer();
+  // False for /exit.
+  bool obey(const std::string& line);
+
+  Runtime& runtime_;
+  const ServerClient& server_;
+  std::string system_;
+  std::string effort_;
+  std::vector<Message> messages_;
+  std::string speed_;  // of the last answer
+};
+
+}  // namespace varve
