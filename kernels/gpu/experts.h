@@ -10,6 +10,9 @@ struct ExpertStage {
   ops::Experts op;
   bool gated = false;       // the first stage
   float* output = nullptr;  // a row per choice
+  // Choosing this on the card would make HIP's compiler copy all of a kernel's parameters to
+  // memory.
+  int32_t rows = gated ? op.gate.rows : op.down.rows;
 
   VARVE_PORTABLE bool takes(const ops::ExpertGroup& group) const {
     return group.count > 0 && group.worker == op.worker && group.expert >= op.first_expert &&
@@ -26,8 +29,8 @@ struct ExpertStage {
       if (cached != nullptr) return cached + cached_at;
       return stack.data.data + (expert - op.first_expert) * stack.stride_bytes;
     };
-    if (gated) return {find(op.gate, 0), find(op.up, op.cached_up_at()), output, op.gate.rows};
-    return {find(op.down, op.cached_down_at()), nullptr, output, op.down.rows};
+    if (gated) return {find(op.gate, 0), find(op.up, op.cached_up_at()), output, rows};
+    return {find(op.down, op.cached_down_at()), nullptr, output, rows};
   }
 };
 

@@ -71,7 +71,8 @@ VARVE_DEVICE void multiply_stream(const ops::HyperRead& op, const HeldMatrix& ma
   Loader::load(
       matrix,
       [&](int32_t i) {
-        return WeightPlace{min(first_row + i, end_row - 1), stream * octets + octet};
+        const uint32_t row = min(first_row + i, end_row - 1);
+        return WeightPlace{row, stream * octets + octet};
       },
       weights);
   const FloatOctet gain = op.gain.as<FloatOctet>().data[stream * octets + octet];

@@ -272,7 +272,7 @@ __global__ void VARVE_BOUNDS(kMostMatvecThreads, kTokens == 1 ? 2 : 1)
     matvec_kernel(VARVE_IN_PLACE MatvecWork work) {
   extern __shared__ __attribute__((aligned(kLineBytes))) uint4 shared[];
   if (blockIdx.x < work.jobs[0].matrix.first_block) {
-    return raise_after_previous(blockIdx.y == 0 ? work.raise : Raise{});
+    return blockIdx.y == 0 ? raise_after_previous(work.raise) : follow_previous();
   }
   int32_t index = 0;
 #pragma unroll

@@ -101,6 +101,8 @@ inline constexpr int kWarp = 32;
 #define VARVE_BOUNDS(threads, blocks_at_once) __launch_bounds__(threads)
 // For a kernel's parameter that is indexed or referred to, and must not be copied for that.
 #define VARVE_IN_PLACE const
+// Its compiler starts all the loads that it can, even if it must spill registers for them.
+inline constexpr bool kLoadsGreedily = true;
 
 // Keeps the compiler from moving what follows from `value` out of a loop, and into registers.
 VARVE_DEVICE void hide_value(uint32_t& value) {
@@ -158,6 +160,7 @@ VARVE_DEVICE uint64_t clock_ns() {
 
 #define VARVE_BOUNDS(threads, blocks_at_once) __launch_bounds__(threads, blocks_at_once)
 #define VARVE_IN_PLACE const __grid_constant__
+inline constexpr bool kLoadsGreedily = false;
 
 VARVE_DEVICE void hide_value(uint32_t& value) { asm volatile("" : "+r"(value)); }
 

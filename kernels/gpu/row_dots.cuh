@@ -100,7 +100,8 @@ template <class F, int kTokens>
 VARVE_DEVICE void add_wide_floats(const std::byte* const (&weights)[2], Team team, FloatRows input,
                                   const TokenRows<kTokens>& tokens, float (&sums)[kTokens][2]) {
   using Weights = Octet<F::kType>;
-  constexpr int kInFlight = (kTokens == 1 ? 48 : 32) / sizeof(Weights);
+  constexpr int kInFlight =
+      kLoadsGreedily && kTokens > 4 ? 1 : (kTokens == 1 ? 48 : 32) / sizeof(Weights);
   const uint32_t octets = input.columns / 8;
 #pragma unroll 1
   for (uint32_t first = team.lane; first < octets; first += kInFlight * team.size) {
