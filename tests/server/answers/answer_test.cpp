@@ -189,7 +189,7 @@ TEST(AnswerReader, AnExampleOfACallStaysText) {
     check_text(kXml, {"So:\n```xml\n" + call + "\n```\nShall I?", "```\n" + call + "\n```",
                       "~~~\n" + call + "\n~~~\n", "So: ```xml\n" + call + "```",
                       "1. So:\n   ```\n" + call + "\n   ```",
-                      "````md\n```\n" + call + "\n```\n" + call + "\n````",
+                      fmt::format("````md\n```\n{0}\n```\n{0}\n````", call),
                       "```\n" + call + "\nShall I?", "So:\n\n    " + call + "\n\nShall I?"});
     check_text(kXml, {"```\n" + call}, false);
   }

@@ -109,7 +109,7 @@ std::string draw_call(CallSyntax syntax, Message& meant) {
   const std::string arguments = fmt::format(R"({{"a": {}, "n": {}, "list": {}, "b": {}}})",
                                             quote_json(a), number, list, quote_json(b));
   meant.tool_calls.push_back({"", "f", arguments});
-  const std::string json = R"({"name": "f", "arguments": )" + arguments + "}";
+  std::string json = R"({"name": "f", "arguments": )" + arguments + "}";
   if (syntax == CallSyntax::tagged_json) return "<tool_call>\n" + json + "\n</tool_call>";
   if (syntax != CallSyntax::tagged_xml) return json;
   RC_PRE(!has_closing_line(a) && !has_closing_line(b));
