@@ -9,6 +9,7 @@ namespace varve::kernel_checks {
 namespace {
 
 constexpr int32_t kStateSlots = 3;
+constexpr int32_t kLongestHistory = 15;
 constexpr double kTolerance = 1e-4;
 
 // A long chunk with the sizes of real models may have kernels of its own, which compute in F16.
@@ -25,7 +26,8 @@ class Batch {
     const bool decode = pass == ops::Pass::decode;
     const bool drafts = decode && pick_flag(trial);
     for (int32_t slot = decode ? trial.pick(0, kStateSlots - 1) : 0; slot >= 0; --slot) {
-      const int32_t first = pick_flag(trial) ? trial.pick(1, 700) : 0;
+      // The state is noise. A real history has zeros before position 0, on which a GPU relies.
+      const int32_t first = pick_flag(trial) ? trial.pick(kLongestHistory, 700) : 0;
       const int32_t count = trial.pick(sizes == Sizes::chunk ? 100 : 1, decode ? 5 : 290);
       const int32_t keep = trial.pick(0, count);
       for (int32_t i = 0; i < count; ++i) {
