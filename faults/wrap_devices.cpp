@@ -10,7 +10,6 @@ class FaultyDevice final : public Device {
       : inner_(std::move(inner)), site_{site, *inner_, {.stage = "load"}} {}
 
   const DeviceInfo& info() const noexcept override { return inner_->info(); }
-  Status check(const Operation& operation) const override { return inner_->check(operation); }
 
   Result<MemoryReading> read_memory() override {
     VARVE_TRY(site_.at_call());

@@ -76,11 +76,6 @@ class Device {
   // Of MemoryKind::device, other programs' use counted.
   virtual Result<MemoryReading> read_memory() = 0;
 
-  // Whether streams and graphs would take the operation: if not, `unsupported`, with its name and
-  // the reason. It runs nothing and reads no memory. Of an address only the alignment counts, so
-  // regions may be null or made up.
-  virtual Status check(const Operation& operation) const = 0;
-
   // `kind` is device or pinned. `purpose` is a literal for reports: "weights", "kv", ...
   virtual Result<std::unique_ptr<Buffer>> allocate(MemoryKind kind, uint64_t bytes,
                                                    std::string_view purpose) = 0;

@@ -8,8 +8,8 @@
 
 namespace varve {
 
-// Device::check() of a card whose thread blocks can have `shared_bytes` of shared memory. What
-// passes with the default runs on every supported card.
+// `unsupported`, with the reason, unless a card with this DeviceInfo::shared_bytes can run it. Of
+// an address only the alignment counts. What passes with the default runs on every supported card.
 Status check_gpu_limits(const Operation& operation, uint64_t shared_bytes = gpu::kLeastSharedBytes);
 
 }  // namespace varve

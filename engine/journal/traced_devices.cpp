@@ -107,7 +107,6 @@ class TracedDevice final : public Device {
   }
 
   const DeviceInfo& info() const noexcept override { return inner_->info(); }
-  Status check(const Operation& operation) const override { return inner_->check(operation); }
   Result<std::unique_ptr<Buffer>> map(File& file) override { return inner_->map(file); }
   Result<std::unique_ptr<Buffer>> wrap(std::span<std::byte> memory) override {
     return inner_->wrap(memory);

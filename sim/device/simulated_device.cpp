@@ -149,9 +149,6 @@ class SimulatedDevice final : public Device {
   ~SimulatedDevice() override { give_back_overhead(*context_, unit_, unit_.overhead_bytes); }
 
   const DeviceInfo& info() const noexcept override { return info_; }
-  Status check(const Operation& operation) const override {
-    return check_limits(operation, *context_, unit_);
-  }
 
   Result<MemoryReading> read_memory() override {
     VARVE_TRY(enter("read_device_memory"));

@@ -41,7 +41,6 @@ class CpuDevice final : public Device {
         workplace_{{threads, cores}, isa} {}
 
   const DeviceInfo& info() const noexcept override { return info_; }
-  Status check(const Operation& /*operation*/) const override { return {}; }
   Result<MemoryReading> read_memory() override { return posix::read_memory(""); }
 
   Result<std::unique_ptr<Buffer>> allocate(MemoryKind /*kind*/, uint64_t bytes,

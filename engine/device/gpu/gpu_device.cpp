@@ -9,7 +9,6 @@
 #include "engine/device/gpu/errors.h"
 #include "engine/device/gpu/polling.h"
 #include "engine/device/gpu/streams.h"
-#include "engine/device/gpu_limits.h"
 #include "kernels/gpu/transfer.h"
 
 namespace varve {
@@ -44,9 +43,6 @@ class GpuDevice final : public Device {
   ~GpuDevice() override { abort_waits(); }
 
   const DeviceInfo& info() const noexcept override { return info_; }
-  Status check(const Operation& operation) const override {
-    return check_gpu_limits(operation, context_->card().shared_bytes);
-  }
   Result<MemoryReading> read_memory() override { return context_->read_memory(); }
 
   Result<std::unique_ptr<Buffer>> allocate(MemoryKind kind, uint64_t bytes,

@@ -63,16 +63,16 @@ TEST(SimulatedDevice, RefusesWhatItsCardWould) {
   const Operation wide = product_of(TensorType::q8_0, 32768);
   SimulatedHardware small({must(find_profile("small"))});
   on_rig(small, [&](Rig& rig) {
-    must(rig.cpu().check(wide));
-    for (const Status& status : {rig.device().check(wide), rig.lane().stream().submit(wide),
-                                 rig.device().create_graph({&wide, 1}).status()}) {
+    for (const Status& status :
+         {check_gpu_limits(wide, rig.device().info().shared_bytes),
+          rig.lane().stream().submit(wide), rig.device().create_graph({&wide, 1}).status()}) {
       EXPECT_TRUE(fails_with(status, ErrorCode::unsupported, "shared memory"));
     }
   });
   EXPECT_EQ(small.violations(), "");
 
   SimulatedHardware larger({must(find_profile("rtx-5070"))});
-  on_rig(larger, [&](Rig& rig) { must(rig.device().check(wide)); });
+  on_rig(larger, [&](Rig& rig) { must(check_gpu_limits(wide, rig.device().info().shared_bytes)); });
 }
 
 }  // namespace
