@@ -51,7 +51,7 @@ def busy_shares(browser: Browser, url: str, text: str, rate: float) -> list[floa
     """The main thread's processor time, over the time that the tokens should take."""
     page = browser.new_page()
     page.add_init_script(STAND_IN)
-    page.goto(url)
+    page.goto(url, wait_until="networkidle")
     page.locator("textarea:visible").fill("Go")
     page.keyboard.press("Enter")
     page.wait_for_function("() => window.stream !== undefined")
