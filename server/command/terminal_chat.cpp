@@ -184,6 +184,8 @@ bool TerminalChat::obey(const std::string& line) {
     print_faintly(std::exchange(speed_, "") + "\n");
   } else {
     print_problem(status);
+    const bool is_refused = status.is(ErrorCode::invalid_input) && !messages_.empty();
+    if (is_refused) print_faintly("/new starts a new conversation.\n\n");
   }
   return true;
 }

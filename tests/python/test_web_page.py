@@ -257,6 +257,14 @@ def test_a_message_that_is_refused_does_not_spoil_the_chat(page):
     expect(page.locator(".bubble")).to_have_text(["short"])
 
 
+def test_a_wrong_key_is_shown(page):
+    page.click("#monitor-link")
+    page.fill("#key", "wrong")
+    expect(page.locator("#detail")).to_have_text("The server has refused this API key.")
+    page.fill("#key", "sesame")
+    expect(page.locator("#detail")).to_have_text("ok: idle")
+
+
 def test_loading_shows_the_time_that_is_left(browser, varve, hollow):
     page = browser.new_page()
     with varve.serve(hollow, "--device", "sim:rtx-5070", "--max-context", "4k") as server:

@@ -58,5 +58,6 @@ export async function call(path, options = {}) {
   const response = await fetch(path, { ...options, headers });
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
-  throw new Error(body?.error?.message ?? `HTTP ${response.status}`);
+  const message = body?.error?.message ?? `HTTP ${response.status}`;
+  throw Object.assign(new Error(message), { refusedKey: response.status === 401 ? key : null });
 }

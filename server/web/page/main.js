@@ -6,6 +6,7 @@ import { startPictures } from "./pictures.js";
 import { showModel, startSettings } from "./settings.js";
 
 let described = null; // the model whose /props have been read
+let refusedKey = null; // the server logs each try, so it gets no second
 
 // "#monitor", "#chat", or "#chat/ID".
 function showTab() {
@@ -35,7 +36,10 @@ function showLoading(loading) {
 }
 
 async function readDetails(health) {
-  if (health.api_key && !byId("key").value) throw new Error("Enter the API key above.");
+  const key = byId("key").value.trim();
+  if (health.api_key && !key) throw new Error("Enter the API key above.");
+  byId("key").ariaInvalid = key === refusedKey;
+  if (key === refusedKey) throw new Error("The server has refused this API key.");
   if (described !== health.model) showModel(await (await call("props")).json());
   described = health.model;
   if (!byId("monitor").hidden) await updateMonitor();
@@ -50,11 +54,14 @@ async function refresh() {
     byId("model").textContent = byId("model").title = health.model ?? "";
     byId("attach").hidden = !health.images;
     byId("key").hidden = !health.api_key;
-    await readDetails(health).catch(showProblem);
+    await readDetails(health).catch((error) => {
+      refusedKey = error.refusedKey ?? refusedKey;
+      showProblem(error);
+    });
   } catch {
     showStatus("unreachable", false);
     showLoading(null);
-    described = null;
+    described = refusedKey = null;
   }
 }
 
