@@ -3,9 +3,9 @@
 namespace varve::api {
 
 AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
-                             const supervisor::JobFigures& figures)
+                             chat::AnswerSyntax syntax, const supervisor::JobFigures& figures)
     : vocabulary_(service.model.tokenizer().vocabulary()),
-      parser_(service.model.parser(request.conversation, request.stop_strings)),
+      parser_(service.model.parser(request.conversation, syntax, request.stop_strings)),
       scored_(request.logprobs.has_value()),
       parallel_calls_(request.tool_choice.parallel),
       answer_{.id = fmt::format("{:016x}", service.runtime.random_u64()),

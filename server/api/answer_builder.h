@@ -12,7 +12,7 @@ class AnswerBuilder {
  public:
   using Sink = std::function<void(const AnswerEvent&)>;
 
-  AnswerBuilder(Service& service, const GenerationRequest& request,
+  AnswerBuilder(Service& service, const GenerationRequest& request, chat::AnswerSyntax syntax,
                 const supervisor::JobFigures& figures);
 
   void feed(const wire::Token& token, const Sink& sink);

@@ -65,8 +65,7 @@ Result<PreparedRequest> read_and_render(const Service& service, PromptCaches& ca
       model.render(conversation,
                    prepared.request.reuses_cache ? caches.of(prepared.owner) : chat::PromptCache(),
                    &gone));
-  VARVE_ASSIGN(prepared.grammar,
-               answer_grammar(prepared.request, model.answer_syntax(conversation), &gone));
+  VARVE_ASSIGN(prepared.grammar, answer_grammar(prepared.request, prepared.prompt.syntax, &gone));
   return prepared;
 }
 
@@ -106,8 +105,8 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
   const int64_t room = service.options.engine.max_context - std::ssize(prompt.tokens);
   // Reading a prompt always yields one token.
   const int64_t max_tokens = std::clamp<int64_t>(request.max_tokens.value_or(room), 1, room);
-  wire::Sampling defaults =
-      service.defaults.sampling.over(service.model.default_sampling(request.conversation));
+  wire::Sampling defaults = service.defaults.sampling.over(
+      service.model.default_sampling(request.conversation, prompt.syntax));
   defaults.seed = service.runtime.random_u64();
   wire::Sampling sampling = request.sampling.over(std::move(defaults));
   if (request.ignores_end) ban_tokens(service.model.stop_tokens(), sampling.logit_bias);
@@ -121,7 +120,7 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
           .pictures = place_pictures(prepared),
           .grammar = prepared.grammar,
           .reasoning = service.model.reasoning_limit(
-              request.conversation, reasoning_budget(options, request, max_tokens)),
+              prompt.syntax, reasoning_budget(options, request, max_tokens)),
           .may_call = request.conversation.may_call_tools && !request.conversation.tools.empty(),
           .repeat_stop_tokens =
               request.ignores_end ? 0 : static_cast<int32_t>(options.repeat_stop_tokens),
@@ -133,14 +132,14 @@ wire::Submit make_submission(Service& service, const PreparedRequest& prepared) 
 class Relay {
  public:
   Relay(Service& service, http::Exchange& exchange, Dialect& dialect,
-        const GenerationRequest& request, std::unique_ptr<Job> job)
+        const PreparedRequest& prepared, std::unique_ptr<Job> job)
       : runtime_(service.runtime),
         exchange_(exchange),
         dialect_(dialect),
         job_(std::move(job)),
-        builder_(service, request, job_->figures()),
-        stream_(request.stream),
-        wants_answer_(request.max_tokens != 0) {}
+        builder_(service, prepared.request, prepared.prompt.syntax, job_->figures()),
+        stream_(prepared.request.stream),
+        wants_answer_(prepared.request.max_tokens != 0) {}
 
   Status run() {
     Status relayed;
@@ -304,7 +303,7 @@ void serve_generation(Service& service, http::Exchange& exchange, Dialect& diale
     exchange.respond(error_response(to_api_error(*job->ending())));
     return;
   }
-  Relay relay(service, exchange, dialect, prepared.request, std::move(job));
+  Relay relay(service, exchange, dialect, prepared, std::move(job));
   const Status relayed = relay.run();
   service.prompts.of(prepared.owner)
       .remember(service.model.transcript(prepared.prompt, relay.parser()));

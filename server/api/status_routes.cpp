@@ -112,8 +112,8 @@ http::Response get_slots(Service& service, const http::Request& /*request*/) {
 }
 
 http::Response get_props(Service& service, const http::Request& /*request*/) {
-  const wire::Sampling sampling =
-      service.defaults.sampling.over(service.model.default_sampling({}));
+  const wire::Sampling sampling = service.defaults.sampling.over(
+      service.model.default_sampling({}, service.model.usual_syntax()));
   const Json parameters = {{"temperature", sampling.temperature},
                            {"top_k", sampling.top_k},
                            {"top_p", sampling.top_p},
@@ -122,7 +122,7 @@ http::Response get_props(Service& service, const http::Request& /*request*/) {
                            {"frequency_penalty", sampling.frequency_penalty},
                            {"repeat_penalty", sampling.repeat_penalty}};
   const bool can_think =
-      service.model.answer_syntax({.thinking = true}).reasoning != chat::Reasoning::none;
+      service.model.usual_syntax(/*thinking=*/true).reasoning != chat::Reasoning::none;
   return {.body =
               to_text({{"default_generation_settings",
                         {{"n_ctx", service.options.engine.max_context}, {"params", parameters}}},

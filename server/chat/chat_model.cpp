@@ -220,9 +220,9 @@ Transcript ChatModel::transcript(const Prompt& prompt, const OutputParser& answe
   return turns;
 }
 
-OutputParser ChatModel::parser(const Conversation& conversation,
+OutputParser ChatModel::parser(const Conversation& conversation, AnswerSyntax syntax,
                                std::vector<std::string> stop_strings) const {
-  AnswerReader reader(answer_syntax(conversation),
+  AnswerReader reader(syntax,
                       conversation.may_call_tools ? conversation.tools : std::vector<Tool>());
   if (conversation.withholds_tools) reader.take_declared_calls_only();
   if (conversation.ending == PromptEnd::continued)
@@ -230,28 +230,22 @@ OutputParser ChatModel::parser(const Conversation& conversation,
   return {tokenizer_.vocabulary(), std::move(reader), std::move(stop_strings)};
 }
 
-wire::Sampling ChatModel::default_sampling(const Conversation& conversation) const {
-  const Reasoning reasoning = answer_syntax(conversation).reasoning;
+wire::Sampling ChatModel::default_sampling(const Conversation& conversation,
+                                           AnswerSyntax syntax) const {
+  const Reasoning reasoning = syntax.reasoning;
   const bool reasons = reasoning == Reasoning::open ||
                        (reasoning == Reasoning::optional && conversation.thinking != false);
   return file_sampling_.over(advised_sampling(format_name(), reasons));
 }
 
-AnswerSyntax ChatModel::answer_syntax(const Conversation& conversation) const {
-  const Format& format = uses_tools(conversation) ? *tool_format_ : *format_;
-  std::vector<Message> messages = {{Role::user, "?"}};
-  if (conversation.ending == PromptEnd::continued) messages.push_back(conversation.messages.back());
-  const Result<WrittenPrompt> written = format.write({.messages = std::move(messages),
-                                                      .thinking = conversation.thinking,
-                                                      .effort = conversation.effort,
-                                                      .variables = conversation.variables,
-                                                      .ending = conversation.ending});
+AnswerSyntax ChatModel::usual_syntax(std::optional<bool> thinking) const {
+  const Result<WrittenPrompt> written =
+      tool_format_->write({.messages = {{Role::user, "?"}}, .thinking = thinking});
   return written.ok() ? written->syntax : AnswerSyntax();
 }
 
-wire::ReasoningLimit ChatModel::reasoning_limit(const Conversation& conversation,
-                                                int32_t tokens) const {
-  const Reasoning reasoning = answer_syntax(conversation).reasoning;
+wire::ReasoningLimit ChatModel::reasoning_limit(AnswerSyntax syntax, int32_t tokens) const {
+  const Reasoning reasoning = syntax.reasoning;
   if (reasoning == Reasoning::none) return {};
   return {.tokens = tokens,
           .opening = std::string(reasoning == Reasoning::open ? "" : kThinkOpen),

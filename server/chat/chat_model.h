@@ -44,16 +44,18 @@ class ChatModel {
                         const std::atomic<bool>* abandoned = nullptr) const;
   // For PromptCache::remember: the prompt's turns, and the answer's if it ended cleanly.
   Transcript transcript(const Prompt& prompt, const OutputParser& answer) const;
-  // For the answer to `conversation`. It refers to this model, but not to its arguments.
-  OutputParser parser(const Conversation& conversation,
+
+  // In these three, `syntax` is that of the conversation's prompt.
+  // The parser refers to this model, but not to `conversation`.
+  OutputParser parser(const Conversation& conversation, AnswerSyntax syntax,
                       std::vector<std::string> stop_strings) const;
   // What the model's file and its makers advise, for fields that the request leaves out. The seed
   // is 0.
-  wire::Sampling default_sampling(const Conversation& conversation) const;
-
-  AnswerSyntax answer_syntax(const Conversation& conversation) const;
+  wire::Sampling default_sampling(const Conversation& conversation, AnswerSyntax syntax) const;
   // Ends reasoning that is still going on after `tokens` of the answer.
-  wire::ReasoningLimit reasoning_limit(const Conversation& conversation, int32_t tokens) const;
+  wire::ReasoningLimit reasoning_limit(AnswerSyntax syntax, int32_t tokens) const;
+  // Of the answer to a plain question.
+  AnswerSyntax usual_syntax(std::optional<bool> thinking = {}) const;
 
   const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }

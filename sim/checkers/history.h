@@ -60,6 +60,12 @@ struct Attempt {
   std::string question;   // the last message
   bool at_fault = false;  // it was slow to send or to read
 
+  // As in Client and Turn.
+  std::string prefill;
+  bool cache_prompt = true;
+  bool ignore_eos = false;
+  bool wants_answer = true;
+
   bool half_closed = false;
   std::string owner;  // its key and salt
   size_t server = 0;

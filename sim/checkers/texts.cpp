@@ -7,7 +7,7 @@ bool prompt_holds_question(const Attempt& attempt, const EngineRequest& request,
                            const gguf::Vocabulary& vocabulary) {
   std::string prompt;
   for (const wire::TokenId token : request.submit.tokens) prompt += vocabulary.bytes[token];
-  return prompt.rfind(attempt.question) != std::string::npos;
+  return prompt.rfind(attempt.question) != std::string::npos && prompt.ends_with(attempt.prefill);
 }
 
 void compare_text(const Attempt& attempt, const EngineRequest& request, const chat::ChatModel& chat,
@@ -16,7 +16,13 @@ void compare_text(const Attempt& attempt, const EngineRequest& request, const ch
   if (attempt.form == Form::call) {
     conversation.tools.push_back({std::string(kToolName), "", std::string(kToolParameters)});
   }
-  chat::OutputParser parser = chat.parser(conversation, request.submit.stop_strings);
+  chat::AnswerSyntax syntax = chat.usual_syntax(attempt.thinking);
+  if (!attempt.prefill.empty()) {
+    conversation.messages.push_back({chat::Role::assistant, attempt.prefill});
+    conversation.ending = chat::PromptEnd::continued;
+    syntax.reasoning = chat::Reasoning::none;
+  }
+  chat::OutputParser parser = chat.parser(conversation, syntax, request.submit.stop_strings);
   for (const wire::Token& token : request.tokens) parser.feed(token);
   const auto compare = [&](const std::string& got, const std::string& due) {
     if (attempt.completed() ? got == due : due.starts_with(got)) return;
@@ -55,6 +61,24 @@ void compare_ending(const Attempt& attempt, const EngineRequest& request, Findin
   }
 }
 
+void check_request_fields(const Attempt& attempt, const EngineRequest& request,
+                          Findings& findings) {
+  const Reply& reply = attempt.reply;
+  if (!attempt.cache_prompt && request.resumed_at == 0 && request.reused_at_first.value_or(0) > 0) {
+    findings.add(attempt.ended, "{} reused tokens in spite of cache_prompt", attempt.client);
+  }
+  const bool was_ended =
+      !request.tokens.empty() && request.tokens.back().finish == wire::Finish::stop_token;
+  if (attempt.ignore_eos && attempt.form == Form::text && was_ended) {
+    findings.add(attempt.ended, "{} ended its answer in spite of ignore_eos", attempt.client);
+  }
+  const bool is_empty =
+      (reply.text + reply.reasoning + reply.calls).empty() && reply.answer_tokens == 0;
+  if (!attempt.wants_answer && (!is_empty || (attempt.completed() && !reply.cut_by_limit))) {
+    findings.add(attempt.ended, "{} got an answer in spite of a limit of 0", attempt.client);
+  }
+}
+
 }  // namespace
 
 void check_texts(const History& history, const Reference& reference, Findings findings) {
@@ -70,6 +94,8 @@ void check_texts(const History& history, const Reference& reference, Findings fi
     if (!prompt_holds_question(attempt, request, reference.chat.tokenizer().vocabulary())) {
       findings.add(attempt.ended, "the prompt of {} lacks its last message", attempt.client);
     }
+    check_request_fields(attempt, request, findings);
+    if (!attempt.wants_answer) continue;
     compare_text(attempt, request, reference.chat, findings);
     if (attempt.completed()) compare_ending(attempt, request, findings);
   }

@@ -131,6 +131,10 @@ void Agent::open_idle_connections() {
 Duration Agent::send(const Turn& turn, Attempt& attempt) {
   attempt.sent = outside_.time();
   attempt.owner = fmt::format("{} {}", client_.key, client_.cache_salt);
+  attempt.prefill = client_.prefill;
+  attempt.cache_prompt = client_.cache_prompt;
+  attempt.ignore_eos = client_.ignore_eos;
+  attempt.wants_answer = turn.max_tokens > 0;
   HttpResponse response;
   if (line_.open(outside_)) {
     attempt.server = line_.server;

@@ -136,6 +136,8 @@ class MessagesReader final : public Reader {
   void event(std::string_view data) override {
     const Json event = Json::parse(data);
     const std::string type = event.at("type");
+    // The SDKs drop it, so by itself it keeps no client from timing out.
+    require(!(std::exchange(after_ping_, type == "ping") && after_ping_), "a ping follows a ping");
     if (type == "ping") return;
     if (type == "error") return fail(event.at("error"));
     require(std::exchange(started_, true) != (type == "message_start"), "no single message_start");
@@ -171,6 +173,7 @@ class MessagesReader final : public Reader {
   bool started_ = false;
   bool block_is_open_ = false;
   bool has_stop_reason_ = false;
+  bool after_ping_ = false;
 };
 
 std::unique_ptr<Reader> make_reader(Api api, Reply& reply) {

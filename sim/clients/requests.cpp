@@ -9,36 +9,41 @@ namespace {
 
 using Json = nlohmann::json;
 
-Json picture_part(Api api, int64_t picture) {
-  if (api == Api::responses) return {{"type", "input_image"}, {"image_url", picture_url(picture)}};
-  if (api == Api::chat)
-    return {{"type", "image_url"}, {"image_url", {{"url", picture_url(picture)}}}};
+Json picture_part(Api api, int64_t picture, bool damaged) {
+  std::string data = picture_base64(picture);
+  if (damaged) data.resize(data.size() / 8 * 4);
+  const std::string url = "data:image/png;base64," + data;
+  if (api == Api::responses) return {{"type", "input_image"}, {"image_url", url}};
+  if (api == Api::chat) return {{"type", "image_url"}, {"image_url", {{"url", url}}}};
   return {{"type", "image"},
-          {"source",
-           {{"type", "base64"}, {"media_type", "image/png"}, {"data", picture_base64(picture)}}}};
+          {"source", {{"type", "base64"}, {"media_type", "image/png"}, {"data", data}}}};
 }
 
 Json messages_of(const Question& question, bool with_system) {
+  const Client& client = question.client;
   Json messages = Json::array();
-  const auto add = [&](const char* role, std::string_view text, int64_t picture = 0) {
+  const auto add = [&](const char* role, std::string_view text, int64_t picture = 0,
+                       bool damaged = false) {
     messages.push_back({{"role", role}, {"content", text}});
     if (picture == 0) return;
-    const Api api = question.client.api;
-    const Json words = {{"type", api == Api::responses ? "input_text" : "text"}, {"text", text}};
-    messages.back()["content"] = Json::array({picture_part(api, picture), words});
+    const Json words = {{"type", client.api == Api::responses ? "input_text" : "text"},
+                        {"text", text}};
+    messages.back()["content"] = Json::array({picture_part(client.api, picture, damaged), words});
   };
   if (with_system && !question.system.empty()) add("system", question.system);
   for (const Exchange& exchange : question.past) {
-    add("user", exchange.question, exchange.picture);
-    add("assistant", exchange.answer);
+    add("user", exchange.question, exchange.picture, client.odd_history);
+    add("assistant", client.prefill + exchange.answer);
+    if (client.odd_history) add("system", "0");
   }
   add("user", question.text, question.picture);
+  if (!client.prefill.empty()) add("assistant", client.prefill);
   return messages;
 }
 
 std::string_view fill_chat(const Question& question, Json& body) {
   body["messages"] = messages_of(question, true);
-  body["max_tokens"] = question.max_tokens;
+  body[question.max_tokens > 0 ? "max_tokens" : "n_predict"] = question.max_tokens;
   body["stop"] = question.client.stop;
   body["chat_template_kwargs"] = {{"enable_thinking", question.client.thinking}};
   if (question.client.stream) body["stream_options"] = {{"include_usage", true}};
@@ -56,7 +61,8 @@ std::string_view fill_chat(const Question& question, Json& body) {
 
 std::string_view fill_responses(const Question& question, Json& body) {
   body["input"] = messages_of(question, true);
-  body["max_output_tokens"] = question.max_tokens;
+  if (question.max_tokens > 0) body["max_output_tokens"] = question.max_tokens;
+  if (question.max_tokens == 0) body["prompt_cache_options"] = {{"prewarm", true}};
   body["reasoning"] = {{"effort", question.client.thinking ? "high" : "none"}};
   body["store"] = false;
   return "/v1/responses";
@@ -77,6 +83,9 @@ std::string write_request(const Question& question) {
   const Client& client = question.client;
   Json body = {{"model", "any"}, {"stream", client.stream}};
   if (!client.cache_salt.empty()) body["cache_salt"] = client.cache_salt;
+  if (!client.prefill.empty() && client.api != Api::messages) body["continue_final_message"] = true;
+  if (!client.cache_prompt) body["cache_prompt"] = false;
+  if (client.ignore_eos) body["ignore_eos"] = true;
   if (client.sampler == Sampler::greedy) body["temperature"] = 0;
   if (client.sampler == Sampler::penalised) {
     body.update({{"temperature", 1}, {"top_p", 0.9}, {"top_k", 50}, {"presence_penalty", 0.5}});

@@ -116,6 +116,14 @@ Client draw_client(Random random, int64_t context) {
   return client;
 }
 
+void draw_rare_fields(Random random, Client& client) {
+  if (client.form == Form::text && random.chance(0.25)) client.prefill = "42";
+  client.odd_history = random.chance(0.25);
+  client.cache_prompt = !random.chance(0.25);
+  client.ignore_eos = random.chance(0.25);
+  if (!client.turns.empty() && random.chance(0.25)) client.turns.front().max_tokens = 0;
+}
+
 std::vector<Client> draw_clients(Random random, int64_t context) {
   std::vector<Client> clients;
   const auto least_requests = static_cast<size_t>(random.chance(0.9) ? 4 : 10);
@@ -267,6 +275,9 @@ Scenario draw_scenario(uint64_t seed) {
       client.key = owners.between(0, 1);
       client.cache_salt = pick(owners, {"", "", "salt"});
     }
+  }
+  if (Random fields = random.derive("fields"); fields.chance(0.2)) {
+    for (Client& client : scenario.clients) draw_rare_fields(Random(fields.next()), client);
   }
   if (Random split = random.derive("split"); split.chance(0.2)) draw_split(split, scenario);
   return scenario;

@@ -73,8 +73,8 @@ enum class Past {
 enum class SessionAction { none, save, restore };
 
 struct Turn {
-  int64_t tokens = 16;  // of the user's message
-  int64_t max_tokens = 16;
+  int64_t tokens = 16;      // of the user's message
+  int64_t max_tokens = 16;  // 0 only fills the cache
   Past past = Past::keep;
   Duration pause{};         // before it is sent
   Duration cancel_after{};  // zero is never
@@ -106,6 +106,11 @@ struct Client {
   Duration round{};    // from the start of one to that of the next; `Turn::at` counts from there
   int64_t key = 0;     // which of the server's API keys it has; with 0 for all, the server has none
   std::string cache_salt;
+  std::string prefill;  // what each answer is to go on from
+  bool odd_history =
+      false;  // a system message follows each answer, and earlier pictures are damaged
+  bool cache_prompt = true;
+  bool ignore_eos = false;
 };
 
 // What a run may use up, in MiB.

@@ -8,6 +8,7 @@ namespace varve::faults {
 template <class F>
 void fields(F& f, Fault& fault) {
   std::vector<std::string> names;
+  names.reserve(layout::kArchitectures.size());
   for (const KindInfo& row : catalogue()) names.emplace_back(row.name);
   f.required("kind", sim::Named<Kind>{fault.kind, names});
   f("note", fault.note);
@@ -70,6 +71,7 @@ void fields(F& f, Memory& memory) {
 template <class F>
 void fields(F& f, ModelChoice& model) {
   std::vector<std::string> names;
+  names.reserve(layout::kArchitectures.size());
   for (const layout::Features& row : layout::kArchitectures) names.emplace_back(row.name);
   f.required("arch", Named<layout::Architecture>{model.architecture, names});
   f("size", Named<ModelSize>{model.size, {"tiny", "full"}});
@@ -83,7 +85,7 @@ void fields(F& f, ModelChoice& model) {
 template <class F>
 void fields(F& f, Turn& turn) {
   f.required("tokens", turn.tokens, kTokens);
-  f.required("max_tokens", turn.max_tokens, {1, kTokens.high});
+  f.required("max_tokens", turn.max_tokens, {0, kTokens.high});
   f("past", Named<Past>{turn.past, {"keep", "redo", "drop"}});
   f("picture", turn.picture, {0, kPictures});
   f("session", Named<SessionAction>{turn.session, {"none", "save", "restore"}});
@@ -104,6 +106,10 @@ void fields(F& f, Client& client) {
   f("stop", client.stop);
   f("key", client.key, {0, kApiKeys - 1});
   f("cache_salt", client.cache_salt);
+  f("prefill", client.prefill);
+  f("odd_history", client.odd_history);
+  f("cache_prompt", client.cache_prompt);
+  f("ignore_eos", client.ignore_eos);
   f("system_tokens", client.system_tokens, kTokens);
   f("retries", client.retries, {0, 1000});
   f("timeout_s", client.timeout);
@@ -177,6 +183,9 @@ Status check(const Scenario& scenario) {
     clients += client.copies;
     if (client.api != Api::chat && (client.form != Form::text || client.reasoning_budget)) {
       return Error{ErrorCode::invalid_input, "form and reasoning_budget need the api 'chat'"};
+    }
+    if (!client.prefill.empty() && client.form != Form::text) {
+      return Error{ErrorCode::invalid_input, "prefill needs the form 'text'"};
     }
   }
   if (clients <= kMostClients) return {};

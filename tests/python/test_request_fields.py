@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import typing
 
@@ -10,7 +11,7 @@ import openai
 import pytest
 
 from harness import TIMEOUT_S
-from serving import HELLO, client, engine_pid, fetch, never_stop
+from serving import HELLO, client, engine_pid, eventually, fetch, never_stop
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 ANSWER = {"role": "assistant", "content": "1, 2,"}
@@ -182,9 +183,9 @@ def test_ignore_eos_runs_to_the_limit_and_the_log_has_each_finish_reason(server,
     end_of_text = min(never_stop(tiny_model()), key=int)
     end = {"logit_bias": {end_of_text: 100}, "enable_thinking": False}
     assert post(server, **end)["choices"][0]["finish_reason"] == "stop"
-    assert server.log().endswith("finish reason stop\n")
+    eventually(lambda: re.findall("finish reason (.*)", server.log())[-1:] == ["stop"])
     assert post(server, **end, ignore_eos=True)["usage"]["completion_tokens"] == 4
-    assert server.log().endswith("finish reason length\n")
+    eventually(lambda: re.findall("finish reason (.*)", server.log())[-1:] == ["length"])
 
 
 def test_json_schema_constrains_the_answer(server, letters):

@@ -36,7 +36,8 @@ class ChatModelTest : public testing::TestWithParam<const char*> {
   // A token for each byte, as no tokenizer would write it.
   OutputParser answer(const Conversation& conversation, std::string_view text, Finish finish,
                       std::vector<std::string> stops = {}) const {
-    OutputParser parser = model->parser(conversation, std::move(stops));
+    OutputParser parser =
+        model->parser(conversation, model->usual_syntax(conversation.thinking), std::move(stops));
     for (size_t at = 0; at < text.size(); ++at) {
       const bool last = at + 1 == text.size() && finish != Finish::stop_token;
       parser.feed(
@@ -81,7 +82,7 @@ TEST_P(ChatModelTest, BoundariesAreWhereTurnsStart) {
 
 TEST_P(ChatModelTest, AFollowUpKeepsTheTokensThatTheEngineHolds) {
   Conversation conversation{.messages = {{Role::user, "hello"}}, .tools = {{"f"}}};
-  const Reasoning reasoning = model->answer_syntax(conversation).reasoning;
+  const Reasoning reasoning = model->usual_syntax().reasoning;
   const std::string text =
       fmt::format("{}{} the<tool_call>{{'name':'f','arguments':{{'a':1}}}}</tool_call>",
                   reasoning == Reasoning::optional ? "<think>" : "",

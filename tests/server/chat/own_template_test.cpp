@@ -100,7 +100,7 @@ TEST_F(OwnTemplate, ReasoningThatTheTemplateDropsDoesNotComeBackWithTheAnswersTo
   const auto model = load(std::string(kPlainTurns) + "{{ '<think>' if add_generation_prompt }}");
   Conversation conversation = greeting;
   const Prompt first = must(model->render(conversation));
-  OutputParser parser = model->parser(conversation, {});
+  OutputParser parser = model->parser(conversation, first.syntax, {});
   for (const TokenId token : tokenize_markup("why</think>so", model->tokenizer())) {
     parser.feed({.token = token});
   }
@@ -119,7 +119,7 @@ TEST_F(OwnTemplate, TheFilesSamplingComesBeforeTheFamilys) {
   file.set("general.sampling.penalty_repeat", 1.5F);
   file.set("general.sampling.mirostat", 2);
   const auto model = load(kPlainTurns);
-  const wire::Sampling sampling = model->default_sampling(greeting);
+  const wire::Sampling sampling = model->default_sampling(greeting, {});
   EXPECT_EQ(
       std::tuple(sampling.top_k, sampling.temperature, sampling.repeat_penalty, sampling.top_p),
       std::tuple(3, 0.25F, 1.5F, 0.8F));
