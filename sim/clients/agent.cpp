@@ -139,7 +139,8 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   if (line_.open(outside_)) {
     attempt.server = line_.server;
     attempt.connected = line_.connected;
-    write(write_request({client_, system_, past_, attempt.question, turn.max_tokens, turn.picture}),
+    write(write_request({client_, system_, past_, attempt.question, turn.max_tokens, turn.picture,
+                         outside_.end_token}),
           attempt);
     attempt.end = read(turn, response, attempt);
   }

@@ -22,6 +22,7 @@ struct Question {
   std::string_view text;
   int64_t max_tokens;
   int64_t picture = 0;
+  int32_t end_token = 0;
 };
 
 // As HTTP bytes.

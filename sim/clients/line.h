@@ -18,6 +18,7 @@ struct Outside {
   History& history;
   Duration patience;  // after which a request counts as hung
   std::function<void()> on_hang;
+  int32_t end_token = 0;  // the model's
 
   void sleep(Duration duration) const { runtime.sleep(runtime.within(duration, "its next move")); }
 };

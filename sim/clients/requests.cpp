@@ -50,6 +50,7 @@ std::string_view fill_chat(const Question& question, Json& body) {
   if (question.client.reasoning_budget) {
     body["reasoning_budget_tokens"] = *question.client.reasoning_budget;
   }
+  if (question.client.ends_early) body["logit_bias"] = {{std::to_string(question.end_token), 9}};
   if (question.client.form == Form::json) body["response_format"] = {{"type", "json_object"}};
   if (question.client.form == Form::call) {
     const Json function = {{"name", kToolName}, {"parameters", Json::parse(kToolParameters)}};

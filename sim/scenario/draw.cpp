@@ -113,6 +113,7 @@ Client draw_client(Random random, int64_t context) {
     client.turns.push_back(draw_turn(random, context));
     if (client.form == Form::call) client.turns.back().max_tokens += 64;
   }
+  client.ends_early = client.api == Api::chat && client.thinking && random.chance(0.8);
   return client;
 }
 

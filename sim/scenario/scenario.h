@@ -97,6 +97,7 @@ struct Client {
   Sampler sampler = Sampler::model_default;
   Form form = Form::text;  // this and the budget need Api::chat
   std::optional<int64_t> reasoning_budget;
+  bool ends_early = false;  // biases the end token, so that it comes up in reasoning; Api::chat
   std::vector<std::string> stop;
   int64_t system_tokens = 0;  // all clients' system prompts begin alike
   int64_t retries = 0;        // of each turn, after an error, a cut or a time-out

@@ -103,6 +103,7 @@ void fields(F& f, Client& client) {
   f("sampler", Named<Sampler>{client.sampler, {"default", "greedy", "penalised"}});
   f("form", Named<Form>{client.form, {"text", "json", "call"}});
   f("reasoning_budget", client.reasoning_budget, kTokens);
+  f("ends_early", client.ends_early);
   f("stop", client.stop);
   f("key", client.key, {0, kApiKeys - 1});
   f("cache_salt", client.cache_salt);
