@@ -1,3 +1,3 @@
 varve_library(varve_engine varve_cache varve_draft varve_generate varve_journal varve_schedule
-  varve_split varve_vision)
+  varve_execute varve_vision)
 varve_subfolders()

@@ -3,7 +3,6 @@
 #include "engine/gguf/architectures.h"
 #include "engine/gguf/context.h"
 #include "engine/gguf/mtp_file.h"
-#include "engine/split/split_executor.h"
 
 namespace varve {
 namespace {
@@ -211,7 +210,7 @@ Status LoadedModel::allocate(const Watch& watch, const EngineOptions& options) {
     cards_.resize(planned.cards.size());
     devices_.resize(planned.cards.size());
     Result<std::unique_ptr<Executor>> executor =
-        split::SplitExecutor::create(watch, cards_, devices_, host_.get(), file_, planned);
+        Executor::create(watch, cards_, devices_, host_.get(), file_, planned);
     if (executor.ok()) {
       if (Status added = allocate_encoder(watch, **executor); !added.ok()) executor = added.error();
     }

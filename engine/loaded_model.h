@@ -7,7 +7,6 @@
 
 #include "engine/execute/executor.h"
 #include "engine/gguf/vocabulary.h"
-#include "engine/split/plan.h"
 #include "engine/vision/encoder.h"
 
 namespace varve {

@@ -158,7 +158,7 @@ Status Worker::carry_out(const schedule::Decision& decision) {
   const Overloaded handlers{
       [&](const schedule::Start& start) { return begin(start); },
       [&](const schedule::MapPages& map) {
-        executor_.page_table().map(map.slot, map.first_index, map.pages);
+        executor_.map_pages(map.slot, map.first_index, map.pages);
         return Status();
       },
       [&](const schedule::PrefillStep& step) { return finish_step(stepper_.run(step)); },

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/execute/split_plan.h"
 #include "engine/gguf/context.h"
 #include "engine/memory/ledger.h"
-#include "engine/split/plan.h"
 
 namespace varve::bench {
 namespace {

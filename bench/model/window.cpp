@@ -20,7 +20,7 @@ class GivenAnswer {
     const MemoryPlan& plan = executor_.plan();
     std::vector<int32_t> pages(plan.layout.pages_per_slot());
     std::iota(pages.begin(), pages.end(), 0);
-    executor_.page_table().map(0, 0, pages);
+    executor_.map_pages(0, 0, pages);
     executor_.begin_sequence(0, std::span(whole_.tokens).first(prompt_tokens_));
     const int32_t chunk = plan.layout.capacity.prefill_rows;
     for (int32_t first = 0; first < prompt_tokens_; first += chunk) {

@@ -20,7 +20,7 @@ from compare import ask, expert_hits, letters, letters_per_token
 from serving import serve
 
 FORMS = {"one type a layer": ["--one-type-a-layer"], "per tensor": [], "merged": ["--merged"]}
-ANSWERS, ANSWER_TOKENS, PROMPTS, PROMPT_TOKENS = 6, 192, 2, 16_000
+ANSWERS, ANSWER_TOKENS, PROMPTS, PROMPT_TOKENS = 5, 160, 2, 8000
 LIMIT_FIELDS = {"/v1/responses": "max_output_tokens"}
 
 
@@ -67,6 +67,7 @@ def run(args: argparse.Namespace, flags: list[str], pack: str, form: str) -> dic
         config["args"][config["args"].index("--native") + 1] = model.strip()
         Path(folder, "strata.json").write_text(json.dumps(config))
         with serve(args.varve, f"--config={folder}/strata.json", *flags) as server:
+            server.wait_for_log("weights have been hashed")  # which takes a core until then
             figures = measure(server.url, 1 if args.size == "full" else 0.05)
             if args.requests and form != "one type a layer":
                 figures["requests_answered"] = replay_requests(server.url, args.requests)

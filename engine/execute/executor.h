@@ -1,132 +1,120 @@
+// Running a model on its devices. Executor takes each step through the cards, of which there is
+// usually one, and owns what they share. A CardExecutor owns one card's memory, streams and graphs.
+// The memory plan, made before either, says what they may allocate.
 #pragma once
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "engine/execute/kv_pool.h"
-#include "engine/execute/mapped_files.h"
-#include "engine/execute/memory_plan.h"
-#include "engine/execute/ngram_reader.h"
-#include "engine/execute/page_table.h"
-#include "engine/wire/gauges.h"
+#include "engine/execute/card_executor.h"
+#include "engine/execute/link.h"
+#include "engine/execute/rounds.h"
+#include "engine/execute/split_plan.h"
 
 namespace varve {
 
-// Runs a model's steps on a device, or their part in its plan's layers, and decides nothing. Each
-// call returns when its work is complete. After an error work may still be pending, so the process
-// must end without destroying the executor.
+// It decides nothing, and each call returns when its work is complete. After an error work may
+// still be pending, so the process must end without destroying the executor.
 class Executor {
  public:
   // Allocates, and starts no work: a failure leaves nothing behind. `host` is the CPU beside a GPU,
   // for a plan that has experts in tiers.
-  static Result<std::unique_ptr<Executor>> create(const Watch& watch, Device& device, Device* host,
-                                                  const gguf::ModelFile& file,
-                                                  const MemoryPlan& plan);
-  // The two halves of create(). It shares the ledger of pinned RAM with `beside`, which outlives
-  // it.
-  Executor(const Watch& watch, Device& device, Device* host, const MemoryPlan& plan,
-           Executor* beside = nullptr);
-  Status open(Device* host, const gguf::ModelFile& file);
-  virtual ~Executor() = default;
+  static Result<std::unique_ptr<Executor>> create(const Watch& watch,
+                                                  std::span<const split::Card> cards,
+                                                  std::span<const std::unique_ptr<Device>> devices,
+                                                  Device* host, const gguf::ModelFile& file,
+                                                  const split::Plan& plan);
+  Executor(Runtime& runtime, const split::Plan& plan);
 
-  virtual uint64_t bytes_to_load() const;
-  virtual Status load();
+  uint64_t bytes_to_load() const;
+  Status load();
 
-  PageTable& page_table() { return *page_table_; }
-
+  // Gives a slot these KV pages, from its page `first_index` on.
+  void map_pages(int32_t slot, int32_t first_index, std::span<const int32_t> pages);
   // While they are lent, the expert cache has the state of every slot but the first, and the pages
   // beyond one context. What they held is lost.
-  virtual Status lend_spare_slots(bool lent);
+  Status lend_spare_slots(bool lent);
 
   // A sequence takes a slot. `tokens` is all that it has so far, computed or not.
-  virtual void begin_sequence(int32_t slot, std::span<const int32_t> tokens);
+  void begin_sequence(int32_t slot, std::span<const int32_t> tokens);
   // Some of the layers for a chunk of a prompt. A chunk's layers come in order. `inlays` may reach
   // beyond the rows.
-  virtual Status prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count,
-                         std::span<const Inlay> inlays = {});
+  Status prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count,
+                 std::span<const Inlay> inlays = {});
   // Samples the last rows of the chunk whose last layer has just run.
-  Result<std::vector<ops::Sampled>> sample_chunk(const SampleInput& input);
+  Result<std::vector<ops::Sampled>> sample_chunk(const SampleInput& input) {
+    return last().sample_chunk(input);
+  }
   // All layers, and a sample for each row. A tentative step leaves the recurrent state alone.
-  virtual Result<std::vector<ops::Sampled>> decode(std::span<const ops::Row> rows,
-                                                   const SampleInput& input, bool use_graph,
-                                                   bool tentative = false);
+  Result<std::vector<ops::Sampled>> decode(std::span<const ops::Row> rows, const SampleInput& input,
+                                           bool use_graph, bool tentative = false);
   // Straight after a tentative step: takes its rows whose entry is not 0 into the recurrent state.
   // They are the first rows of their sequences.
-  virtual Status commit(std::span<const int32_t> kept);
+  Status commit(std::span<const int32_t> kept);
   // A step of the MTP layer: one row for each sequence, and a sample of the token after it. The
   // `first` rows are the sequences' last tokens, and later ones the drafts that followed.
   Result<std::vector<ops::Sampled>> draft(std::span<const ops::Row> rows, const SampleInput& input,
-                                          bool first);
-  // All to the conversation cache, or all from it.
-  virtual Status copy(std::span<const ops::Copy> copies);
-
-  // Null unless experts are in tiers. They need while_idle() now and then, and settle() at the end.
-  experts::Tiers* tiers() { return tiers_.get(); }
-  virtual Status while_idle() { return tiers_ ? tiers_->while_idle() : Status(); }
-  virtual Status settle() { return tiers_ ? tiers_->settle() : Status(); }
-  // Has the expert cache leave this much VRAM free from now on.
-  virtual Status keep_free(uint64_t bytes) { return tiers_ ? tiers_->keep_free(bytes) : Status(); }
-  virtual wire::Gauges read_gauges();
-  // For the picture encoder, which lives beside the model.
-  virtual Ledger& first_device_ledger() { return device_ledger_; }
-  Ledger& pinned_ledger() { return pinned_ledger_; }
-  // Empty without tiers.
-  virtual Result<experts::Usage> expert_usage();
-  // Each in pieces, some perhaps empty, which the conversation cache stores one after another.
-  virtual std::vector<Out<std::byte>> page(int32_t index) const { return kv_pool_.page(index); }
-  virtual std::vector<Out<std::byte>> state(int32_t slot) const { return {kv_pool_.state(slot)}; }
-  // Whether this is part of one of its pages or states.
-  bool holds(In<std::byte> piece) const { return kv_pool_.holds(piece); }
-  // What its last layer leaves for the next device, and what its first one reads.
-  Out<std::byte> carried(ops::Pass pass, int32_t rows) const {
-    return assembly_->model->carried(pass, rows);
+                                          bool first) {
+    return last().draft(rows, input, first);
   }
-  virtual const MemoryPlan& plan() const { return plan_; }
   // What the last samples were drawn from.
-  In<float> logits(int32_t rows) const { return assembly_->buffers.logits_of(rows); }
+  In<float> logits(int32_t rows) const { return last().logits(rows); }
+
+  // Each in pieces, some perhaps empty, which the conversation cache stores one after another.
+  std::vector<Out<std::byte>> page(int32_t index) const;
+  std::vector<Out<std::byte>> state(int32_t slot) const;
+  // All to the conversation cache, or all from it.
+  Status copy(std::span<const ops::Copy> copies);
+
+  // The last card's; null unless experts are in tiers. They need while_idle() now and then, and
+  // settle() at the end.
+  experts::Tiers* tiers() { return last().tiers(); }
+  Status while_idle();
+  Status settle();
+  // Has each expert cache leave this much VRAM free from now on.
+  Status keep_free(uint64_t bytes);
+  // Empty without tiers.
+  Result<experts::Usage> expert_usage();
+  wire::Gauges read_gauges();
+
+  // For the picture encoder, which lives beside the model.
+  Ledger& first_device_ledger() { return parts_.front().executor->device_ledger(); }
+  Ledger& pinned_ledger() { return pinned_ledger_; }
+  // As if the cards were one device.
+  const MemoryPlan& plan() const { return whole_; }
 
  private:
-  const LayerRange& held() const { return plan_.layout.layers; }
-  int32_t end_layer() const { return held().end_in(plan_.footprint.shape.layers); }
-  Result<Assembly::Memory> allocate_memory(const gguf::ModelFile& file);
-  Status place_experts(Device& host);
-  Program begin_step(wire::Stage stage, int32_t position, int32_t first_layer);
-  Batch batch_of(ops::Pass pass, size_t rows) const;
-  void stage_rows(std::span<const ops::Row> rows, ops::Pass pass);
-  void add_inlays(int32_t position, std::span<const Inlay> inlays, Program& program) const;
-  void add_layers(const Batch& batch, int32_t first, int32_t count, Program& program) const;
-  void add_output(const Batch& batch, int32_t rows, Program& program) const;
-  void add_decode(int32_t rows, Program& program) const;
-  void add_draft(int32_t rows, Program& program) const;
-  // Submits `program`, and then what `add` describes: from `graphs` under `key`, if it is given.
-  Status submit_with(Program& program, GraphCache* graphs, int32_t key,
-                     const std::function<void(Program&)>& add);
-  Result<std::vector<ops::Sampled>> await_samples(size_t rows);
+  struct Part {
+    std::unique_ptr<CardExecutor> executor;
+    std::string name;
+    std::unique_ptr<split::Link> link;  // from the card before
+  };
 
-  Watch watch_;
-  Device& device_;
-  MemoryPlan plan_;
-  Ledger device_ledger_;
-  Ledger own_pinned_ledger_;
-  Ledger& pinned_ledger_;
-  MappedFiles mapped_files_;
-  std::vector<Allocation> allocations_;
-  KvPool kv_pool_;
-  std::unique_ptr<Assembly> assembly_;
-  std::optional<PageTable> page_table_;
-  GraphCache graphs_;
-  GraphCache small_graphs_;  // of drafting and of commits
-  std::unique_ptr<experts::Tiers> tiers_;
-  Lanes lanes_;
-  std::unique_ptr<NgramReader> ngrams_;  // null without a table
-  std::vector<size_t> prompt_tokens_;    // by slot
-  std::vector<Out<std::byte>> lent_;
-  Batch chunk_;
-  int32_t chunk_position_ = 0;
-  int32_t decode_position_ = 0;
+  using Pieces = std::vector<Out<std::byte>>;
+
+  // It has the output head.
+  CardExecutor& last() const { return *parts_.back().executor; }
+  Pieces pieces_of(const std::function<Pieces(const CardExecutor&)>& of_card) const;
+  // Where there are several cards, errors get the card's name.
+  Status on(size_t card, const std::function<Status(CardExecutor&)>& work);
+  Status on_each(const std::function<Status(CardExecutor&)>& work);
+  Status run(const split::Round& round, std::span<const ops::Row> rows,
+             std::span<const Inlay> inlays);
+  // From the card before to this one.
+  Status hand_over(size_t card, ops::Pass pass, std::span<const ops::Row> rows);
+  Status test_link(size_t card);
+  std::string link_name(size_t card) const;
+  std::span<const ops::Row> chunk_of(std::span<const ops::Row> rows, int32_t chunk) const;
+
+  Runtime& runtime_;
+  MemoryPlan whole_;
+  int32_t chunk_rows_;
+  std::vector<int32_t> bounds_;  // see plan_rounds()
+  Ledger pinned_ledger_;
+  std::vector<Part> parts_;
 };
 
 }  // namespace varve

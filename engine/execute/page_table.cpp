@@ -10,7 +10,6 @@ void PageTable::map(int32_t slot, int32_t first_index, std::span<const int32_t> 
   std::ranges::copy(pages, &entries_[begin]);
   changed_begin_ = std::min(changed_begin_, begin);
   changed_end_ = std::max(changed_end_, begin + pages.size());
-  if (other_ != nullptr) other_->map(slot, first_index, pages);
 }
 
 void PageTable::upload_changes(Device& device, Program& program) {

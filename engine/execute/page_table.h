@@ -17,8 +17,6 @@ class PageTable {
       : table_(table), pages_per_slot_(pages_per_slot), entries_(table.device.count) {}
 
   void map(int32_t slot, int32_t first_index, std::span<const int32_t> pages);
-  // `other`, which is another device's, gets the same pages from now on.
-  void also_map(PageTable& other) { other_ = &other; }
   void upload_changes(Device& device, Program& program);
 
  private:
@@ -27,7 +25,6 @@ class PageTable {
   std::vector<int32_t> entries_;
   size_t changed_begin_ = SIZE_MAX;
   size_t changed_end_ = 0;
-  PageTable* other_ = nullptr;
 };
 
 }  // namespace varve

@@ -11,7 +11,7 @@ Session::Session(Runtime& runtime_of_process, LoadedModel& model)
   std::vector<int32_t> pages(executor.plan().pages / 2);
   for (const int32_t slot : {0, 1}) {
     std::iota(pages.begin(), pages.end(), slot * pages.size());
-    executor.page_table().map(slot, 0, pages);
+    executor.map_pages(slot, 0, pages);
   }
 }
 

@@ -80,11 +80,12 @@ Status dump(Runtime& runtime, DeviceProvider& devices, FileSystem& files, Job jo
   VARVE_ASSIGN(const auto progress_memory, runtime.allocate(wire::kProgressBytes));
   wire::ProgressWriter progress(progress_memory->bytes());
   VARVE_ASSIGN(const auto executor,
-               Executor::create({runtime, progress, 600s}, *device, host.get(), file, plan));
+               Executor::create({runtime, progress, 600s}, std::array{split::Card()}, {&device, 1},
+                                host.get(), file, {{plan}, plan}));
   VARVE_TRY(executor->load());
   std::vector<int32_t> pages(plan.layout.pages_per_slot());
   std::iota(pages.rbegin(), pages.rend(), 0);
-  executor->page_table().map(0, 0, pages);
+  executor->map_pages(0, 0, pages);
   executor->begin_sequence(0, tokens);
 
   VARVE_ASSIGN(const auto output, files.open(job.logits_path, OpenMode::replace));
@@ -111,7 +112,7 @@ Status dump(Runtime& runtime, DeviceProvider& devices, FileSystem& files, Job jo
       VARVE_TRY(write_logits(1));
     }
   }
-  return plan.experts.on_gpu ? executor->tiers()->settle() : Status();
+  return executor->settle();
 }
 
 // With --device sim:PROFILE, on a simulated machine whose devices do the real arithmetic.

@@ -1,4 +1,4 @@
-#include "engine/split/link.h"
+#include "engine/execute/link.h"
 
 #include <algorithm>
 #include <vector>

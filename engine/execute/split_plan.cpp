@@ -1,4 +1,4 @@
-#include "engine/split/plan.h"
+#include "engine/execute/split_plan.h"
 
 #include <algorithm>
 #include <functional>

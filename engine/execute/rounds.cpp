@@ -1,4 +1,4 @@
-#include "engine/split/rounds.h"
+#include "engine/execute/rounds.h"
 
 #include <algorithm>
 #include <utility>

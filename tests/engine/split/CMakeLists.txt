@@ -1,1 +1,0 @@
-varve_test(split_test varve_split)
