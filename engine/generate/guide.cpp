@@ -30,7 +30,7 @@ bool RepeatWatch::observe(wire::TokenId token) {
 Guide::Guide(const wire::Submit& request, grammar::TokenTrie& trie)
     : vocabulary_(&trie.vocabulary()),
       stop_tokens_(request.stop_tokens),
-      stop_strings_(request.stop_strings),
+      stop_strings_(request.stop_strings, request.may_call),
       limit_(request.reasoning),
       splitter_(limit_.opening, limit_.closing, request.may_call),
       repeat_limit_(request.repeat_stop_tokens),
@@ -49,19 +49,26 @@ bool Guide::is_stop(wire::TokenId token) const {
   return std::ranges::count(stop_tokens_, token) > 0;
 }
 
+std::string_view Guide::bytes_of(wire::TokenId token) const {
+  return vocabulary_->answer_bytes(token, splitter_.is_quoting());
+}
+
 std::optional<grammar::TokenMask> Guide::mask() const {
   if (forces_ending()) {
     grammar::TokenMask mask = grammar::empty_mask(*vocabulary_);
     grammar::allow(mask, limit_.forced_ending[forced_]);
     return mask;
   }
-  if (!matcher_ || splitter_.in_reasoning()) return std::nullopt;
-  grammar::TokenMask mask = matcher_->allowed_tokens(position_);
+  // A model whose reasoning was ended for it has to answer, or its turn would look finished.
+  const bool must_answer = forced_ > 0 && splitter_.awaits_answer();
+  if ((!matcher_ && !must_answer) || splitter_.in_reasoning()) return std::nullopt;
+  grammar::TokenMask mask =
+      matcher_ ? matcher_->allowed_tokens(position_) : grammar::full_mask(*vocabulary_);
   for (const wire::TokenId stop : stop_tokens_) grammar::forbid(mask, stop);
   // A vocabulary that lacks a byte can leave no way on. The next token then ends it as `length`.
   const bool stuck = std::ranges::all_of(mask, [](uint32_t word) { return word == 0; });
   if (stuck && stop_tokens_.empty()) return std::nullopt;
-  if (stuck || position_.may_end()) {
+  if (stuck || (!must_answer && position_.may_end())) {
     for (const wire::TokenId stop : stop_tokens_) grammar::allow(mask, stop);
   }
   return mask;
@@ -77,7 +84,7 @@ bool Guide::spoils_answer(wire::TokenId token) const {
   if (!is_stop(token) && !matcher_) return false;
   wire::ReasoningSplitter ahead = splitter_;
   if (!is_stop(token)) {
-    const auto parts = ahead.feed(vocabulary_->answer_bytes(token));
+    const auto parts = ahead.feed(bytes_of(token));
     return !ahead.in_reasoning() && position_after(parts).is_dead();
   }
   const auto parts = ahead.finish(true);
@@ -105,7 +112,7 @@ wire::Finish Guide::observe(wire::TokenId token) {
   --limit_.tokens;
   const bool was_reasoning = splitter_.in_reasoning();
   const bool ends = is_stop(token);
-  const std::string_view bytes = ends ? "" : vocabulary_->answer_bytes(token);
+  const std::string_view bytes = ends ? "" : bytes_of(token);
   const bool was_undivided = was_reasoning || splitter_.may_yet_open();
   const auto parts = ends ? splitter_.finish(true) : splitter_.feed(bytes);
 

@@ -49,6 +49,7 @@ class Guide {
 
   bool forces_ending() const;
   bool is_stop(wire::TokenId token) const;
+  std::string_view bytes_of(wire::TokenId token) const;
   Position position_after(const wire::ReasoningSplitter::Parts& parts) const;
   bool reaches_stop_string(std::string_view answer);
 

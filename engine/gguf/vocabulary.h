@@ -24,10 +24,11 @@ struct Vocabulary {
   std::vector<TokenKind> kinds;
 
   // What a token adds to an answer. A control token adds nothing, unless it marks reasoning or a
-  // call, as Granite's <|tool_call|> does: the answer cannot be read without those.
-  std::string_view answer_bytes(int32_t token) const {
+  // call, as Granite's <|tool_call|> does: the answer cannot be read without those. In code or in a
+  // call's value, where it `is_quoted`, it adds its spelling.
+  std::string_view answer_bytes(int32_t token, bool is_quoted = false) const {
     const std::string_view text = bytes[token];
-    const bool shown = kinds[token] != TokenKind::control || text == "<think>" ||
+    const bool shown = is_quoted || kinds[token] != TokenKind::control || text == "<think>" ||
                        text == "</think>" || text == "<tool_call>" || text == "</tool_call>" ||
                        text == "<|tool_call|>";
     return shown ? text : std::string_view();

@@ -21,6 +21,11 @@ using TokenMask = std::vector<uint32_t>;
 inline TokenMask empty_mask(const gguf::Vocabulary& vocabulary) {
   return TokenMask((vocabulary.bytes.size() + 31) / 32);
 }
+inline TokenMask full_mask(const gguf::Vocabulary& vocabulary) {
+  TokenMask mask(empty_mask(vocabulary).size(), ~0U);
+  mask.back() >>= mask.size() * 32 - vocabulary.bytes.size();
+  return mask;
+}
 inline void allow(TokenMask& mask, int32_t token) { mask[token / 32] |= 1U << (token % 32); }
 inline void forbid(TokenMask& mask, int32_t token) { mask[token / 32] &= ~(1U << (token % 32)); }
 

@@ -45,31 +45,55 @@ CodeWatch::Event CodeWatch::end_run() {
 
 CodeWatch::Event CodeWatch::end_line() {
   const Run run = std::exchange(candidate_, {});
-  is_line_blank_ = true;
+  if (std::exchange(is_line_blank_, true)) has_open_span_ = false;
   if (!in_fence()) {
     fence_ = run;
+    has_open_span_ = !in_fence() && (has_open_span_ || in_span());
     return std::exchange(span_, 0) > 0 ? Event::unclosed : Event::none;
   }
   if (run.letter != fence_.letter || run.length < fence_.length) return Event::none;
+  if (candidate_has_info_ == run.starts_line) has_unsure_fence_ = true;
   if (candidate_has_info_) return run.starts_line ? Event::unclosed : Event::none;
   fence_ = {};
   return Event::closed;
 }
 
+void CallWatch::Brackets::feed(char byte) {
+  if (std::exchange(is_escaped, false)) return;
+  is_escaped = in_string && byte == '\\';
+  if (byte == '"') in_string = !in_string;
+  if (in_string) return;
+  if (byte == '{' || byte == '[') ++depth;
+  if (byte == '}' || byte == ']') --depth;
+}
+
 CallWatch::Event CallWatch::feed(char byte) {
   constexpr size_t kRemembered = 32;
   if (byte == '\n') in_line_ = 0;
+  const bool was_in_brackets = brackets_.depth > 0;
+  if (was_in_brackets) brackets_.feed(byte);
   if (is_space(byte)) return Event::none;
   has_just_closed_ = false;
   if (recent_.size() == 2 * kRemembered) recent_.erase(0, kRemembered);
-  const bool follows_tag = recent_.ends_with(kCallOpen) || recent_.ends_with(kCallListOpen);
+  const bool opens_list = recent_.ends_with(kCallListOpen);
+  const bool follows_tag = opens_list || recent_.ends_with(kCallOpen);
   recent_ += byte;
   ++in_line_;
   const auto line_is = [&](std::string_view text) {
     return in_line_ == text.size() && recent_.ends_with(text);
   };
+  if (was_in_brackets) {
+    is_open_ = brackets_.depth > 0;
+    has_just_closed_ = !is_open_;
+    return is_open_ ? Event::none : Event::closed;
+  }
+  awaits_body_ = line_is(kCallOpen);
+  starts_bare_ = starts_bare_ || recent_ == kBareCallOpen;
   const bool has_tag = follows_tag && (byte == '<' || byte == '{' || byte == '[');
-  if (has_tag || (!is_open_ && (line_is(kFunctionOpen) || recent_ == kBareCallOpen))) {
+  const bool is_bare = starts_bare_ && (recent_.ends_with(R"(","parameters":)") ||
+                                        recent_.ends_with(R"(","arguments":)"));
+  if (has_tag || (!is_open_ && (is_bare || line_is(kFunctionOpen)))) {
+    if (!is_open_ && (is_bare || (opens_list && byte != '<'))) brackets_ = {.depth = 1};
     is_open_ = true;
     is_tagged_ = has_tag;
     return Event::opened;
@@ -84,6 +108,14 @@ CallWatch::Event CallWatch::feed(char byte) {
     return Event::closed;
   }
   return Event::none;
+}
+
+MarkupWatch::Events MarkupWatch::feed(char byte, bool may_call) {
+  Events events;
+  if (!calls.is_open()) events.code = code.feed(byte);
+  if (may_call) events.call = calls.feed(byte);
+  if (in_code()) calls.cancel();
+  return events;
 }
 
 }  // namespace varve::wire

@@ -36,6 +36,10 @@ class CodeWatch {
   // Of the last byte that was fed.
   bool in_span() const { return span_ > 0; }
   bool in_fence() const { return fence_.length > 0; }
+  bool opens_span() const { return run_.letter == '`' && !in_span(); }
+  // By another reading, code may still be open: a span may go on in its paragraph's next line, a
+  // fence may have held another, and backticks at the end of a line may have been code.
+  bool may_be_in_code() const { return has_open_span_ || has_unsure_fence_; }
 
  private:
   struct Run {
@@ -53,6 +57,8 @@ class CodeWatch {
   bool is_line_blank_ = true;
   Run candidate_;  // the line's last run that may open or close a fence
   bool candidate_has_info_ = false;
+  bool has_open_span_ = false;
+  bool has_unsure_fence_ = false;
 };
 
 // Whether a call is being written. It goes by the markers alone, and leaves the call's sense to the
@@ -63,18 +69,49 @@ class CallWatch {
 
   Event feed(char byte);
   // Is to be asked after feed(): in code, a marker opens nothing.
-  void cancel() { is_open_ = false; }
+  void cancel() {
+    is_open_ = awaits_body_ = false;
+    brackets_ = {};
+  }
 
   bool is_open() const { return is_open_; }
+  // Nothing but white space has come since an opening tag that began its line.
+  bool awaits_body() const { return awaits_body_; }
   // Nothing but white space has come since a call closed.
   bool has_just_closed() const { return has_just_closed_; }
 
  private:
+  // A call in JSON that has no closing tag ends with its last bracket.
+  struct Brackets {
+    int64_t depth = 0;
+    bool in_string = false;
+    bool is_escaped = false;
+
+    void feed(char byte);
+  };
+
   std::string recent_;  // without white space
   size_t in_line_ = 0;  // how much of it stands on the last line
   bool is_open_ = false;
   bool is_tagged_ = false;
   bool has_just_closed_ = false;
+  bool awaits_body_ = false;
+  bool starts_bare_ = false;  // the whole answer may be a call
+  Brackets brackets_;
+};
+
+// Both together: a marker in code opens no call, and what a call's values hold is not Markdown.
+struct MarkupWatch {
+  struct Events {
+    CodeWatch::Event code = CodeWatch::Event::none;
+    CallWatch::Event call = CallWatch::Event::none;
+  };
+
+  Events feed(char byte, bool may_call);
+  bool in_code() const { return code.in_span() || code.in_fence(); }
+
+  CodeWatch code;
+  CallWatch calls;
 };
 
 }  // namespace varve::wire

@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace varve::wire {
+namespace {
+
+// While a marker is in doubt, what follows it is not streamed and uses up the reasoning's budget.
+constexpr size_t kLongestQuoteAfterMarker = 1024;
+
+}  // namespace
 
 ReasoningSplitter::ReasoningSplitter(std::string opening, std::string closing, bool may_call)
     : opening_(std::move(opening)),
@@ -33,15 +39,15 @@ ReasoningSplitter::Parts ReasoningSplitter::expect_closing() {
   if (!in_reasoning()) return parts;
   release(held_.size(), parts);
   before_held_ = '\n';
-  code_ = {};
-  calls_ = {};
+  markup_ = {};
   return parts;
 }
 
 ReasoningSplitter::Parts ReasoningSplitter::finish(bool by_model) {
   Parts parts;
-  if (doubt_ == Doubt::code && code_.finish() == CodeWatch::Event::closed) doubt_ = Doubt::none;
-  if (doubt_ != Doubt::none && by_model) accept_marker(parts);
+  if (doubt_ == Doubt::code && markup_.code.finish() == CodeWatch::Event::closed)
+    doubt_ = Doubt::none;
+  if (doubt_ != Doubt::none && (by_model || holds_likely_marker())) accept_marker(parts);
   (in_reasoning() ? parts.reasoning : parts.answer) += std::exchange(held_, "");
   return parts;
 }
@@ -64,7 +70,9 @@ void ReasoningSplitter::feed_start(char byte, Parts& parts) {
 void ReasoningSplitter::feed_answer(char byte, Parts& parts) {
   if (!is_space(byte)) stage_ = Stage::answer;
   (stage_ == Stage::gap ? parts.gap : parts.answer) += byte;
-  if (may_call_) calls_.feed(byte);
+  // A real call may follow a fence that is never closed.
+  if (!in_call()) markup_.code.feed(byte);
+  if (may_call_) markup_.calls.feed(byte);
 }
 
 void ReasoningSplitter::feed_reasoning(char byte, Parts& parts) {
@@ -76,6 +84,7 @@ void ReasoningSplitter::feed_reasoning(char byte, Parts& parts) {
   }
   follow_quotes(byte, parts);
   if (!in_reasoning()) return;
+  if (held_.size() > kLongestQuoteAfterMarker && holds_likely_marker()) return accept_marker(parts);
   if (held_.ends_with(closing_)) return found_marker(parts);
   if (doubt_ != Doubt::none) return;
   size_t partial = std::min(held_.size(), closing_.size());
@@ -84,10 +93,7 @@ void ReasoningSplitter::feed_reasoning(char byte, Parts& parts) {
 }
 
 void ReasoningSplitter::follow_quotes(char byte, Parts& parts) {
-  // What a call's values hold is not Markdown.
-  const CodeWatch::Event code = calls_.is_open() ? CodeWatch::Event::none : code_.feed(byte);
-  const CallWatch::Event call = may_call_ ? calls_.feed(byte) : CallWatch::Event::none;
-  if (code_.in_span() || code_.in_fence()) calls_.cancel();
+  const auto [code, call] = markup_.feed(byte, may_call_);
   if ((doubt_ == Doubt::code && code == CodeWatch::Event::closed) ||
       (doubt_ == Doubt::call && call == CallWatch::Event::closed)) {
     doubt_ = Doubt::none;
@@ -97,14 +103,18 @@ void ReasoningSplitter::follow_quotes(char byte, Parts& parts) {
   }
 }
 
+bool ReasoningSplitter::holds_likely_marker() const {
+  return doubt_ == Doubt::code && before_held_ == '\n' && held_[closing_.size()] == '\n';
+}
+
 // The held bytes end with the marker.
 void ReasoningSplitter::found_marker(Parts& parts) {
-  const bool is_quoted = calls_.is_open() || code_.in_span() || code_.in_fence();
+  const bool is_quoted = in_call() || markup_.in_code();
   // Of two in the same quote, the first is the likelier if it ends its line.
   if (is_quoted && doubt_ != Doubt::none && held_[closing_.size()] == '\n') return;
   release(held_.size() - closing_.size(), parts);
   if (is_quoted) {
-    doubt_ = calls_.is_open() ? Doubt::call : Doubt::code;
+    doubt_ = in_call() ? Doubt::call : Doubt::code;
   } else if (std::string_view(" \"'(").find(before_held_) != std::string_view::npos) {
     doubt_ = Doubt::mention;
   } else {
@@ -116,7 +126,7 @@ void ReasoningSplitter::found_marker(Parts& parts) {
 void ReasoningSplitter::accept_marker(Parts& parts) {
   stage_ = Stage::gap;
   doubt_ = Doubt::none;
-  calls_ = {};
+  markup_ = {};
   for (const char byte : std::exchange(held_, "").substr(closing_.size())) feed_answer(byte, parts);
 }
 

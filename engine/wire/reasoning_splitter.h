@@ -11,7 +11,7 @@ namespace varve::wire {
 
 // The closing marker does not count inside a code span, a fence or a call, if that is closed later,
 // nor in mid-sentence if another follows. Until that is known, the bytes from the marker on are
-// held.
+// held. In a fence, one that has a line to itself is in doubt only for a while.
 class ReasoningSplitter {
  public:
   struct Parts {
@@ -33,8 +33,13 @@ class ReasoningSplitter {
   bool may_yet_open() const { return stage_ == Stage::start; }
   bool in_reasoning() const { return stage_ == Stage::reasoning; }
   bool has_reasoned() const { return has_reasoned_; }
-  bool in_call() const { return calls_.is_open(); }
-  bool ends_with_call() const { return calls_.has_just_closed(); }
+  bool awaits_answer() const { return stage_ == Stage::gap; }
+  bool in_call() const { return markup_.calls.is_open(); }
+  bool ends_with_call() const { return markup_.calls.has_just_closed(); }
+  // Whether a control token would be quoted here, and so stands for its spelling.
+  bool is_quoting() const {
+    return in_call() || markup_.code.in_fence() || markup_.code.opens_span();
+  }
 
  private:
   enum class Stage { start, reasoning, gap, answer };
@@ -44,6 +49,7 @@ class ReasoningSplitter {
   void feed_reasoning(char byte, Parts& parts);
   void feed_answer(char byte, Parts& parts);
   void follow_quotes(char byte, Parts& parts);
+  bool holds_likely_marker() const;
   void found_marker(Parts& parts);
   void accept_marker(Parts& parts);
   void release(size_t bytes, Parts& parts);
@@ -56,8 +62,7 @@ class ReasoningSplitter {
   std::string held_;           // with a doubt, it starts with the marker
   Doubt doubt_ = Doubt::none;  // why that may not be the real one
   char before_held_ = '\n';
-  CodeWatch code_;
-  CallWatch calls_;
+  MarkupWatch markup_;
 };
 
 }  // namespace varve::wire

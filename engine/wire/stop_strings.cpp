@@ -5,7 +5,8 @@
 
 namespace varve::wire {
 
-StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stops)) {
+StopStrings::StopStrings(std::vector<std::string> stops, bool may_call)
+    : stops_(std::move(stops)), may_call_(may_call) {
   std::erase(stops_, "");
   // Of two that end on the same byte, the longer is cut.
   std::stable_sort(stops_.begin(), stops_.end(),
@@ -14,8 +15,12 @@ StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stop
 
 std::string StopStrings::feed(std::string_view bytes) {
   if (matched() != nullptr) return "";
+  if (stops_.empty()) return std::string(bytes);
   for (const char byte : bytes) {
     held_ += byte;
+    const bool was_in_call = in_call();
+    markup_.feed(byte, may_call_);
+    if (was_in_call && in_call()) continue;
     for (size_t i = 0; i < stops_.size(); ++i) {
       if (!held_.ends_with(stops_[i])) continue;
       matched_ = static_cast<int>(i);

@@ -16,7 +16,7 @@ AnswerReader::AnswerReader(AnswerSyntax syntax, std::vector<Tool> tools)
       answer_{{}, {syntax.calls, tools_, false}} {}
 
 void AnswerReader::stop_at(std::vector<std::string> stop_strings) {
-  stops_ = wire::StopStrings(std::move(stop_strings));
+  stops_ = wire::StopStrings(std::move(stop_strings), !tools_->empty());
 }
 
 void AnswerReader::take_declared_calls_only() {

@@ -44,7 +44,8 @@ class AnswerReader {
   // Without tools, a call is just text.
   AnswerReader(AnswerSyntax syntax, std::vector<Tool> tools);
 
-  // These three come before the first bytes. Stop strings apply to what follows the reasoning.
+  // These three come before the first bytes. Stop strings apply to the text, not to reasoning or
+  // calls.
   void stop_at(std::vector<std::string> stop_strings);
   void take_declared_calls_only();
   // The prompt has begun the answer with this text, which may leave a code fence open.
@@ -59,6 +60,7 @@ class AnswerReader {
 
   bool in_reasoning() const { return splitter_.in_reasoning(); }
   bool in_call() const { return splitter_.in_call(); }
+  bool is_quoting() const { return splitter_.is_quoting(); }
   // The stop string that ended the answer, or null.
   const std::string* stop_string() const { return stops_.matched(); }
 

@@ -67,9 +67,21 @@ void CallFinder::pass_over(std::string_view text) {
   for (const char byte : text) {
     code_.feed(byte);
     is_blank_ = is_blank_ && wire::is_space(byte);
-    const bool indents = line_ != Line::text && (wire::is_space(byte) || byte == '>');
-    line_ = byte == '\n' || is_blank_ ? Line::empty : indents ? Line::indented : Line::text;
+    column_ = byte == '\n' ? 0 : column_ + 1;
+    if (byte == '\n' || is_blank_) {
+      line_ = Line::empty;
+    } else if (line_ == Line::empty || line_ == Line::indented) {
+      line_ = byte == '>' ? Line::block_quote : wire::is_space(byte) ? Line::indented : Line::text;
+    }
   }
+}
+
+// As a block quote, or with all of its lines indented as code.
+bool CallFinder::is_set_apart(std::string_view block) const {
+  constexpr std::string_view kIndent = "    ";
+  if (line_ != Line::indented || column_ < kIndent.size()) return line_ == Line::block_quote;
+  const size_t last_break = block.rfind('\n');
+  return last_break == std::string_view::npos || block.substr(last_break + 1).starts_with(kIndent);
 }
 
 bool CallFinder::opens_call(CallText& text, size_t at, bool starts_line) const {
@@ -132,7 +144,8 @@ CallFinder::Verdict CallFinder::judge(CallText& text) {
   const size_t after_tag = text.has(0, kCallOpen)       ? kCallOpen.size()
                            : text.has(0, kCallListOpen) ? kCallListOpen.size()
                                                         : 0;
-  const Place place{.is_quoted = code.in_span() || code.in_fence() || line_ == Line::indented,
+  const Place place{.is_quoted = code.in_span() || code.in_fence() || line_ == Line::indented ||
+                                 line_ == Line::block_quote,
                     .is_in_sentence = line_ == Line::text && text.at(after_tag) != '\n',
                     .lacks_tag = after_tag == 0 && syntax_ != CallSyntax::bare_json};
   CallBlock block = read_block(text, 0, place);
@@ -141,7 +154,9 @@ CallFinder::Verdict CallFinder::judge(CallText& text) {
   const bool is_declared = std::ranges::all_of(
       block.calls, [&](const ToolCall& call) { return tools_->has(call.name); });
   bool is_call = true;
-  if (!is_declared) {
+  if (is_set_apart(text.between(0, block.end))) {
+    is_call = false;
+  } else if (!is_declared) {
     // The client is the one to tell a model that it has got a name wrong.
     is_call = !place.is_quoted && !place.is_in_sentence && !place.lacks_tag &&
               (after_tag > 0 || block.calls[0].arguments != "{}");
@@ -149,7 +164,9 @@ CallFinder::Verdict CallFinder::judge(CallText& text) {
     const size_t next = text.skip(block.end, " \t\r");
     is_call = text.is_end(next) || text.at(next) == '\n' || opens_call(text, next, true);
   }
-  if (is_call && (!is_declared || place.is_quoted || place.lacks_tag || is_reasoning_)) {
+  // Code that may be open was so, if backticks follow to close it.
+  if (is_call && (!is_declared || place.is_quoted || place.lacks_tag || is_reasoning_ ||
+                  (code.may_be_in_code() && !text.is_end(text.find('`', block.end))))) {
     is_call = ends_turn(text, place, block);
   }
   if (is_call) return {std::move(block.calls), block.end};

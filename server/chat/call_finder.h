@@ -18,7 +18,8 @@ enum class Ending {
 
 // A marker that begins a line opens a call. Anywhere else it may be an example, and then the call
 // counts only if the turn ends with it: in code, in reasoning, without its opening tag, or to a
-// tool that is not declared. That is also how a fence which is never closed loses no call.
+// tool that is not declared. That is also how a fence which is never closed loses no call. In a
+// block quote or an indented block it never counts.
 //
 // The outcome does not depend on how the text is divided, and the time is linear in its length.
 class CallFinder {
@@ -35,7 +36,7 @@ class CallFinder {
   std::vector<Piece> finish(Ending ending);
 
  private:
-  enum class Line { empty, indented, text };
+  enum class Line { empty, indented, block_quote, text };
 
   // Where an opening marker stands.
   struct Place {
@@ -53,6 +54,7 @@ class CallFinder {
   std::vector<Piece> read();
   bool opens_call(CallText& text, size_t at, bool starts_line) const;
   Verdict judge(CallText& text);
+  bool is_set_apart(std::string_view block) const;
   Verdict judge_failure(CallText& text, Place place, size_t end) const;
   CallBlock read_block(CallText& text, size_t at, Place place);
   bool ends_turn(CallText& text, Place place, CallBlock& block);
@@ -68,6 +70,7 @@ class CallFinder {
   size_t retry_at_ = 0;  // its size at which to look again
   wire::CodeWatch code_;
   Line line_ = Line::empty;
+  size_t column_ = 0;
   bool is_blank_ = true;  // all that has been passed over
   size_t passed_ = 0;
   size_t reread_ = 0;   // bytes that were looked at, and then put back

@@ -121,28 +121,56 @@ bool write(std::string_view json, SpacedWriter& writer) {
          nlohmann::json::sax_parse(json, &writer);
 }
 
-// Moves the string literal at the front of `text` to `out`. False if it has no end.
-bool repair_string(std::string_view& text, std::string& out) {
-  const char quote = text[0];
-  out += '"';
-  for (size_t at = 1; at < text.size(); ++at) {
-    if (text[at] == quote) {
-      out += '"';
-      text.remove_prefix(at + 1);
-      return true;
-    }
-    const char escaped = text[at] == '\\' && at + 1 < text.size() ? text[at + 1] : ' ';
-    // As in C:\users, a \u without its digits is a stray backslash too.
-    const bool has_digits =
-        escaped == 'u' && text.substr(at + 2, 4).find_first_not_of("0123456789abcdefABCDEF") ==
-                              std::string_view::npos;
-    if (has_digits || std::string_view("\"\\/bfnrt").find(escaped) != std::string_view::npos) {
-      out += text.substr(at++, 2);
-    } else {
-      append_escaped(escaped == '\'' ? text[++at] : text[at], out);
-    }
+// Whether the backslash that `text` starts with begins one of JSON's escapes. As in C:\users, a \u
+// without its digits does not.
+bool is_escape(std::string_view text) {
+  if (text.size() < 2) return false;
+  if (text[1] != 'u') return std::string_view("\"\\/bfnrt").find(text[1]) != std::string_view::npos;
+  return text.substr(2, 4).find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos;
+}
+
+bool has_stray_backslash(std::string_view text) {
+  for (size_t at = 0; (at = text.find('\\', at)) != std::string_view::npos; at += 2) {
+    if (!is_escape(text.substr(at)) && !text.substr(at).starts_with("\\'")) return true;
   }
   return false;
+}
+
+// A stray backslash shows that the model has not escaped the others near it either: \n is then no
+// line break in a Windows path, and \b is a word boundary.
+void repair_word(std::string_view word, bool string_has_stray, std::string& out) {
+  const bool is_path = string_has_stray &&
+                       word.substr(std::min<size_t>(1, word.size())).starts_with(":\\") &&
+                       has_stray_backslash(word);
+  const std::string_view kept_letters = is_path ? "bfnrt" : string_has_stray ? "b" : "";
+  for (size_t at = 0; at < word.size(); ++at) {
+    const std::string_view rest = word.substr(at);
+    if (rest[0] == '\\' && is_escape(rest) &&
+        kept_letters.find(rest[1]) == std::string_view::npos) {
+      out += word.substr(at++, 2);
+    } else {
+      append_escaped(rest.starts_with("\\'") ? word[++at] : word[at], out);
+    }
+  }
+}
+
+// Moves the string literal at the front of `text` to `out`. False if it has no end.
+bool repair_string(std::string_view& text, std::string& out) {
+  size_t end = 1;
+  for (; end < text.size() && text[end] != text[0]; ++end) end += text[end] == '\\' ? 1 : 0;
+  if (end >= text.size()) return false;
+  std::string_view content = text.substr(1, end - 1);
+  text.remove_prefix(end + 1);
+  const bool has_stray = has_stray_backslash(content);
+  out += '"';
+  while (!content.empty()) {
+    const std::string_view word =
+        content.substr(0, std::min(content.find(' '), content.size() - 1) + 1);
+    repair_word(word, has_stray, out);
+    content.remove_prefix(word.size());
+  }
+  out += '"';
+  return true;
 }
 
 bool repair_constant(std::string_view& text, std::string& out) {

@@ -17,7 +17,7 @@ std::vector<OutputEvent> OutputParser::feed(const wire::Token& token) {
     const bool was_reasoning = reader_.in_reasoning();
     // A model may have more rows of logits than its vocabulary has tokens.
     if (token.token >= 0 && token.token < std::ssize(vocabulary_->bytes)) {
-      reader_.feed(vocabulary_->answer_bytes(token.token));
+      reader_.feed(vocabulary_->answer_bytes(token.token, reader_.is_quoting()));
     }
     if (was_reasoning || reader_.in_reasoning()) ++reasoning_tokens_;
   }

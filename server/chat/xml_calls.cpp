@@ -61,10 +61,11 @@ std::string_view without_trailing(std::string_view text, std::string_view bytes)
 
 // Without the line breaks that belong to its tags.
 std::string_view bare_value(std::string_view raw) {
+  const std::string_view line_break = raw.starts_with("\r\n") ? "\r\n" : "\n";
   if (const std::string_view lines = without_trailing(raw, " \t"); lines.ends_with('\n')) {
-    raw = lines.substr(0, lines.size() - 1);
+    raw = lines.substr(0, lines.size() - (lines.ends_with(line_break) ? line_break.size() : 1));
   }
-  return raw.substr(raw.starts_with('\n') ? 1 : 0);
+  return raw.substr(raw.starts_with(line_break) ? line_break.size() : 0);
 }
 
 struct Function {

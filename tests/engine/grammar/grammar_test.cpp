@@ -266,9 +266,8 @@ TEST_F(GrammarTest, GuideEndsReasoningAtItsLimit) {
   EXPECT_FALSE(guide.mask());
   feed(guide, "b");
   std::string forced;
-  while (const auto mask = guide.mask()) {
-    ASSERT_EQ(tokens_in(*mask).size(), 1);
-    forced += static_cast<char>(tokens_in(*mask)[0]);
+  while (tokens_in(guide.mask().value()).size() == 1) {
+    forced += static_cast<char>(tokens_in(*guide.mask())[0]);
     guide.observe(forced.back());
   }
   EXPECT_EQ(forced, "\n</t>");
@@ -304,6 +303,8 @@ TEST_F(GrammarTest, AnEndTokenInOpenReasoningClosesIt) {
   EXPECT_EQ(play(request, "`</t>` a$42$", wire::Finish::stop_token), "`</t>` a|\n</t>42$");
   EXPECT_EQ(play(request, "```\na$42$", wire::Finish::stop_token), "```\na|\n</t>42$");
   EXPECT_EQ(play(request, "```\n</t>\n42$", wire::Finish::stop_token), "```\n</t>\n42$");
+  // After that it cannot end without an answer. `play` then takes the first token that is allowed.
+  EXPECT_EQ(play(request, "a$\n$", wire::Finish::stop_token), std::string("a|\n</t>\n\0$", 10));
   request.may_call = true;
   const std::string call = R"(a<tool_call>{"name": "f"}</tool_call> $)";
   EXPECT_EQ(play(request, call, wire::Finish::stop_token), call);
@@ -314,6 +315,9 @@ TEST_F(GrammarTest, StopStringsApplyToTheAnswer) {
   request.stop_strings = {"End", "\n"};
   EXPECT_EQ(play(request, "End\n</t>\n\n42 End more", wire::Finish::stop_string),
             "End\n</t>\n\n42 End");
+  request.may_call = true;
+  const std::string call = "</t><tool_call>\n<function=f>End</function></tool_call>";
+  EXPECT_EQ(play(request, call + " End more", wire::Finish::stop_string), call + " End");
 }
 
 TEST_F(GrammarTest, AConstrainedAnswerFitsOrEndsAsLength) {

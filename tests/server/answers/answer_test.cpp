@@ -303,8 +303,59 @@ TEST(AnswerReader, StopStringsApplyToTheAnswer) {
   };
   EXPECT_EQ(stopped("End", "End?</think>\n\n42 End"), "R[End?]T[42 ]");
   EXPECT_EQ(stopped("\n", "a\n</think>\n\n42\n"), "R[a]T[42]");
-  EXPECT_EQ(stopped("End", "</think>" + xml("a End")), "");
-  EXPECT_EQ(stopped("</tool_call>", "</think>" + xml("a")), called("a"));
+  EXPECT_EQ(stopped("End", "</think>" + xml("a End") + "\nSo End"), called("a End") + "T[So ]");
+  for (const char* stop : {"</tool_call>", "\n"}) {
+    EXPECT_EQ(stopped(stop, "</think>" + xml("a") + "\n" + xml("b")), called("a"));
+  }
+  EXPECT_EQ(stopped("<tool_call>", "</think>a\n" + xml("a")), "T[a\n]");
+  EXPECT_EQ(stopped("End", "</think>```\n" + xml("End")),
+            "T[```\n<tool_call>\n<function=f>\n<parameter=s>\n]");
+}
+
+TEST(AnswerReader, AStopStringCutsNoCallInJson) {
+  const auto stopped = [](CallSyntax syntax, const std::string& text) {
+    return read({.calls = syntax}, text, true, 1, {"End"});
+  };
+  const std::string json = R"({"name": "f", "arguments": {"s": "\"}}] End"}})";
+  const std::string call = called("\"}}] End");
+  EXPECT_EQ(stopped(CallSyntax::tagged_json, "<tool_call>" + json + "</tool_call>End a"), call);
+  EXPECT_EQ(stopped(CallSyntax::json_list, "<|tool_call|>[" + json + "]End a"), call);
+  EXPECT_EQ(stopped(CallSyntax::bare_json, json + "End a"), call);
+  EXPECT_EQ(stopped(CallSyntax::tagged_json, R"({"name": "Ann", "a": "End"})"),
+            R"(T[{"name": "Ann", "a": "])");
+}
+
+TEST(AnswerReader, AnExampleStaysTextWhereTheCodesEndIsUnsure) {
+  const std::string line =
+      "<tool_call><function=f><parameter=s>a</parameter></function></tool_call>";
+  check_text(kXml, {"So:\n> " + line, "So:\n\n    " + line});
+  for (const std::string start : {"Write `", "```md\n```sh\nls\n```", "```py\n# ends in ```"}) {
+    check_text(kXml, {start + "\n" + xml("a") + "\nmore\n```"});
+    check(kXml, {{start + "\n" + xml("`a`") + "\n" + xml("`b`"),
+                  "T[" + start + "]" + called("`a`") + called("`b`")},
+                 {start + "\n" + xml("a") + "\nb", "T[" + start + "]" + called("a") + "T[\nb]"}});
+  }
+  check(kXml, {{"So:\n    " + xml("a"), "T[So:]" + called("a")}});
+}
+
+TEST(AnswerReader, AFenceLeftOpenInReasoningHoldsBackNoLongAnswer) {
+  const std::string start = "```\na\n</think>\n\n";
+  check(kThinkingXml, {{start + "b", "R[```\na]T[b]", false}});
+  AnswerReader reader(kThinkingXml, tools());
+  reader.feed(start + std::string(2000, 'b'));
+  EXPECT_FALSE(reader.in_reasoning());
+}
+
+TEST(AnswerReader, RepairsChangeNoValue) {
+  const auto json = [](const std::string& text) {
+    return R"(<tool_call>{"name": "f", "arguments": {"s": ")" + text + R"("}}</tool_call>)";
+  };
+  check({}, {{json(R"(cd C:\dir\new\table a\nb)"), called("cd C:\\dir\\new\\table a\nb")},
+             {json(R"(\bword\d\n)"), called("\\bword\\d\n")},
+             {json(R"(if a:\n\tb \d)"), called("if a:\n\tb \\d")}});
+  check(kXml, {{"<tool_call>\r\n<function=f>\r\n<parameter=s>\r\na\r\n</parameter>\r\n"
+                "</function>\r\n</tool_call>",
+                called("a")}});
 }
 
 TEST(AnswerReader, StreamsTheTextAfterAnExample) {

@@ -54,6 +54,19 @@ class ChatModelTest : public testing::TestWithParam<const char*> {
 INSTANTIATE_TEST_SUITE_P(, ChatModelTest,
                          testing::Values("chatml", "qwen3", "qwen3.5", "flash-next"));
 
+TEST_P(ChatModelTest, AQuotedControlTokenIsItsSpelling) {
+  const Conversation conversation{.messages = {{.text = "?"}}, .tools = {{"f"}}, .thinking = false};
+  const TokenId start = model->tokenizer().added_token("<|im_start|>").value();
+  OutputParser parser = model->parser(conversation, model->usual_syntax(false), {});
+  for (const char byte :
+       std::string_view("a@ `@`\n<tool_call><function=f><parameter=s>@</function></tool_call>")) {
+    parser.feed({.token = byte == '@' ? start : byte});
+  }
+  parser.feed({.token = model->stop_tokens().back(), .finish = Finish::stop_token});
+  EXPECT_EQ(parser.message().text, "a `<|im_start|>`");
+  EXPECT_EQ(parser.message().tool_calls.at(0).arguments, R"({"s": "<|im_start|>"})");
+}
+
 TEST_P(ChatModelTest, NoTextBecomesAnAddedToken) {
   const auto with = [](const std::string& text) {
     const std::string json = R"({")" + text + R"(": ")" + text + R"("})";
