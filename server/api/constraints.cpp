@@ -1,5 +1,8 @@
 #include "server/api/constraints.h"
 
+#include <algorithm>
+#include <map>
+
 #include "server/grammar/schema_rules.h"
 
 namespace varve::api {
@@ -8,6 +11,20 @@ namespace {
 using chat::CallSyntax;
 using grammar::kEnd;
 using grammar::State;
+
+// A loose document would pass over it, but it is all that a custom tool's grammar says.
+Status check_input_pattern(std::string_view tool, schema::Document& document) {
+  for (const auto& [key, input] : document.root()->properties) {
+    for (const schema::TextRule rule : input->text_rules) {
+      const Result<schema::Automaton>& automaton = document.automaton(rule, document.reading());
+      if (automaton.ok()) continue;
+      return make_error(ErrorCode::invalid_input,
+                        "the grammar in 'format' of the tool {:.100} is not supported: it has {}",
+                        tool, automaton.error().message);
+    }
+  }
+  return {};
+}
 
 class AnswerGrammar {
  public:
@@ -29,19 +46,35 @@ class AnswerGrammar {
     return {};
   }
 
-  void add_tool(const chat::Tool& tool) {
-    if (builder_.full() || budget_.abandoned()) return;
-    schema::Document document(schema::parse_value(tool.parameters).value_or(schema::Value()),
+  Status add_tool(const chat::Tool& tool, bool is_custom) {
+    if (builder_.full() || budget_.abandoned()) return {};
+    schema::Document document(schema::parse_value(tool.enforced_schema()).value_or(schema::Value()),
                               schema::Mode::loose, budget_);
-    grammar::SchemaRules rules(builder_, json_, document);
+    if (is_custom) VARVE_TRY(check_input_pattern(tool.name, document));
+    grammar::SchemaRules rules(builder_, json_, document, !tool.strict_schema.empty());
     if (syntax_.calls == CallSyntax::tagged_xml) {
-      builder_.call(builder_.literal(tool_, tool.name + ">\n"), rules.xml_arguments(), kEnd);
-      return;
+      const State arguments = rules.xml_arguments();
+      builder_.call(builder_.literal(tool_, tool.name + ">\n"), arguments, kEnd);
+      const State rest = rests_[fmt::format("<function={}>\n", tool.name)] = builder_.state();
+      builder_.literal(builder_.call(rest, arguments), wire::kFunctionClose, kEnd);
+      return {};
     }
     const char* key = syntax_.calls == CallSyntax::bare_json ? "parameters" : "arguments";
-    builder_.call(
-        builder_.literal(tool_, fmt::format(R"({}, "{}": )", schema::quote(tool.name), key)),
-        rules.json_arguments(), kEnd);
+    const std::string name = schema::quote(tool.name);
+    const State arguments = rules.json_arguments();
+    builder_.call(builder_.literal(tool_, fmt::format(R"({}, "{}": )", name, key)), arguments,
+                  kEnd);
+    const State rest = builder_.state();
+    json_.close(builder_.call(json_.space(rest), arguments), "}", kEnd);
+    for (const char* space : {"", " "}) {
+      rests_[fmt::format(R"({{"name":{0}{1},{0}"{2}":)", space, name, key)] = rest;
+    }
+    return {};
+  }
+
+  // Any text, in which calls to the tools that were added keep to their schemas.
+  void allow_text() {
+    if (!rests_.empty()) builder_.text_around(answer_, rests_, kEnd);
   }
 
   void allow_calls(bool several) {
@@ -76,13 +109,20 @@ class AnswerGrammar {
   schema::Budget budget_;
   grammar::Builder builder_;
   grammar::JsonRules json_;
-  State answer_ = builder_.state();  // after the reasoning
-  State tool_ = builder_.state();    // a rule: a call's name and arguments
+  State answer_ = builder_.state();     // after the reasoning
+  State tool_ = builder_.state();       // a rule: a call's name and arguments
+  std::map<std::string, State> rests_;  // rules for the rest of a call, by its start up to the name
 };
+
+bool is_strict(const chat::Tool& tool) { return !tool.strict_schema.empty(); }
+
+bool may_be_text(const GenerationRequest& request) {
+  return !request.tool_choice.forced && request.answer_schema.empty();
+}
 
 Result<wire::Grammar> compile(const GenerationRequest& request, AnswerGrammar& grammar) {
   const ToolChoice& choice = request.tool_choice;
-  if (!choice.forced) {
+  if (!choice.forced && !request.answer_schema.empty()) {
     const Status read = grammar.allow_json(request.answer_schema);
     if (!read.ok()) return read.error().within("the answer's schema");
   }
@@ -90,7 +130,8 @@ Result<wire::Grammar> compile(const GenerationRequest& request, AnswerGrammar& g
   for (const chat::Tool& tool : request.conversation.tools) {
     if (!request.conversation.may_call_tools) break;
     if (!choice.name.empty() && tool.name != choice.name) continue;
-    grammar.add_tool(tool);
+    if (may_be_text(request) && !is_strict(tool)) continue;
+    VARVE_TRY(grammar.add_tool(tool, request.custom_tools.contains(tool.name)));
     has_tool = true;
   }
   if (choice.forced && !has_tool) {
@@ -98,7 +139,11 @@ Result<wire::Grammar> compile(const GenerationRequest& request, AnswerGrammar& g
                       "'tool_choice' asks for {:.100}, but 'tools' has none",
                       choice.name.empty() ? "a tool" : choice.name);
   }
-  grammar.allow_calls(choice.parallel && choice.name.empty());
+  if (may_be_text(request)) {
+    grammar.allow_text();
+  } else {
+    grammar.allow_calls(choice.parallel && choice.name.empty());
+  }
   return grammar.finish();
 }
 
@@ -106,7 +151,10 @@ Result<wire::Grammar> compile(const GenerationRequest& request, AnswerGrammar& g
 
 Result<wire::Grammar> answer_grammar(const GenerationRequest& request, chat::AnswerSyntax syntax,
                                      const std::atomic<bool>* abandoned) {
-  if (!request.tool_choice.forced && request.answer_schema.empty()) return wire::Grammar();
+  const chat::Conversation& conversation = request.conversation;
+  const bool has_strict_tool =
+      conversation.may_call_tools && std::ranges::any_of(conversation.tools, is_strict);
+  if (may_be_text(request) && !has_strict_tool) return wire::Grammar();
   AnswerGrammar grammar(syntax, abandoned);
   Result<wire::Grammar> compiled = compile(request, grammar);
   if (abandoned != nullptr && *abandoned) return Error{ErrorCode::closed, "the client has gone"};

@@ -1,4 +1,4 @@
-// The grammar of an answer that has to be JSON, or a call.
+// The grammar of an answer that has to be JSON or a call, or that may call a strict tool.
 #pragma once
 
 #include <atomic>
@@ -9,7 +9,7 @@
 
 namespace varve::api {
 
-// Empty for a request that neither asks for JSON nor forces a call. Reasoning stays free: the
+// Empty for a request that asks for none of these. Reasoning stays free: the
 // grammar has its opening, and goes on after its closing. The error is `closed` once another thread
 // has set `abandoned`.
 Result<wire::Grammar> answer_grammar(const GenerationRequest& request, chat::AnswerSyntax syntax,

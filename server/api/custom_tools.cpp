@@ -3,16 +3,29 @@
 #include <nlohmann/json.hpp>
 
 #include "server/api/request.h"
+#include "server/schema/lark.h"
 
 namespace varve::api {
 
-chat::Tool read_custom_tool(const Field& tool, const Field& grammar) {
+chat::Tool read_custom_tool(const Field& tool, const Field& definition) {
   chat::Tool result{
       tool["name"].required().text(), tool["description"].text(),
       R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"]})"};
-  if (grammar.present()) {
-    append_part(result.description, "The input follows this grammar:\n" + grammar.text());
+  // Chat Completions nests it under its type, and Responses does not.
+  const Field format = tool["format"];
+  const Field grammar = format["grammar"].present() ? format["grammar"] : format;
+  if (!definition.present()) return result;
+  append_part(result.description, "The input follows this grammar:\n" + definition.text());
+  const Result<std::string> pattern = grammar["syntax"].text() == "regex"
+                                          ? definition.text()
+                                          : schema::lark_to_pattern(definition.text());
+  if (!pattern.ok()) {
+    definition.reject("is not supported: it has " + pattern.error().message);
+    return result;
   }
+  Json strict = Json::parse(result.parameters);
+  strict["properties"]["input"]["pattern"] = fmt::format("^({})$", *pattern);
+  result.strict_schema = to_text(strict);
   return result;
 }
 

@@ -9,8 +9,8 @@
 
 namespace varve::api {
 
-// `grammar` may be absent. It goes into the description, and is not enforced.
-chat::Tool read_custom_tool(const Field& tool, const Field& grammar);
+// A grammar in its `format` goes into the description, and makes the tool strict.
+chat::Tool read_custom_tool(const Field& tool, const Field& definition);
 
 // From a call's text to its arguments, and back.
 std::string custom_arguments(const Field& input);

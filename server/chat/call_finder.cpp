@@ -117,7 +117,7 @@ CallBlock CallFinder::read_block(CallText& text, size_t at, Place place) {
   }
   const auto is_refused = [&](const ToolCall& call) {
     return json_depth(call.arguments) > kMaxArgumentDepth ||
-           (!takes_undeclared_ && !tools_->has(call.name));
+           (!takes_undeclared_ && !tools_->has(call.name)) || !tools_->admits(call);
   };
   if (std::ranges::any_of(block.calls, is_refused)) block.calls.clear();
   return block;

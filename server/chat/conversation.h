@@ -41,6 +41,12 @@ struct Tool {
   std::string name;
   std::string description;
   std::string parameters;  // a JSON Schema, or empty
+  // If it is not empty, every call has to fit this schema. The model does not see it.
+  std::string strict_schema;
+
+  std::string_view enforced_schema() const {
+    return strict_schema.empty() ? parameters : strict_schema;
+  }
 };
 
 // A template without levels ignores it, and one with fewer gets the nearest that it takes.

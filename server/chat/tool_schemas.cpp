@@ -33,6 +33,11 @@ class ToolSchemas::Schema {
 
   bool declares(std::string_view key) const { return declared_.contains(key); }
 
+  bool admits(std::string_view arguments) {
+    const std::optional<schema::Value> value = schema::parse_value(arguments);
+    return value && schema::fits(*value, {document_.root()}, document_, true);
+  }
+
   std::string typed(const std::vector<Argument>& arguments) {
     // Where the whole is a union, the arguments with constants tell which of its cases is meant.
     std::vector<const schema::Case*> meant = cases_;
@@ -124,21 +129,32 @@ class ToolSchemas::Schema {
 };
 
 ToolSchemas::ToolSchemas(std::vector<Tool> tools) : budget_(nullptr, kStepsForTyping) {
-  for (Tool& tool : tools) parameters_.emplace(std::move(tool.name), std::move(tool.parameters));
+  for (Tool& tool : tools) {
+    are_all_strict_ = are_all_strict_ && !tool.strict_schema.empty();
+    tools_.emplace(std::string(tool.name), std::move(tool));
+  }
 }
 
 ToolSchemas::~ToolSchemas() = default;
 
 ToolSchemas::Schema& ToolSchemas::schema_of(std::string_view tool) {
-  const auto declared = parameters_.find(tool);
-  const bool is_declared = declared != parameters_.end();
+  const auto declared = tools_.find(tool);
+  const bool is_declared = declared != tools_.end();
   std::unique_ptr<Schema>& schema = schemas_[is_declared ? declared->first : std::string_view()];
-  if (!schema) schema = std::make_unique<Schema>(is_declared ? declared->second : "", budget_);
+  if (!schema)
+    schema =
+        std::make_unique<Schema>(is_declared ? declared->second.enforced_schema() : "", budget_);
   return *schema;
 }
 
 bool ToolSchemas::declares(std::string_view tool, std::string_view key) {
   return schema_of(tool).declares(key);
+}
+
+bool ToolSchemas::admits(const ToolCall& call) {
+  const auto declared = tools_.find(call.name);
+  if (declared == tools_.end()) return !are_all_strict_;
+  return declared->second.strict_schema.empty() || schema_of(call.name).admits(call.arguments);
 }
 
 std::string ToolSchemas::typed(std::string_view tool, const std::vector<Argument>& arguments) {

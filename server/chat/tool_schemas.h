@@ -23,9 +23,11 @@ class ToolSchemas {
   explicit ToolSchemas(std::vector<Tool> tools);
   ~ToolSchemas();
 
-  bool empty() const { return parameters_.empty(); }
-  bool has(std::string_view tool) const { return parameters_.contains(tool); }
+  bool empty() const { return tools_.empty(); }
+  bool has(std::string_view tool) const { return tools_.contains(tool); }
   bool declares(std::string_view tool, std::string_view key);
+  // False if it breaks its tool's strict schema, or if all tools are strict and it calls none.
+  bool admits(const ToolCall& call);
   // As a JSON object. The XML syntax writes strings bare, so only the schema can tell 7 from "7".
   std::string typed(std::string_view tool, const std::vector<Argument>& arguments);
 
@@ -34,7 +36,8 @@ class ToolSchemas {
 
   Schema& schema_of(std::string_view tool);
 
-  std::map<std::string, std::string, std::less<>> parameters_;
+  std::map<std::string, Tool, std::less<>> tools_;
+  bool are_all_strict_ = true;
   schema::Budget budget_;
   std::map<std::string_view, std::unique_ptr<Schema>> schemas_;
 };

@@ -78,6 +78,31 @@ void Builder::one_of(State from, std::vector<std::string> texts, State to) {
   }
 }
 
+void Builder::text_around(State from, const std::map<std::string, State>& rules_by_opening,
+                          State to) {
+  const State text = state();
+  skip(from, text);
+  std::map<State, std::map<char32_t, State>> trie;
+  for (const auto& [opening, rule] : rules_by_opening) {
+    State at = text;
+    for (const char32_t character : schema::code_points(opening)) {
+      if (full()) return;
+      const auto [next, is_new] = trie[at].try_emplace(character, state());
+      if (is_new) characters(at, {character, character}, next->second);
+      at = next->second;
+    }
+    call(at, rule, text);
+  }
+  const auto [first, after_first] = *trie.at(text).begin();
+  for (const auto& [at, onward] : trie) {
+    schema::Characters taken = {{first, first}};
+    for (const auto& [character, next] : onward) taken.push_back({character, character});
+    if (!onward.contains(first)) characters(at, {first, first}, after_first);
+    for (const auto range : schema::all_but(schema::normalised(taken))) characters(at, range, text);
+    skip(at, to);
+  }
+}
+
 Result<wire::Grammar> Builder::finish() {
   if (full()) {
     return make_error(ErrorCode::invalid_input,

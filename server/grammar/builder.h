@@ -1,6 +1,7 @@
 // Puts a wire::Grammar together.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,10 @@ class Builder {
   void call_with_room(State from, State rule, int64_t room, State to);
   State literal(State from, std::string_view text, std::optional<State> to = {});
   void one_of(State from, std::vector<std::string> texts, State to);
+
+  // Any text, in which an opening can only go on by its rule. All openings start with the same
+  // character, and have it nowhere else.
+  void text_around(State from, const std::map<std::string, State>& rules_by_opening, State to);
 
   size_t size() const { return edges_.size(); }
   // From here on nothing is added, and finish() fails.

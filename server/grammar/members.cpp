@@ -61,7 +61,13 @@ void write_in_any_order(Builder& builder, const Members& members, size_t tracked
   const bool is_counted = members.others.empty() && members.named.size() <= tracked;
 
   // A lane for each set of them, or else for each number.
-  const bool by_set = once.size() <= tracked;
+  constexpr size_t kMostInSmallGrammar = 12;
+  const bool is_small = !members.is_exact && builder.size() < Builder::kMaxEdges / 8;
+  const bool by_set = once.size() <= (is_small ? kMostInSmallGrammar : tracked);
+  const State any_required = builder.state();
+  if (!by_set && !members.is_exact) {
+    for (const Members::Named& member : once) builder.call(any_required, member.rule, kEnd);
+  }
   std::vector<State> after(by_set ? size_t{1} << once.size() : once.size() + 1);
   for (State& lane : after) lane = builder.state();
   if (members.count.least == 0 && std::ranges::none_of(once, &Members::Named::is_required)) {
@@ -72,7 +78,9 @@ void write_in_any_order(Builder& builder, const Members& members, size_t tracked
     if (lane == 0) builder.skip(ends.from, before);
     builder.call(before, repeatable, after[lane]);
     bool is_complete = by_set || lane == once.size();
-    if (!is_complete) builder.call(before, once[lane].rule, after[lane + 1]);
+    if (!is_complete) {
+      builder.call(before, members.is_exact ? once[lane].rule : any_required, after[lane + 1]);
+    }
     for (size_t index = 0; by_set && index < once.size(); ++index) {
       if ((lane >> index & 1) != 0) continue;
       builder.call(before, once[index].rule, after[lane | size_t{1} << index]);

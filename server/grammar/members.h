@@ -17,7 +17,8 @@ struct Members {
   std::vector<Named> named;
   std::vector<State> others;  // rules, each for any number of members
   schema::Count count;
-  State separator;  // a rule
+  State separator;        // a rule
+  bool is_exact = false;  // no required one may be missed, even if that fixes their order
 };
 
 // Where the members' paths begin, and where they end if there was none, and if there were some.
@@ -32,7 +33,7 @@ struct MemberEnds {
 void write_in_order(Builder& builder, const Members& members, MemberEnds ends);
 
 // Keeping track of every set would take exponentially many states. So with more than `tracked`
-// named members, optional ones may come again, and with more required ones those keep their order.
+// named members, optional ones may come again, and many required ones are only counted.
 // The count is kept only if all are tracked and there are no others.
 void write_in_any_order(Builder& builder, const Members& members, size_t tracked, MemberEnds ends);
 

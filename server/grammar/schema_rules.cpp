@@ -49,8 +49,9 @@ Automaton xml_names() {
 
 }  // namespace
 
-SchemaRules::SchemaRules(Builder& builder, JsonRules& json, schema::Document& document)
-    : builder_(builder), json_(json), document_(document), finder_(document) {}
+SchemaRules::SchemaRules(Builder& builder, JsonRules& json, schema::Document& document,
+                         bool is_exact)
+    : builder_(builder), json_(json), document_(document), finder_(document), is_exact_(is_exact) {}
 
 Result<State> SchemaRules::value() {
   const State rule = rule_for({document_.root()}, Syntax::json);
@@ -306,7 +307,9 @@ Status SchemaRules::write_object(const Case& one, State from, State to) {
 
 Members SchemaRules::members_of(const schema::ObjectShape& shape, Syntax syntax) {
   const bool is_xml = syntax == Syntax::xml;
-  Members members{.count = shape.count, .separator = is_xml ? builder_.state() : json_.comma()};
+  Members members{.count = shape.count,
+                  .separator = is_xml ? builder_.state() : json_.comma(),
+                  .is_exact = is_exact_};
   if (is_xml) builder_.skip(members.separator, kEnd);
   const auto add_value = [&](State name, const Nodes& schema) {
     builder_.call(is_xml ? builder_.literal(name, ">\n") : json_.punctuation(name, ":"),

@@ -12,7 +12,8 @@ namespace varve::grammar {
 // that there is no budget left for, allows any value.
 class SchemaRules {
  public:
-  SchemaRules(Builder& builder, JsonRules& json, schema::Document& document);
+  // `is_exact` is as for Members.
+  SchemaRules(Builder& builder, JsonRules& json, schema::Document& document, bool is_exact = false);
 
   Result<State> value();
   // A call's arguments: a JSON object, or lines of <parameter=NAME> and </parameter> around values.
@@ -46,6 +47,7 @@ class SchemaRules {
   JsonRules& json_;
   schema::Document& document_;
   schema::CaseFinder finder_;
+  bool is_exact_;
   std::map<Key, State> rules_;
   std::vector<const std::pair<const Key, State>*> listed_;  // in the order in which they came up
   size_t written_ = 0;

@@ -42,7 +42,7 @@ Result<Automaton> Document::compile(TextRule rule, Reading reading) {
     return complement(std::move(matching));
   }
   if (rule.kind == Kind::format) {
-    return compile_pattern(find_format(source.text)->pattern, Reading::narrow, budget_);
+    return compile_pattern(find_format(source.text, reading)->pattern, Reading::narrow, budget_);
   }
   if (rule.kind != Kind::constants) {
     return compile_pattern(rule.kind == Kind::pattern ? source.text : source.key, reading, budget_);

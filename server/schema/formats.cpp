@@ -56,7 +56,7 @@ std::string uri_pattern(bool may_be_relative, std::string_view more) {
                      may_be_relative ? "|" + path("@") : "", unit(":@/?"));
 }
 
-std::optional<Format> unanchored_format(std::string_view name) {
+std::optional<Format> unanchored_format(std::string_view name, Reading reading) {
   const std::string pointer = "(/([^/~]|~[01])*)*";
   if (name == "date") return Format{date_pattern()};
   if (name == "time") return Format{std::string(kTimePattern)};
@@ -70,9 +70,11 @@ std::optional<Format> unanchored_format(std::string_view name) {
     return Format{R"([a-z0-9]{1,63}(\.[a-z0-9]{1,63})*)", false, 253};
   }
   if (name == "email" || name == "idn-email") {
-    return Format{fmt::format(R"({0}(\.{0})*@{1}(\.{1})+)", "[-A-Za-z0-9!#$%&'*+/=?^_`{|}~]+",
-                              "[A-Za-z0-9]+(-+[A-Za-z0-9]+)*"),
-                  name == "email"};
+    // Some validators want a dot in the domain.
+    return Format{
+        fmt::format(R"({0}(\.{0})*@{1}(\.{1}){2})", "[-A-Za-z0-9!#$%&'*+/=?^_`{|}~]+",
+                    "[A-Za-z0-9]+(-+[A-Za-z0-9]+)*", reading == Reading::wide ? "*" : "+"),
+        name == "email"};
   }
   if (name == "uri" || name == "uri-reference") return Format{uri_pattern(name != "uri", "")};
   if (name == "iri" || name == "iri-reference") {
@@ -97,8 +99,8 @@ std::optional<Format> unanchored_format(std::string_view name) {
 
 }  // namespace
 
-std::optional<Format> find_format(std::string_view name) {
-  std::optional<Format> format = unanchored_format(name);
+std::optional<Format> find_format(std::string_view name, Reading reading) {
+  std::optional<Format> format = unanchored_format(name, reading);
   if (format) format->pattern = "^(" + format->pattern + ")$";
   return format;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/schema/regex_syntax.h"
+
 namespace varve::schema {
 
 struct Format {
@@ -16,7 +18,7 @@ struct Format {
 };
 
 // Nothing for a name that JSON Schema does not define: that is only an annotation.
-std::optional<Format> find_format(std::string_view name);
+std::optional<Format> find_format(std::string_view name, Reading reading = Reading::narrow);
 
 // A pattern that matches all that any validator takes for this format, and more. What it does not
 // match is surely invalid, which is what a choice between formats needs to know.

@@ -1,8 +1,10 @@
 // The input is a JSON Schema. What its grammar leads to at random has to pass the validator.
+// It is also read as a Lark grammar.
 
 #include "engine/grammar/matcher.h"
 #include "engine/runtime/random.h"
 #include "server/grammar/schema_rules.h"
+#include "server/schema/lark.h"
 #include "server/schema/validate.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -37,6 +39,7 @@ std::optional<std::string> draw_answer(wire::Grammar grammar, uint64_t seed) {
 }  // namespace varve::grammar
 
 void varve::fuzz(std::string_view input) {
+  static_cast<void>(schema::lark_to_pattern(input));
   const std::optional<schema::Value> json = schema::parse_value(input);
   if (!json) return;
   grammar::Builder builder;

@@ -9,6 +9,7 @@ import subprocess
 import uuid
 from typing import Annotated, Literal
 
+import lark
 import pydantic
 import pytest
 
@@ -242,6 +243,7 @@ def call(syntax, arguments):
         (Order.model_json_schema(), ORDER, ORDER | {"share": 1}),
         (record(a=NUMBER, b=string(maxLength=30)), {"b": "x</parameter>\ny", "a": 1}, {"b": "x"}),
         (record(a=string(pattern="(a)\\1", minLength=2)), {"a": "aa"}, {"a": "a"}),
+        (record(a=string(format="email")), {"a": "root@localhost"}, {"a": "root"}),
         (record(a=string(pattern="^\\w+$")), {"a": "été"}, {"a": "a b"}),
         (
             record(a={"type": "array", "uniqueItems": True, "contains": NUMBER}),
@@ -273,10 +275,102 @@ def call(syntax, arguments):
             {"a": "x"},
         ),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_tools_schema_is_loosened_and_never_tightened(
     compiled, syntax, schema, allowed, ruled_out
 ):
     result = compiled(schema, [call(syntax, allowed), call(syntax, ruled_out)], tool=syntax)
     assert result.get("accepted") == [True, False], result
+
+
+@pytest.mark.parametrize("syntax", ["json", "xml"])
+@pytest.mark.parametrize("count", [9, 30])
+def test_many_required_arguments_come_in_any_order(compiled, syntax, count):
+    values = {f"k{n}": n for n in range(count)}
+    backwards = list(values.items())[::-1]
+    texts = [call(syntax, dict(backwards)), call(syntax, dict(backwards[1:]))]
+    schema = record(**dict.fromkeys(values, NUMBER))
+    assert compiled(schema, texts, tool=syntax)["accepted"] == [True, False]
+
+
+@pytest.mark.parametrize("syntax", ["json", "xml"])
+def test_only_the_calls_to_a_strict_tool_are_constrained(compiled, syntax):
+    good, bad = call(syntax, {"a": 1}), call(syntax, {"a": "x"})
+    other = bad.replace("=f>", "=fg>").replace('"f"', '"fg"')
+    allowed = ["", "é < {", '`<function=f>` {"name": "f"}', other, f"So:\n{good}\n{good} Done."]
+    ruled_out = [bad, good + bad, bad.replace("\n<f", "\n<<f").replace('{"n', '{{"n'), good[:-20]]
+    result = compiled(record(a=NUMBER), allowed + ruled_out, tool=syntax, strict=True)
+    assert result["accepted"] == [True] * len(allowed) + [False] * len(ruled_out)
+
+
+PATCH = r"""
+start: begin hunk+ "*** End" LF?  // as for patches
+begin: "*** Begin" LF
+hunk: "*** Add: " /(.+)/ LF line+
+    | "*** Delete: " /(.+)/ LF -> deletion
+line: ("+" | "-") /(.*)/ LF
+
+%import common.LF
+"""
+SUMS = r"""
+?start: term (OP term)~0..2 ["!"]
+term: NUMBER | "pi"i | NAME | TEXT
+OP.2: "+" | "\\" | /\//
+NAME: ("x".."z")~2
+%import common (NUMBER, WS)
+%import common.ESCAPED_STRING -> TEXT
+%ignore WS
+"""
+
+
+def custom(definition, syntax="lark"):
+    return {"name": "f", "format": {"syntax": syntax, "definition": definition}}
+
+
+@pytest.mark.parametrize("syntax", ["json", "xml"])
+@pytest.mark.parametrize(
+    ("grammar", "inputs"),
+    [
+        (
+            PATCH,
+            [
+                "*** Begin\n*** Add: a\n+</parameter>\r\n-\n*** Delete: é\n*** End",
+                "*** Begin\n*** End",
+                "*** Begin\n*** Add: a\nb\n*** End\n",
+            ],
+        ),
+        (SUMS, [' 1.5e3 +Pi\\ "a\\"" !', "xz/2", "1+2+3+4", "x y", "p i", "1!!", ""]),
+    ],
+    ids=["patch", "sums"],
+)
+def test_a_custom_tools_grammar_agrees_with_lark(compiled, syntax, grammar, inputs):
+    def parses(text):
+        try:
+            return lark.Lark(grammar.replace("(.*)/", "(.+)/?")).parse(text) is not None
+        except lark.UnexpectedInput:
+            return False
+
+    texts = [call(syntax, {"input": text}) for text in inputs]
+    result = compiled({}, texts, tool=syntax, custom=custom(grammar))
+    assert result.get("accepted") == [parses(text) for text in inputs], result
+    assert set(result["accepted"]) == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("tool", "message"),
+    [
+        (custom('start: "(" start ")" | "a"'), "'format.definition' .* the recursive rule 'start'"),
+        (custom("start: a"), "no definition of 'a'"),
+        (custom('start: ("a"'), "cannot read"),
+        (custom('start: "a"\n%declare A'), "cannot read at '%declare'"),
+        (
+            custom("".join(f"r{n}: r{n + 1} r{n + 1}\n" for n in range(25)) + "r25:\nstart: r0"),
+            "too many",
+        ),
+        (custom("(a)\\1", "regex"), "'format' of the tool f .* a back reference"),
+    ],
+    ids=range(6),
+)
+def test_a_grammar_that_cannot_be_kept_is_refused_by_name(compiled, tool, message):
+    assert re.search(message, compiled({}, tool="xml", custom=tool)["error"])

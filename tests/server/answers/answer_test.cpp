@@ -379,6 +379,20 @@ TEST(AnswerReader, ReadsMegabytesOfMarkers) {
   }
 }
 
+TEST(AnswerReader, ACallThatBreaksAStrictSchemaIsText) {
+  const auto is_call = [](const std::string& text) {
+    const std::string schema = R"({"properties": {"s": {"enum": ["a"]}}})";
+    AnswerReader reader(kXml, {{"f", "", schema, schema}});
+    reader.feed(text);
+    reader.finish(true);
+    return std::holds_alternative<ToolCall>(reader.take_events().back());
+  };
+  EXPECT_TRUE(is_call(xml("a")));
+  EXPECT_FALSE(is_call(xml("b")));
+  EXPECT_FALSE(is_call(xml("a", "g")));
+  EXPECT_FALSE(is_call(R"(<tool_call>{"name": "f", "arguments": {"s": 1}}</tool_call>)"));
+}
+
 std::string typed(const std::string& schema, std::string_view text) {
   return ToolSchemas({{"f", "", schema}}).typed("f", {{"x", text}});
 }

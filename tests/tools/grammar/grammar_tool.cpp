@@ -1,9 +1,10 @@
 // grammar_tool [MODEL]: compiles a schema for each line of standard input, and answers with a line.
 //
 // A line is {"schema": ..., "texts": [...], "samples": N}, with "tool": "json" or "xml" for a
-// forced call. The answer has the "error", or else which texts are "accepted", and the finished
-// ones of N random "samples". With a model's vocabulary, the texts are cut into its longest tokens,
-// and each mask is timed.
+// forced call, "strict" for a call that is not forced, and "custom" for a custom tool "f". The
+// answer has the "error", or else which texts are "accepted", and the finished ones of N random
+// "samples". With a model's vocabulary, the texts are cut into its longest tokens, and each mask is
+// timed.
 
 #include <chrono>
 #include <iostream>
@@ -13,6 +14,7 @@
 #include "engine/runtime/random.h"
 #include "engine/runtime/real/real_runtime.h"
 #include "server/api/constraints.h"
+#include "server/api/custom_tools.h"
 #include "server/schema/value.h"
 
 namespace varve::grammar {
@@ -55,6 +57,18 @@ class Tool {
     if (const schema::Value* tool = line.find("tool")) {
       request.conversation.tools = {{"f", "", request.answer_schema}};
       request.tool_choice = {.forced = true, .name = "f"};
+      if (line.find("strict") != nullptr) {
+        request.conversation.tools[0].strict_schema = std::exchange(request.answer_schema, "");
+        request.tool_choice = {};
+      }
+      if (const schema::Value* custom = line.find("custom")) {
+        const Status read = api::read_json(spelling(*custom), [&](const api::Field& declared) {
+          request.conversation.tools = {
+              api::read_custom_tool(declared, declared["format"]["definition"])};
+        });
+        if (!read.ok()) return fmt::format(R"("error": {})", schema::quote(read.error().message));
+        request.custom_tools = {"f"};
+      }
       if (tool->text == "xml") syntax.calls = chat::CallSyntax::tagged_xml;
     }
     const auto start = std::chrono::steady_clock::now();
