@@ -74,7 +74,14 @@ class AnswerGrammar {
 
   // Any text, in which calls to the tools that were added keep to their schemas.
   void allow_text() {
-    if (!rests_.empty()) builder_.text_around(answer_, rests_, kEnd);
+    // Granite likes to write the arguments before the name, which tells their schema. A rule
+    // without paths rules that out.
+    if (syntax_.calls == CallSyntax::json_list) {
+      for (const std::string_view tag : {chat::kCallOpen, chat::kCallListOpen}) {
+        rests_[fmt::format(R"({}[{{"a)", tag)] = builder_.state();
+      }
+    }
+    builder_.text_around(answer_, rests_, kEnd);
   }
 
   void allow_calls(bool several) {

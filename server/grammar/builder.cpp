@@ -1,6 +1,7 @@
 #include "server/grammar/builder.h"
 
 #include <algorithm>
+#include <deque>
 #include <tuple>
 
 namespace varve::grammar {
@@ -78,26 +79,40 @@ void Builder::one_of(State from, std::vector<std::string> texts, State to) {
   }
 }
 
+// As Aho and Corasick's automaton: a state stands for the longest start of an opening that the text
+// ends with.
 void Builder::text_around(State from, const std::map<std::string, State>& rules_by_opening,
                           State to) {
   const State text = state();
   skip(from, text);
-  std::map<State, std::map<char32_t, State>> trie;
+  std::map<State, std::map<char32_t, State>> moves;
+  std::map<State, State> rules;
   for (const auto& [opening, rule] : rules_by_opening) {
     State at = text;
     for (const char32_t character : schema::code_points(opening)) {
-      if (full()) return;
-      const auto [next, is_new] = trie[at].try_emplace(character, state());
-      if (is_new) characters(at, {character, character}, next->second);
-      at = next->second;
+      if (moves.size() > kMaxEdges) break;  // the grammar will be full
+      at = moves[at].try_emplace(character, state()).first->second;
     }
-    call(at, rule, text);
+    rules[at] = rule;
   }
-  const auto [first, after_first] = *trie.at(text).begin();
-  for (const auto& [at, onward] : trie) {
-    schema::Characters taken = {{first, first}};
-    for (const auto& [character, next] : onward) taken.push_back({character, character});
-    if (!onward.contains(first)) characters(at, {first, first}, after_first);
+  // Each with the state of the next shorter start, whose moves it takes over.
+  for (std::deque<std::pair<State, State>> open = {{text, text}}; !open.empty() && !full();
+       open.pop_front()) {
+    const auto [at, shorter] = open.front();
+    if (rules.contains(at)) {
+      call(at, rules[at], text);
+      continue;
+    }
+    const std::map<char32_t, State>& inherited = moves[shorter];
+    for (const auto& [character, next] : moves[at]) {
+      open.emplace_back(
+          next, at != text && inherited.contains(character) ? inherited.at(character) : text);
+    }
+    if (at != text) moves[at].insert(inherited.begin(), inherited.end());
+    schema::Characters taken;
+    for (const auto& [character, next] : moves[at]) {
+      characters(at, taken.emplace_back(schema::CharacterRange{character, character}), next);
+    }
     for (const auto range : schema::all_but(schema::normalised(taken))) characters(at, range, text);
     skip(at, to);
   }

@@ -32,8 +32,7 @@ class Builder {
   State literal(State from, std::string_view text, std::optional<State> to = {});
   void one_of(State from, std::vector<std::string> texts, State to);
 
-  // Any text, in which an opening can only go on by its rule. All openings start with the same
-  // character, and have it nowhere else.
+  // Any text, in which an opening can only go on by its rule. No opening holds another.
   void text_around(State from, const std::map<std::string, State>& rules_by_opening, State to);
 
   size_t size() const { return edges_.size(); }

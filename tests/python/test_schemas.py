@@ -304,6 +304,14 @@ def test_only_the_calls_to_a_strict_tool_are_constrained(compiled, syntax):
     assert result["accepted"] == [True] * len(allowed) + [False] * len(ruled_out)
 
 
+def test_a_strict_tools_name_comes_first_in_a_list(compiled):
+    good, bad = ({"name": "f", "arguments": {"a": value}} for value in (1, "x"))
+    texts = ["<|tool_call|>" + json.dumps(calls) for calls in ([good, good], [bad], [good, bad])]
+    texts += ["<tool_call>" + json.dumps([bad], sort_keys=True), '[{"a": 1}]']
+    result = compiled(record(a=NUMBER), texts, tool="list", strict=True)
+    assert result["accepted"] == [True, False, False, False, True]
+
+
 PATCH = r"""
 start: begin hunk+ "*** End" LF?  // as for patches
 begin: "*** Begin" LF

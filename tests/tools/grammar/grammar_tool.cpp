@@ -1,7 +1,7 @@
 // grammar_tool [MODEL]: compiles a schema for each line of standard input, and answers with a line.
 //
-// A line is {"schema": ..., "texts": [...], "samples": N}, with "tool": "json" or "xml" for a
-// forced call, "strict" for a call that is not forced, and "custom" for a custom tool "f". The
+// A line is {"schema": ..., "texts": [...], "samples": N}, with "tool": "json", "list" or "xml" for
+// a forced call, "strict" for a call that is not forced, and "custom" for a custom tool "f". The
 // answer has the "error", or else which texts are "accepted", and the finished ones of N random
 // "samples". With a model's vocabulary, the texts are cut into its longest tokens, and each mask is
 // timed.
@@ -69,6 +69,7 @@ class Tool {
         if (!read.ok()) return fmt::format(R"("error": {})", schema::quote(read.error().message));
         request.custom_tools = {"f"};
       }
+      if (tool->text == "list") syntax.calls = chat::CallSyntax::json_list;
       if (tool->text == "xml") syntax.calls = chat::CallSyntax::tagged_xml;
     }
     const auto start = std::chrono::steady_clock::now();
