@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cstdlib>
+
 #include "engine/options/option_flags.h"
 #include "engine/runtime/real/real_runtime.h"
 #include "server/command/commands.h"
@@ -45,6 +48,16 @@ void print_options(Options& options) {
   }
 }
 
+// Strata numbers GPUs as nvidia-smi does, by their place on the bus, while CUDA puts the fastest
+// first. Only this variable changes that, and the processes that open GPUs inherit it.
+void number_gpus_as_strata_does(const Request& request) {
+  const bool is_overridden = std::ranges::any_of(
+      request.assignments, [](const std::string& text) { return text.starts_with("gpu="); });
+  if (request.settings.strata_names_gpus && !is_overridden) {
+    ::setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", /*replace=*/1);
+  }
+}
+
 // A pull blocks its thread, so it gets one of its own, and a runtime to match.
 Result<hub::ModelPaths> resolve_model(Runtime& runtime, const Options& options,
                                       hub::MakePlanner make_planner, Listener& listener) {
@@ -78,6 +91,7 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
     VARVE_TRY(set_option(options, assignment));
   }
   if (!request.model.empty()) options.engine.model = request.model;
+  number_gpus_as_strata_does(request);
   VARVE_TRY(config::review(runtime, settings));
   if (!request.dry_run || !settings.strata_pack.empty()) {
     VARVE_TRY(config::find_model(runtime.files(), settings));

@@ -19,6 +19,7 @@ struct Settings {
   NamesByReason ignored;
   NamesByReason refused;
   bool has_strata_file = false;
+  bool strata_names_gpus = false;
   std::string strata_pack;  // the folder of --pack, near which the GGUF files may lie
   std::string strata_host;  // the address that Strata's file asks for
   std::string strata_kv;    // a type of Strata's for which int8 stands in

@@ -48,6 +48,21 @@ constexpr auto kSettings = std::to_array<StrataSetting>({
     {"mcp mcp-servers mcp-config", refused_unless_off, "varve gives the model no tools of its own"},
 });
 
+// Values that Strata's server takes for keys of its file, and what varve calls them.
+struct Synonyms {
+  std::string_view names;
+  std::string_view values;
+  std::string_view ours;
+};
+
+constexpr auto kSynonyms = std::to_array<Synonyms>({
+    {"reasoning-effort", "off minimal disabled false", "none"},
+    {"reasoning-effort", "max maximum", "xhigh"},
+    {"parallel", "0 false", "1"},
+    {"idle-unload-s reasoning-budget-tokens repeat-stop-tokens", "false", "0"},
+    {"api-key slot-save-path", "false", ""},
+});
+
 bool is_among(std::string_view name, std::string_view names) {
   std::vector<std::string> patterns;
   boost::split(patterns, names, boost::is_any_of(" "));
@@ -103,11 +118,19 @@ std::string translate_value(std::string_view name, const std::string& value, Set
   return value;
 }
 
+std::optional<std::string_view> synonym_of(std::string_view name, std::string_view value) {
+  for (const Synonyms& row : kSynonyms) {
+    if (is_among(name, row.names) && is_among(value, row.values)) return row.ours;
+  }
+  return std::nullopt;
+}
+
 bool only_tunes(std::string_view name) {
   return is_among(name,
-                  "backend batch conversation-cache-* device expert-cache graphs kv kv-* "
-                  "layer-split max-picture-tokens parallel pcie-frac pool-workers prefill slots "
-                  "spec spec-min-p suffix-draft vram-reserve-mib");
+                  "backend batch conversation-cache-* device expert-cache expert-profile graphs "
+                  "idle-unload-s kv kv-* layer-split lazy-load max-picture-tokens mtp-norm "
+                  "parallel pcie-frac pool-workers prefill slots spec spec-min-p suffix-draft "
+                  "vram-reserve-mib watchdog-s");
 }
 
 }  // namespace varve::config

@@ -35,6 +35,9 @@ std::optional<std::string> translate(const StrataSetting& setting, const std::st
 // For an option that both have: what Strata's value means in varve's words.
 std::string translate_value(std::string_view name, const std::string& value, Settings& settings);
 
+// For a key of Strata's file: varve's word for a value that only Strata takes. Empty is no value.
+std::optional<std::string_view> synonym_of(std::string_view name, std::string_view value);
+
 // Whether the default can stand in for a value that varve does not take, with the same answers.
 bool only_tunes(std::string_view name);
 

@@ -98,11 +98,16 @@ Status apply_sampling(const api::Field& sampling, Settings& settings) {
 }
 
 void apply_strata_key(const std::string& key, const api::Field& field, Settings& settings) {
+  const std::string name = option_name(key);
   if (key == "sampling" && field.is_object()) {
     note_failure(key, key, apply_sampling(field, settings), settings);
   } else if (key == "api_key" && field.is_text()) {
     add_strata_api_keys(field.text(), settings);
-  } else if (const std::string name = option_name(key); is_known(name)) {
+  } else if (const auto ours =
+                 synonym_of(name, field.is_text() ? field.text() : field.json_text())) {
+    if (!ours->empty())
+      note_failure(key, name, set_option(settings.options, name, *ours), settings);
+  } else if (is_known(name)) {
     note_failure(key, name, apply_key(key, field, settings), settings);
   } else {
     note_unknown(key, settings);
@@ -127,6 +132,10 @@ void apply_strata_keys(const api::Field& root, Settings& settings) {
   for (const auto& [key, field] : root.members()) {
     if (field.present() && !read_apart.contains(key)) apply_strata_key(key, field, settings);
   }
+  // Strata hands its engine the key only if `gpu` has several cards.
+  EngineOptions& engine = settings.options.engine;
+  const bool has_one_gpu = !engine.gpu.empty() && engine.gpu.find(',') == std::string::npos;
+  if (has_one_gpu) engine.layer_split = EngineOptions().layer_split;
   for (const Flag& flag : merged_flags(root)) {
     const std::string& shown = flag.front();
     const std::string name = option_name(shown);
@@ -143,6 +152,7 @@ void apply_strata_keys(const api::Field& root, Settings& settings) {
   note_failure("vision", vision.is_object() ? "max-picture-tokens" : "vision",
                apply_vision(vision, settings), settings);
   settings.strata_host = settings.options.server.host;
+  settings.strata_names_gpus = !engine.gpu.empty();
 }
 
 }  // namespace varve::config

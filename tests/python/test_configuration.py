@@ -117,6 +117,40 @@ def test_a_value_that_varve_lacks_gets_a_note(strata, flags, note):
         assert note in server.log()
 
 
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"reasoning_effort": "max", "parallel": 0}, ["reasoning-effort=xhigh", "parallel=1"]),
+        ({"reasoning_effort": False, "idle_unload_s": False}, ["reasoning-effort=none"]),
+        ({"slot_save_path": False, "watchdog_s": 0}, ["slot-save-path="]),
+        ({"gpu": 0, "layer_split": "24"}, ["gpu=0", "layer-split="]),
+        ({"gpu": [0, 1], "layer_split": "24"}, ["gpu=0,1", "layer-split=24"]),
+    ],
+)
+def test_keys_mean_what_they_do_to_strata(varve, tmp_path, keys, expected):
+    config = write_config(tmp_path, {"args": [], **keys})
+    assert set(expected) <= set(varve.run("serve", "--config", config, "--dry-run").stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "order"),
+    [
+        ({"args": [], "gpu": 0}, [], "PCI_BUS_ID"),
+        ({"args": [], "gpu": 0}, ["--gpu", 0], "FASTEST_FIRST"),
+        ({"args": []}, [], "FASTEST_FIRST"),
+        ({"gpu": 0}, [], "FASTEST_FIRST"),
+    ],
+)
+def test_only_stratas_file_numbers_gpus_as_nvidia_smi_does(
+    varve, tiny_model, tmp_path, config, flags, order
+):
+    flags = ["--config", write_config(tmp_path, config), "--device", "cpu", *flags]
+    with varve.serve(tiny_model(), *flags, env={"CUDA_DEVICE_ORDER": "FASTEST_FIRST"}) as server:
+        client(server).chat.completions.create(model="any", messages=HELLO, max_tokens=1)
+        engine = get(server, "/health")["engine"]["pid"]
+        assert f"CUDA_DEVICE_ORDER={order}\0" in Path(f"/proc/{engine}/environ").read_text()
+
+
 def test_user_args_go_on_top_unless_args_was_edited(strata):
     own = ["--max-context", "64", "--batch", "5"]
     written = ["--max-context", "96", "--batch", "2"]
@@ -126,7 +160,7 @@ def test_user_args_go_on_top_unless_args_was_edited(strata):
 
 
 def test_stratas_file_never_opens_the_server_without_a_key(strata):
-    with strata(host="0.0.0.0") as server:
+    with strata(host="0.0.0.0", api_key=False) as server:
         assert server.host == "127.0.0.1" and "serving this machine only" in server.log()
     with strata(api_key="one, two", env={"STRATA_API_KEY": "three"}) as server:
         for key, status in [("two", 200), ("three", 200), ("", 401)]:
@@ -158,6 +192,7 @@ def test_all_that_would_change_answers_is_refused_at_once(varve, tmp_path):
         ({"max_contxt": 5}, "did you mean max-context?"),
         ({"model": "m.gguf", "lib_dirs": []}, "there is no option 'lib_dirs'"),
         ({"kv": "q4_0"}, "'q4_0' is not one of"),
+        ({"parallel": 0}, "0 is not between"),
         ({"args": "--kv int8"}, "'args' must be an array of flags"),
         ({"port": [1, 2]}, "'port' must be one value"),
         ({"port": "eighty"}, "'eighty' is not a whole number"),
