@@ -76,6 +76,11 @@ Result<hub::Planner> make_planner(Runtime& runtime, const std::string& device) {
   if (device != "cpu") {
     const Result<std::vector<FoundDevice>> gpus = ask_for_gpus(runtime);
     if (gpus.ok() && !gpus->empty()) return bench::planner_for(*gpus, runtime.read_memory());
+    if (device != "auto") {
+      return make_error(ErrorCode::not_found,
+                        "--device {}: there is no such GPU to use; 'varve doctor' says why",
+                        device);
+    }
     if (!gpus.ok()) {
       runtime.log(LogLevel::warning, "checking the model for the CPU: " + gpus.error().message);
     }

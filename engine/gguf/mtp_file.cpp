@@ -14,25 +14,27 @@ constexpr const char* kArchitectureKey = "general.architecture";
 
 // Where a model's MTP layer is, or would be.
 struct MtpBlock {
-  std::string architecture;
+  layout::Architecture architecture;
   std::string prefix;  // "blk.48."
 
   bool is_in(const ModelFile& file) const {
     return file.tensors.contains(prefix + "nextn.eh_proj.weight");
   }
+  bool is_alone_in(const ModelFile& file) const {
+    return is_in(file) && !file.tensors.lower_bound("blk.0.")->first.starts_with("blk.0.");
+  }
 };
 
 Result<MtpBlock> mtp_block_of(const Metadata& metadata) {
   VARVE_ASSIGN(const layout::Geometry geometry, layout::read_geometry(metadata));
-  return MtpBlock{std::string(name_of(geometry.architecture)),
-                  fmt::format("blk.{}.", geometry.layers)};
+  return MtpBlock{geometry.architecture, fmt::format("blk.{}.", geometry.layers)};
 }
 
 Status check_belongs(const ModelFile& mtp, const ModelFile& model, const MtpBlock& block) {
   VARVE_ASSIGN(const std::string architecture, mtp.metadata.text(kArchitectureKey));
-  if (architecture != block.architecture) {
+  if (architecture != name_of(block.architecture)) {
     return make_error(ErrorCode::invalid_input, "its architecture is {}, and the model's {}",
-                      architecture, block.architecture);
+                      architecture, name_of(block.architecture));
   }
   if (!block.is_in(mtp)) {
     return make_error(ErrorCode::invalid_input, "it has no MTP layer {}nextn", block.prefix);
@@ -105,6 +107,18 @@ std::string search_for_mtp(Runtime& runtime, FileSystem& files,
   return "";
 }
 
+std::string how_to_get_mtp(layout::Architecture architecture) {
+  if (architecture == layout::Architecture::qwen4exp) {
+    return fmt::format(R"advice(For Qwen3.8-Flash-Next, add --mtp "$(varve pull {})")advice",
+                       kFlashNextMtpName);
+  }
+  if (!features_of(architecture).mtp) {
+    return fmt::format("Models of the architecture {} have no such layer", name_of(architecture));
+  }
+  return "Put the publisher's mtp*.gguf beside the model, or make one from the checkpoint with "
+         "llama.cpp's convert_hf_to_gguf.py --mtp";
+}
+
 bool is_any_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
 }
@@ -121,6 +135,11 @@ Result<std::string> attach_mtp(Runtime& runtime, FileSystem& files, const Engine
   const Result<MtpBlock> block = mtp_block_of(model.metadata);
   // Whoever builds the model says what is wrong with it.
   if (!block.ok()) return off;
+  if (block->is_alone_in(model)) {
+    return make_error(ErrorCode::invalid_input,
+                      "{}: it holds only an MTP layer; name the model, and give this file to --mtp",
+                      options.model);
+  }
   const std::string& wanted = options.mtp;
   if (options.spec < 2 || is_any_of(wanted, {"off", "false", "no", "0"})) {
     if (block->is_in(model)) drop_mtp(model, *block);
@@ -149,8 +168,8 @@ Result<std::string> attach_mtp(Runtime& runtime, FileSystem& files, const Engine
   if (found.empty() && wanted != "auto") {
     runtime.log(LogLevel::warning,
                 fmt::format("--mtp {}: found no MTP layer in the model and no mtp*.gguf that "
-                            "belongs to it, so drafts come from suffix lookup only",
-                            wanted));
+                            "belongs to it, so drafts come from suffix lookup only. {}",
+                            wanted, how_to_get_mtp(block->architecture)));
   }
   return found.empty() ? off : found;
 }
@@ -158,6 +177,11 @@ Result<std::string> attach_mtp(Runtime& runtime, FileSystem& files, const Engine
 bool has_mtp(const ModelFile& model) {
   const Result<MtpBlock> block = mtp_block_of(model.metadata);
   return block.ok() && block->is_in(model);
+}
+
+bool is_mtp_file(const ModelFile& file) {
+  const Result<MtpBlock> block = mtp_block_of(file.metadata);
+  return block.ok() && block->is_alone_in(file);
 }
 
 }  // namespace varve::gguf

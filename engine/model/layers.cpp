@@ -52,6 +52,12 @@ void add_drafter(const BlockSetup& top, const ops::Rope& rope, Layers& model) {
 Result<Layers> read_layers(const ModelSetup& setup) {
   VARVE_ASSIGN(const layout::Geometry geometry, layout::read_geometry(setup.metadata));
   Weights& weights = setup.weights;
+  if (geometry.has_ngram_table() && !weights.has(gguf::kNgramTableTensor)) {
+    return make_error(ErrorCode::invalid_input,
+                      "the n-gram table, tensor {}, is missing; varve cannot take it from a file "
+                      "of its own, so get a model that was converted without --no-ple",
+                      gguf::kNgramTableTensor);
+  }
   const ops::Rope rope = read_rope(geometry, weights);
   Layers model{.shape = {.layers = geometry.layers, .vocabulary = geometry.vocabulary},
                .width = geometry.width,

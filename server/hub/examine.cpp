@@ -13,9 +13,7 @@ namespace {
 // A picture encoder, or an MTP layer in a file of its own.
 bool only_goes_with_a_model(const gguf::ModelFile& file) {
   const Result<std::string> architecture = file.metadata.text("general.architecture");
-  if (architecture.ok() && *architecture == "clip") return true;
-  const auto first_layer = file.tensors.lower_bound("blk.0.");
-  return gguf::has_mtp(file) && !first_layer->first.starts_with("blk.0.");
+  return (architecture.ok() && *architecture == "clip") || gguf::is_mtp_file(file);
 }
 
 Result<std::vector<CardPlan>> plan(Runtime& runtime, FileSystem& files,

@@ -6,12 +6,13 @@
 #include <boost/algorithm/string/split.hpp>
 #include <vector>
 
+#include "engine/gguf/mtp_file.h"
+
 namespace varve::hub {
 namespace {
 
 constexpr std::string_view kIsta = "ISTA-DASLab/Qwen3.8-Flash-Next-GSQ-RCO-GGUF";
 constexpr std::string_view kUnsloth = "unsloth/Qwen3.8-Flash-Next-GGUF";
-constexpr std::string_view kMtpFile = "MTP/mtp-Qwen3.8-Flash-Next-Q8_0.gguf";     // Unsloth's
 constexpr std::string_view kEncoderFile = "mmproj-Qwen3.8-Flash-Next-BF16.gguf";  // ISTA's
 
 // A pack's files are found by its type, since publishers split them anew now and then.
@@ -50,7 +51,7 @@ ModelName file_in(std::string_view repository, std::string_view file) {
 
 Bundle bundle_of(const Publisher& publisher, const std::string& type) {
   Bundle bundle{.model = {.repository = std::string(publisher.repository), .pack = type}};
-  if (publisher.takes_mtp) bundle.mtp = file_in(kUnsloth, kMtpFile);
+  if (publisher.takes_mtp) bundle.mtp = *parse_model_name(gguf::kFlashNextMtpName, "");
   bundle.mmproj = publisher.own_encoder.empty()
                       ? file_in(kIsta, kEncoderFile)
                       : file_in(publisher.repository, publisher.own_encoder);

@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 
 #include "engine/gguf/model_file.h"
+#include "engine/gguf/mtp_file.h"
 #include "kernels/quant/convert.h"
 #include "server/hub/convert/safetensors.h"
 #include "server/hub/digest.h"
@@ -65,6 +66,11 @@ bool is_meant_as_path(FileSystem& files, const std::string& name) {
 bool is_folder(FileSystem& files, const std::string& name) {
   const Result<FileInfo> local = files.info(name);
   return local.ok() && local->is_directory;
+}
+
+bool has_own_mtp(FileSystem& files, const std::string& path) {
+  const Result<gguf::ModelFile> model = gguf::open_model(files, path);
+  return model.ok() && gguf::has_mtp(*model);
 }
 
 Result<Conversion> conversion_of(const ModelName& name, const std::string& checkpoint,
@@ -129,7 +135,9 @@ Result<Preview> Store::preview(const std::string& name, const std::string& pack)
   } else {
     VARVE_ASSIGN(const Bundle bundle, parse_bundle_name(without_site(http_, name), pack));
     VARVE_ASSIGN(preview.model, locate(bundle.model, *preview.files));
-    preview.mtp = locate_optional(bundle.mtp, *preview.files);
+    if (bundle.mtp && !has_own_mtp(*preview.files, preview.model.path)) {
+      preview.mtp = locate_optional(bundle.mtp, *preview.files);
+    }
     preview.mmproj = locate_optional(bundle.mmproj, *preview.files);
   }
   preview.paths = {preview.model.path, preview.mtp.path, preview.mmproj.path};

@@ -111,6 +111,14 @@ def test_wrong_metadata_is_named(varve, tiny_model, tmp_path, keys, cause):
     assert cause in varve.run("doctor", model, "--device", "cpu", status=2).stderr
 
 
+def test_a_file_without_its_ngram_table_is_explained(varve, tiny_model, tmp_path):
+    def drop(tensors):
+        del tensors["per_layer_token_embd.weight"]
+
+    model = rewrite(tiny_model("qwen4exp"), tmp_path / "no-ple.gguf", {}, drop)
+    assert "without --no-ple" in varve.run("doctor", model, "--device", "cpu", status=2).stderr
+
+
 def test_what_a_gpu_cannot_run_is_refused_before_the_engine_is_ready(varve, tiny_model, tmp_path):
     def widen(tensors):
         for name in tensors:

@@ -157,7 +157,10 @@ def test_how_the_file_is_found(varve, model, tiny_model, tmp_path):
     assert doctor(alone, "--mtp", mtp.parent)[0]
     assert not doctor(model, "--mtp", "off")[0] and not doctor(model, "--spec", 0)[0]
     drafts, log = doctor(alone, "--mtp", tmp_path / "rt")
-    assert not drafts and "found no MTP layer" in log
+    assert not drafts and "found no MTP layer" in log and "$(varve pull unsloth/" in log
+    assert "convert_hf_to_gguf.py --mtp" in doctor(tiny_model("qwen35"), "--mtp", "on")[1]
+    assert "have no such layer" in doctor(tiny_model(), "--mtp", "on")[1]
+    assert "only an MTP layer" in varve.run("serve", mtp, "--port", 0, status=2).stderr
 
     (tmp_path / "MTP").mkdir()
     (tmp_path / "MTP/mtp-cut.gguf").write_bytes(mtp.read_bytes()[:-1000])

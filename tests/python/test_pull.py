@@ -183,6 +183,16 @@ def test_flash_next_brings_its_drafter_and_vision_tower(pull, hub):
 
 
 @pytest.mark.usefixtures("flash_next")
+def test_a_pack_with_its_own_drafter_gets_no_other(pull, hub, tmp_path):
+    flags = ["--arch=qwen4exp", "--size=tiny", "--mtp=included", "-o", tmp_path / "own.gguf"]
+    own = pull.varve.path_from("synth", *flags).read_bytes()
+    hub.repositories[ISTA]["IQ2_XS/Flash-IQ2_XS.gguf"] = own
+    run = pull.varve.run("pull", "flash-next:IQ2_XS", "--json", env=pull.env)
+    assert json.loads(run.stdout)["mtp"] is None and "with the MTP layer" in run.stderr
+    assert not any(UNSLOTH in request.path for request in hub.requests)
+
+
+@pytest.mark.usefixtures("flash_next")
 @pytest.mark.parametrize("trouble", ["missing", "foreign", "refused"])
 def test_optional_files_that_cannot_be_had_are_warnings(pull, hub, model, trouble):
     if trouble == "missing":
@@ -236,6 +246,12 @@ def test_a_model_that_cannot_run_is_refused_before_its_weights(pull, hub, model,
         assert cause in pull.varve.run(*command, "o/r", status=2, env=pull.env).stderr
     assert hub.downloads() == [] and hub.sent_bytes < len(model)
     assert not (pull.state / "varve/models").exists()
+
+
+def test_a_gpu_that_is_asked_for_and_missing_is_named_before_the_weights(pull, hub):
+    pull.env["CUDA_VISIBLE_DEVICES"] = pull.env["HIP_VISIBLE_DEVICES"] = "-1"
+    assert "--device cuda: there is no such GPU" in pull.failure("o/r", "--device", "cuda")
+    assert hub.downloads() == []
 
 
 def test_the_header_of_every_shard_is_read(pull, hub, shards):
