@@ -22,6 +22,12 @@ struct Rules {
 constexpr std::string_view kGpt2Words =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?![^\s])|\s+)";
 
+constexpr std::string_view kLlama3Words =
+    R"('(?i:[stmd]|re|ve|ll)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?![^\s])|\s+)";
+constexpr std::string_view kQwen2Words = R"('(?i:[stmd]|re|ve|ll)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                         R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?![^\s])|\s+)";
+
 constexpr std::array kRules = {
     Rules{"gpt-2", kGpt2Words},
     // As Granite's own tokenizer has it. llama.cpp cuts out the digits first, as for smollm, which
@@ -30,14 +36,11 @@ constexpr std::array kRules = {
     // GPT-2's, within the stretches between digits.
     Rules{"smollm",
           R"('(?:[stmd]|re|ve|ll)| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+)"},
-    Rules{.name = "llama-bpe",
-          .pattern = R"('(?i:[stmd]|re|ve|ll)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
-                     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?![^\s])|\s+)",
-          .takes_whole_words = true},
-    Rules{.name = "qwen2",
-          .pattern = R"('(?i:[stmd]|re|ve|ll)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-                     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?![^\s])|\s+)",
-          .composes = true},
+    Rules{.name = "llama-bpe", .pattern = kLlama3Words, .takes_whole_words = true},
+    // The converter's name for many fine-tunes of Llama 3.
+    Rules{"smaug-bpe", kLlama3Words},
+    Rules{.name = "qwen2", .pattern = kQwen2Words, .composes = true},
+    Rules{.name = "deepseek-r1-qwen", .pattern = kQwen2Words, .composes = true},
     Rules{.name = "qwen35",
           .pattern = R"('(?i:[stmd]|re|ve|ll)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
                      R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?![^\s])|\s+)",

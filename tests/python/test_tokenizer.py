@@ -28,6 +28,16 @@ def test_trained_tokenizer(build_dir, tmp_path, strings, pre):
     check(build_dir, model, trained(pre), strings)
 
 
+@pytest.mark.parametrize(
+    ("pre", "like"), [("smaug-bpe", "llama-bpe"), ("deepseek-r1-qwen", "qwen2")]
+)
+def test_names_that_the_converter_gives_fine_tunes(build_dir, tmp_path, strings, pre, like):
+    reference = Tokenizer.from_str(trained(like).to_str())
+    reference.model.ignore_merges = False
+    model = write_gguf(tmp_path / "model.gguf", reference, pre, CHATML)
+    check(build_dir, model, reference, strings[:2000])
+
+
 def test_smollm2(build_dir, smol_checkpoint, smol_model, strings):
     reference = Tokenizer.from_file(str(smol_checkpoint / "tokenizer.json"))
     check(build_dir, smol_model(), reference, strings)
