@@ -143,7 +143,7 @@ schedule::Outcome Stepper::accept(wire::RequestId id, std::span<const ops::Sampl
     outcome.ending = emit(id, request, sample);
     const int32_t row = outcome.new_tokens++;
     if (outcome.ending != Ending::none || row == outcome.drafts_tried ||
-        sample.chosen.token != request.draft.tokens[row]) {
+        generation.tokens().back() != request.draft.tokens[row]) {
       break;
     }
     ++request.drafts_accepted;
@@ -184,7 +184,7 @@ Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& s
                     .drafts_accepted = std::exchange(request.drafts_accepted, 0),
                     .drafts_from_mtp = request.drafts_from_mtp};
   for (const ops::TokenLogprob& other :
-       std::span(sample.alternatives).first(generation.request().alternatives)) {
+       std::span(sample.alternatives).first(generation.alternatives())) {
     token.alternatives.push_back({other.token, other.logprob});
   }
   generation.append(token);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/generate/infill_sampler.h"
+
 namespace varve {
 namespace {
 
@@ -17,7 +19,7 @@ bool has_penalties(const wire::Sampling& sampling) {
 }  // namespace
 
 Generation::Generation(wire::Submit request, grammar::TokenTrie& trie)
-    : request_(std::move(request)), guide_(request_, trie) {
+    : request_(std::move(request)), vocabulary_(&trie.vocabulary()), guide_(request_, trie) {
   request_.grammar = {};  // the guide has it, and a generation is copied for each draft
   for (const wire::LogitBias& entry : request_.sampling.logit_bias) {
     biases_[entry.token] += entry.bias;
@@ -47,14 +49,27 @@ void Generation::describe_next(SampleInput& input) const {
        .min_p = sampling.min_p,
        .first_adjustment = static_cast<int32_t>(first),
        .adjustment_count = static_cast<int32_t>(input.adjustments.size() - first),
-       .alternatives = request_.alternatives});
+       .alternatives = alternatives()});
   if (const std::optional<grammar::TokenMask> mask = guide_.mask()) {
     input.requests.back().mask = static_cast<int32_t>(input.masks.size() / mask->size());
     input.masks.insert(input.masks.end(), mask->begin(), mask->end());
   }
 }
 
+int32_t Generation::alternatives() const {
+  const wire::Sampling& sampling = request_.sampling;
+  return std::max(request_.alternatives, sampling.for_infill ? sampling.top_k : 0);
+}
+
 void Generation::append(wire::Token& drawn) {
+  if (request_.sampling.for_infill) {
+    const wire::Alternative chosen =
+        sample_for_infill(std::span(drawn.alternatives).first(request_.sampling.top_k), request_,
+                          size(), *vocabulary_);
+    drawn.token = chosen.token;
+    drawn.logprob = chosen.logprob;
+    drawn.alternatives.resize(request_.alternatives);
+  }
   if (guide_.spoils_answer(drawn.token)) drawn.token = guide_.end_reasoning();
   drawn.ends_reasoning = guide_.begins_forced_ending();
   drawn.finish = push(drawn.token);
@@ -101,6 +116,11 @@ Status check_request(const wire::Submit& request, int32_t vocabulary, int32_t co
   if (biases.size() > kMaxBiases) return invalid(fmt::format("more than {} biases", kMaxBiases));
   if (request.alternatives < 0 || request.alternatives > ops::kMaxAlternatives) {
     return invalid(fmt::format("more than {} alternatives", ops::kMaxAlternatives));
+  }
+  const int32_t top_k = request.sampling.top_k;
+  if (request.sampling.for_infill &&
+      (top_k < 1 || top_k > ops::kMaxAlternatives || request.stop_tokens.empty())) {
+    return invalid("the infill sampler needs an end token, and a small top_k");
   }
   return {};
 }

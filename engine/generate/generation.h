@@ -24,6 +24,8 @@ class Generation {
 
   // Adds the request for the next token.
   void describe_next(SampleInput& input) const;
+  // How many of the likeliest tokens append() needs with a token.
+  int32_t alternatives() const;
   // Sets how it ends the answer or the reasoning. A token that would leave no answer, such as an
   // end token inside the reasoning, is replaced by the first of the reasoning's forced ending.
   void append(wire::Token& drawn);
@@ -35,6 +37,7 @@ class Generation {
   wire::Finish observe(wire::TokenId token);
 
   wire::Submit request_;
+  const gguf::Vocabulary* vocabulary_;
   Guide guide_;
   std::map<wire::TokenId, float> biases_;
   std::map<wire::TokenId, int32_t> counts_;  // in the answer; empty without penalties

@@ -33,6 +33,8 @@ struct Sampling {
   float frequency_penalty = 0;
   float repeat_penalty = 1;
   std::vector<LogitBias> logit_bias;
+  bool for_infill =
+      false;  // see infill_sampler.h; of the rest, only the seed and the filters count
 };
 
 // Ends an answer's reasoning for it, if that goes on for too long.

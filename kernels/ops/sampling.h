@@ -32,7 +32,7 @@ struct TokenLogprob {
   float logprob = 0;
 };
 
-inline constexpr int32_t kMaxAlternatives = 20;
+inline constexpr int32_t kMaxAlternatives = 40;
 
 // All but `chosen.token` describe the model's own logits, before any adjustment.
 struct Sampled {

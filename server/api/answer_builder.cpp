@@ -3,21 +3,28 @@
 namespace varve::api {
 
 AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
-                             chat::AnswerSyntax syntax, const supervisor::JobFigures& figures)
+                             chat::AnswerSyntax syntax, Answer start)
     : vocabulary_(service.model.tokenizer().vocabulary()),
       parser_(service.model.parser(request.conversation, syntax, request.stop_strings)),
+      lines_(request.line_limits),
       scored_(request.logprobs.has_value()),
       parallel_calls_(request.tool_choice.parallel),
-      answer_{.id = fmt::format("{:016x}", service.runtime.random_u64()),
-              .model = service.options.server.model_name,
-              .created_unix_s = service.runtime.unix_time_ms() / 1000,
-              .figures = figures} {}
+      answer_(std::move(start)) {
+  answer_.model = service.options.server.model_name;
+  answer_.context = service.options.engine.max_context;
+  answer_.created_unix_s = service.runtime.unix_time_ms() / 1000;
+}
 
-void AnswerBuilder::feed(const wire::Token& token, const Sink& sink) {
+void AnswerBuilder::feed(const wire::Token& token, Duration since_first_token, const Sink& sink) {
+  answer_.tokens.push_back(token.token);
   if (scored_ && token.finish != wire::Finish::stop_token) sink(add_score(token));
   std::vector<chat::OutputEvent> events = parser_.feed(token);
   answer_.reasoning_tokens = parser_.reasoning_tokens();
   for (chat::OutputEvent& event : events) {
+    if (auto* delta = std::get_if<chat::TextDelta>(&event)) {
+      delta->text.resize(lines_.pass(delta->text, since_first_token).size());
+      if (delta->text.empty()) continue;
+    }
     const bool is_call = std::holds_alternative<chat::ToolCall>(event);
     if (is_call && !parallel_calls_ && !answer_.tool_calls.empty()) continue;
     sink(std::visit([&](auto& parsed) { return add(std::move(parsed)); }, event));
@@ -50,13 +57,14 @@ AnswerEvent AnswerBuilder::add(chat::TextDelta delta) {
 
 AnswerEvent AnswerBuilder::add(chat::ToolCall call) {
   call.id = fmt::format("call_{}{}", answer_.id, answer_.tool_calls.size());
+  if (answer_.index > 0) call.id += fmt::format("_{}", answer_.index);
   return answer_.tool_calls.emplace_back(std::move(call));
 }
 
 AnswerEvent AnswerBuilder::add_score(const wire::Token& token) {
-  ScoredToken scored{{vocabulary_.bytes[token.token], token.logprob}};
+  ScoredToken scored{{vocabulary_.bytes[token.token], token.logprob, token.token}};
   for (const wire::Alternative& other : token.alternatives) {
-    scored.alternatives.push_back({vocabulary_.bytes[other.token], other.logprob});
+    scored.alternatives.push_back({vocabulary_.bytes[other.token], other.logprob, other.token});
   }
   return answer_.scores.emplace_back(std::move(scored));
 }

@@ -12,10 +12,13 @@ class AnswerBuilder {
  public:
   using Sink = std::function<void(const AnswerEvent&)>;
 
+  // `start` has what is particular to this one of the request's answers.
   AnswerBuilder(Service& service, const GenerationRequest& request, chat::AnswerSyntax syntax,
-                const supervisor::JobFigures& figures);
+                Answer start);
 
-  void feed(const wire::Token& token, const Sink& sink);
+  void feed(const wire::Token& token, Duration since_first_token, const Sink& sink);
+  // The request's line limits have ended the answer, which takes no more tokens.
+  bool was_cut() const { return lines_.has_ended(); }
   const Answer& finish(const supervisor::JobFigures& figures);
   const Answer& answer() const { return answer_; }
   const chat::OutputParser& parser() const { return parser_; }
@@ -28,6 +31,7 @@ class AnswerBuilder {
 
   const gguf::Vocabulary& vocabulary_;
   chat::OutputParser parser_;
+  LineWatch lines_;
   bool scored_;
   bool parallel_calls_;
   Answer answer_;

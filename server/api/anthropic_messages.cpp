@@ -67,7 +67,8 @@ class Messages final : public Dialect {
     return request;
   }
 
-  std::string whole(const Answer& answer) override {
+  std::string whole(Answers answers) override {
+    const Answer& answer = *answers.front();
     Json message = message_json(answer);
     Json& content = message["content"];
     if (!answer.reasoning.empty()) content.push_back(thinking_block(answer.reasoning, kSignature));
@@ -157,7 +158,8 @@ void count_message_tokens(Service& service, http::Exchange& exchange) {
   const Result<PreparedRequest> prepared = prepare(service, exchange, dialect);
   exchange.respond(
       prepared.ok()
-          ? http::Response{.body = to_text({{"input_tokens", prepared->prompt.tokens.size()}})}
+          ? http::Response{.body =
+                               to_text({{"input_tokens", prepared->prompts.front().tokens.size()}})}
           : error_response(bad_request(prepared.error())));
 }
 

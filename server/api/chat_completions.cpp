@@ -19,15 +19,6 @@ Json logprobs_json(std::span<const ScoredToken> scores) {
   return {{"content", scores_json(scores)}};
 }
 
-Json usage_json(const Answer& answer) {
-  const supervisor::JobFigures& figures = answer.figures;
-  return {{"prompt_tokens", figures.prompt_tokens},
-          {"completion_tokens", figures.generated},
-          {"total_tokens", figures.prompt_tokens + figures.generated},
-          {"prompt_tokens_details", {{"cached_tokens", figures.reused_tokens}}},
-          {"completion_tokens_details", {{"reasoning_tokens", answer.reasoning_tokens}}}};
-}
-
 Json envelope(const Answer& answer, std::string_view object) {
   return {{"id", "chatcmpl-" + answer.id},
           {"object", object},
@@ -35,8 +26,6 @@ Json envelope(const Answer& answer, std::string_view object) {
           {"model", answer.model},
           {"choices", Json::array()}};
 }
-
-std::string send(const Json& chunk) { return http::server_sent_event(to_text(chunk)); }
 
 class ChatCompletions final : public Dialect {
  public:
@@ -47,57 +36,48 @@ class ChatCompletions final : public Dialect {
     return request;
   }
 
-  std::string whole(const Answer& answer) override {
-    Json message = {{"role", "assistant"}, {"content", answer.text}};
-    if (answer.text.empty() && !answer.tool_calls.empty()) message["content"] = nullptr;
-    if (!answer.reasoning.empty()) message["reasoning_content"] = answer.reasoning;
-    for (const chat::ToolCall& call : answer.tool_calls) {
-      message["tool_calls"].push_back(tool_call_json(call));
+  std::string whole(Answers answers) override {
+    Json json = envelope(*answers.front(), "chat.completion");
+    for (const Answer* answer : answers) {
+      json["choices"].push_back({{"index", answer->index},
+                                 {"message", message_json(*answer)},
+                                 {"logprobs", logprobs_json(answer->scores)},
+                                 {"finish_reason", finish_reason(answer->stop_reason)}});
     }
-    Json json = envelope(answer, "chat.completion");
-    json["choices"].push_back({{"index", 0},
-                               {"message", std::move(message)},
-                               {"logprobs", logprobs_json(answer.scores)},
-                               {"finish_reason", finish_reason(answer.stop_reason)}});
-    json["usage"] = usage_json(answer);
-    json["timings"] = timings_json(answer.figures);
+    json["usage"] = usage_json(answers);
+    json["timings"] = timings_json(answers.front()->figures);
     return to_text(json);
   }
 
   std::string open(const Answer& answer) override {
-    return send(chunk(answer, {{"role", "assistant"}, {"content", ""}}));
+    return json_event(chunk(answer, {{"role", "assistant"}, {"content", ""}}));
   }
 
   std::string event(const Answer& answer, const AnswerEvent& event) override {
     if (const auto* reasoning = std::get_if<chat::ReasoningDelta>(&event)) {
-      return send(chunk(answer, {{"reasoning_content", reasoning->text}}));
+      return json_event(chunk(answer, {{"reasoning_content", reasoning->text}}));
     }
     if (const auto* text = std::get_if<chat::TextDelta>(&event)) {
-      return send(chunk(answer, {{"content", text->text}}));
+      return json_event(chunk(answer, {{"content", text->text}}));
     }
     if (const auto* call = std::get_if<chat::ToolCall>(&event)) {
       Json entry = tool_call_json(*call);
       entry["index"] = answer.tool_calls.size() - 1;
-      return send(chunk(answer, {{"tool_calls", Json::array({std::move(entry)})}}));
+      return json_event(chunk(answer, {{"tool_calls", Json::array({std::move(entry)})}}));
     }
     return "";  // a score goes with the next chunk
   }
 
   std::string keep_alive(const Answer& answer) override {
-    return send(chunk(answer, Json::object()));
+    return json_event(chunk(answer, Json::object()));
   }
 
   std::string close(const Answer& answer) override {
-    Json last = chunk(answer, Json::object());
-    last["choices"][0]["finish_reason"] = finish_reason(answer.stop_reason);
-    std::string events;
-    if (include_usage_) {
-      events = send(last);
-      last["choices"] = Json::array();
-      last["usage"] = usage_json(answer);
-    }
-    last["timings"] = timings_json(answer.figures);
-    return events + send(last) + http::server_sent_event("[DONE]");
+    return last_chunk(chunk(answer, Json::object()), answer, include_usage_);
+  }
+
+  std::string end(Answers answers) override {
+    return end_of_chunks(envelope(*answers.front(), kChunk), answers, include_usage_);
   }
 
   std::string fail(const Answer& /*answer*/, const ApiError& error) override {
@@ -105,6 +85,18 @@ class ChatCompletions final : public Dialect {
   }
 
  private:
+  static constexpr std::string_view kChunk = "chat.completion.chunk";
+
+  Json message_json(const Answer& answer) const {
+    Json message = {{"role", "assistant"}, {"content", answer.text}};
+    if (answer.text.empty() && !answer.tool_calls.empty()) message["content"] = nullptr;
+    if (!answer.reasoning.empty()) message["reasoning_content"] = answer.reasoning;
+    for (const chat::ToolCall& call : answer.tool_calls) {
+      message["tool_calls"].push_back(tool_call_json(call));
+    }
+    return message;
+  }
+
   Json tool_call_json(const chat::ToolCall& call) const {
     const bool custom = custom_tools_.contains(call.name);
     const char* type = custom ? "custom" : "function";
@@ -114,10 +106,10 @@ class ChatCompletions final : public Dialect {
   }
 
   Json chunk(const Answer& answer, Json delta) {
-    const size_t first_unsent = std::exchange(scores_sent_, answer.scores.size());
-    Json json = envelope(answer, "chat.completion.chunk");
+    const size_t first_unsent = std::exchange(scores_sent_.at(answer.index), answer.scores.size());
+    Json json = envelope(answer, kChunk);
     json["choices"].push_back(
-        {{"index", 0},
+        {{"index", answer.index},
          {"delta", std::move(delta)},
          {"logprobs", logprobs_json(std::span(answer.scores).subspan(first_unsent))},
          {"finish_reason", nullptr}});
@@ -126,7 +118,7 @@ class ChatCompletions final : public Dialect {
 
   std::set<std::string> custom_tools_;
   bool include_usage_ = false;
-  size_t scores_sent_ = 0;
+  std::array<size_t, kMaxChoices> scores_sent_{};
 };
 
 }  // namespace
@@ -140,6 +132,36 @@ Json scores_json(std::span<const ScoredToken> scores) {
     list.push_back(std::move(entry));
   }
   return list;
+}
+
+Json usage_json(Answers answers) {
+  int64_t prompt = 0;
+  int64_t reused = 0;
+  int64_t generated = 0;
+  int64_t reasoning = 0;
+  for (const Answer* answer : answers) {
+    prompt += answer->shares_prompt ? 0 : answer->figures.prompt_tokens;
+    reused += answer->shares_prompt ? 0 : answer->figures.reused_tokens;
+    generated += answer->figures.generated;
+    reasoning += answer->reasoning_tokens;
+  }
+  return {{"prompt_tokens", prompt},
+          {"completion_tokens", generated},
+          {"total_tokens", prompt + generated},
+          {"prompt_tokens_details", {{"cached_tokens", reused}}},
+          {"completion_tokens_details", {{"reasoning_tokens", reasoning}}}};
+}
+
+std::string last_chunk(Json chunk, const Answer& answer, bool usage_follows) {
+  chunk["choices"][0]["finish_reason"] = finish_reason(answer.stop_reason);
+  if (!usage_follows) chunk["timings"] = timings_json(answer.figures);
+  return json_event(chunk);
+}
+
+std::string end_of_chunks(Json envelope, Answers answers, bool with_usage) {
+  envelope["usage"] = usage_json(answers);
+  envelope["timings"] = timings_json(answers.front()->figures);
+  return (with_usage ? json_event(envelope) : "") + http::server_sent_event("[DONE]");
 }
 
 std::unique_ptr<Dialect> chat_completions_dialect() { return std::make_unique<ChatCompletions>(); }

@@ -15,4 +15,10 @@ GenerationRequest read_chat_completions_request(const Field& body);
 // As both of OpenAI's APIs list them.
 Json scores_json(std::span<const ScoredToken> scores);
 
+// These three are shared with Completions. A prompt counts once, however many answers it has.
+Json usage_json(Answers answers);
+// The events that end one answer of a stream, and all of them.
+std::string last_chunk(Json chunk, const Answer& answer, bool usage_follows);
+std::string end_of_chunks(Json envelope, Answers answers, bool with_usage);
+
 }  // namespace varve::api

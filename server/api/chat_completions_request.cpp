@@ -1,4 +1,3 @@
-#include "kernels/ops/sampling.h"
 #include "server/api/chat_completions.h"
 #include "server/api/common_fields.h"
 #include "server/api/custom_tools.h"
@@ -121,8 +120,9 @@ GenerationRequest read_chat_completions_request(const Field& body) {
     // -1 is llama.cpp's "no limit".
     if (limit.present() && limit.json_text() != "-1") request.max_tokens = limit.integer(1);
   }
-  const int64_t alternatives = body["top_logprobs"].integer(0, ops::kMaxAlternatives).value_or(0);
+  const int64_t alternatives = body["top_logprobs"].integer(0, kMaxLogprobs).value_or(0);
   if (body["logprobs"].boolean().value_or(alternatives > 0)) request.logprobs = alternatives;
+  read_choices(body, request);
   read_common_fields(body, request);
   return request;
 }

@@ -9,9 +9,7 @@ constexpr std::string_view kOwnSamplers = "varve samples by temperature, top_k, 
 constexpr std::string_view kUseSchema = "use a JSON schema";
 
 constexpr auto kRefusedEverywhere = std::to_array<RefusedField>({
-    {"n", "1"},
     // llama.cpp's
-    {"n_cmpl", "1"},
     {"typical_p", "1", kOwnSamplers},
     {"typ_p", "1", kOwnSamplers},
     {"tfs_z", "1", kOwnSamplers},
@@ -23,14 +21,9 @@ constexpr auto kRefusedEverywhere = std::to_array<RefusedField>({
     {"mirostat", "0", kOwnSamplers},
     {"adaptive_target", "-1", kOwnSamplers},
     {"min_keep", "0 1", kOwnSamplers},
-    {"samplers", "", "varve applies penalties, temperature, top_k, top_p and min_p, in that order"},
     {"grammar", R"("")", kUseSchema},
     {"lora", "[]"},
-    {"n_indent", "0"},
-    {"t_max_predict_ms", "0 -1"},
-    {"n_probs", "0", "use logprobs"},
     {"post_sampling_probs", "false"},
-    {"echo", "false"},
     {"reasoning_format", R"("auto" "deepseek")", "reasoning always comes apart from the answer"},
     {"reasoning_budget_message", R"("")"},
     {"reasoning_budget_start_tag", R"("<think>")"},
@@ -56,11 +49,15 @@ constexpr auto kRefusedEverywhere = std::to_array<RefusedField>({
     {"documents", "[]", "put it in chat_template_kwargs"},
 });
 
-// -1 is llama.cpp's "no limit".
-std::optional<int64_t> read_limit(const Field& limit) {
-  const std::optional<int64_t> tokens = limit.integer(-1);
-  return tokens == -1 ? std::nullopt : tokens;
-}
+constexpr auto kRefusedInConversations = std::to_array<RefusedField>({
+    {"samplers", "", "varve applies penalties, temperature, top_k, top_p and min_p, in that order"},
+    {"n_indent", "0"},
+    {"t_max_predict_ms", "0 -1"},
+    {"n_probs", "0", "use logprobs"},
+    {"echo", "false"},
+});
+
+constexpr auto kChoiceFields = std::to_array<RefusedField>({{"n", "1"}, {"n_cmpl", "1"}});
 
 void read_thinking(const Field& body, GenerationRequest& request) {
   chat::Conversation& conversation = request.conversation;
@@ -134,9 +131,7 @@ void read_penalty_window(const Field& window, chat::SamplingChoices& sampling) {
                             sampling.frequency_penalty.value_or(0) != 0;
   const std::optional<int64_t> tokens = read_limit(window);
   if (tokens == 0) {
-    sampling.repeat_penalty = 1;
-    sampling.presence_penalty = 0;
-    sampling.frequency_penalty = 0;
+    sampling.drop_penalties();
   } else if (tokens && is_penalised) {
     window.reject("is not supported: penalties count the whole answer");
   }
@@ -159,7 +154,18 @@ void refuse_fields(const Field& holder, std::span<const RefusedField> fields) {
   }
 }
 
-void read_common_fields(const Field& body, GenerationRequest& request) {
+std::optional<int64_t> read_limit(const Field& limit) {
+  const std::optional<int64_t> tokens = limit.integer(-1);
+  return tokens == -1 ? std::nullopt : tokens;
+}
+
+void read_choices(const Field& body, GenerationRequest& request) {
+  for (const RefusedField& field : kChoiceFields) {
+    request.choices = body[field.name].integer(1, kMaxChoices).value_or(request.choices);
+  }
+}
+
+void read_generation_fields(const Field& body, GenerationRequest& request) {
   refuse_fields(body, kRefusedEverywhere);
   request.stream = body["stream"].boolean().value_or(false);
   request.sampling = read_sampling(body);
@@ -177,6 +183,12 @@ void read_common_fields(const Field& body, GenerationRequest& request) {
   }
   request.ignores_end = body["ignore_eos"].boolean().value_or(false);
   request.reuses_cache = body["cache_prompt"].boolean().value_or(true);
+}
+
+void read_common_fields(const Field& body, GenerationRequest& request) {
+  if (request.choices == 1) refuse_fields(body, kChoiceFields);
+  refuse_fields(body, kRefusedInConversations);
+  read_generation_fields(body, request);
   read_thinking(body, request);
   read_template_variables(body["chat_template_kwargs"], request.conversation);
   read_prompt_end(body, request);

@@ -1,4 +1,4 @@
-// The fields that all three APIs take alike, most of them from llama.cpp's and vLLM's servers. A
+// The fields that the APIs take alike, most of them from llama.cpp's and vLLM's servers. A
 // field that would change the answer is obeyed, or refused by name.
 #pragma once
 
@@ -10,8 +10,14 @@ namespace varve::api {
 
 inline constexpr size_t kMaxTemplateVariableBytes = 1 << 20;
 
-// Call it after the API's own fields have been read, which these override.
+// Call one of these two after the API's own fields have been read, which they override. The first
+// is for a conversation, and includes the second.
 void read_common_fields(const Field& body, GenerationRequest& request);
+void read_generation_fields(const Field& body, GenerationRequest& request);
+// For an API that can give several answers.
+void read_choices(const Field& body, GenerationRequest& request);
+// Unset for llama.cpp's -1, which is no limit.
+std::optional<int64_t> read_limit(const Field& limit);
 
 struct RefusedField {
   std::string_view name;

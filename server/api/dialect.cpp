@@ -7,6 +7,8 @@ std::string_view finish_reason(StopReason reason) {
   return reason == StopReason::tool_calls ? "tool_calls" : "stop";
 }
 
+std::string json_event(const Json& json) { return http::server_sent_event(to_text(json)); }
+
 Json timings_json(const supervisor::JobFigures& figures) {
   const auto per_token_ms = [](double rate) { return rate > 0 ? 1000 / rate : 0; };
   return {{"cache_n", figures.reused_tokens},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -14,6 +15,7 @@ namespace varve::api {
 struct TokenScore {
   std::string bytes;  // may be part of a character
   float logprob = 0;
+  wire::TokenId token = 0;
 };
 
 // Only if the request asks for logprobs. It comes before the events that its token causes.
@@ -33,20 +35,29 @@ std::string_view finish_reason(StopReason reason);
 
 // An answer so far: all events joined up.
 struct Answer {
-  std::string id;  // random hex digits, for a dialect to prefix
+  std::string id;  // random hex digits, for a dialect to prefix; one for all of a request's answers
+  size_t index = 0;
+  bool shares_prompt = false;  // with the answer before it
   std::string model;
+  int64_t context = 0;
   int64_t created_unix_s = 0;
   supervisor::JobFigures figures;  // prompt_tokens from the start, the rest at the end
+  std::string_view prompt;         // see GenerationRequest::prompt_copy
+  bool prompt_was_cut = false;
 
   std::string reasoning;
   std::string text;
   std::vector<chat::ToolCall> tool_calls;
   std::vector<ScoredToken> scores;
+  std::vector<wire::TokenId> tokens;
 
   StopReason stop_reason = StopReason::end_of_turn;
   std::string stop_string;
   int32_t reasoning_tokens = 0;
 };
+
+// All of a request's answers, by index. There is one, unless the dialect has asked for more.
+using Answers = std::span<const Answer* const>;
 
 // One API's spelling of a request and its answer. An object serves one request, and does no I/O.
 class Dialect {
@@ -57,16 +68,20 @@ class Dialect {
   virtual GenerationRequest read(const Field& body) = 0;
 
   // The JSON of an answer that is not streamed.
-  virtual std::string whole(const Answer& answer) = 0;
+  virtual std::string whole(Answers answers) = 0;
 
-  // Server-sent events: open, any number of event and keep_alive, then close or fail. `answer`
-  // includes `event` already.
+  // Server-sent events: for each answer open, any number of event and keep_alive, and close; then
+  // end. A stream may also stop with fail. `answer` includes `event` already.
   virtual std::string open(const Answer& answer) = 0;
   virtual std::string event(const Answer& answer, const AnswerEvent& event) = 0;
   virtual std::string keep_alive(const Answer& answer) = 0;
   virtual std::string close(const Answer& answer) = 0;
+  virtual std::string end(Answers /*answers*/) { return ""; }
   virtual std::string fail(const Answer& answer, const ApiError& error) = 0;
 };
+
+// An unnamed server-sent event.
+std::string json_event(const Json& json);
 
 // The `timings` object, under llama.cpp's and Strata's names.
 Json timings_json(const supervisor::JobFigures& figures);

@@ -7,12 +7,11 @@
 
 namespace varve::api {
 
-// A stream is never silent for longer: agents send their request again if it is.
-inline constexpr Duration kKeepAliveEvery = 2s;
-
 struct PreparedRequest {
   GenerationRequest request;
-  chat::Prompt prompt;
+  std::vector<chat::Prompt> prompts;       // a conversation has one
+  std::vector<std::string> prompt_copies;  // of each, if the request wants them
+  bool prompt_was_cut = false;
   wire::Grammar grammar;
   MeasuredPictures pictures;
   std::string owner;  // see owner_of()

@@ -41,7 +41,7 @@ size_t repair_string(std::string& text, size_t at) {
 }
 
 // Runs before the parser, so that input past a limit takes no memory.
-Status repair_and_measure(std::string& text) {
+Status repair_and_measure(std::string& text, size_t most_values) {
   const auto beyond = [](std::string_view verb, size_t limit, std::string_view what) {
     return make_error(ErrorCode::invalid_input, "the JSON {} more than {} {}", verb, limit, what);
   };
@@ -56,17 +56,17 @@ Status repair_and_measure(std::string& text) {
     if (letter == ':' && ++members.back() > kMaxJsonMembers) {
       return beyond("has an object of", kMaxJsonMembers, "keys");
     }
-    if ((letter == ',' || letter == '{' || letter == '[') && ++values > kMaxJsonValues) {
-      return beyond("has", kMaxJsonValues, "values");
+    if ((letter == ',' || letter == '{' || letter == '[') && ++values > most_values) {
+      return beyond("has", most_values, "values");
     }
     if (letter == '}' || letter == ']') members.pop_back();
   }
   return {};
 }
 
-Result<Json> parse_json(std::string_view text) {
+Result<Json> parse_json(std::string_view text, size_t most_values) {
   std::string repaired = chat::repair_utf8(text);
-  VARVE_TRY(repair_and_measure(repaired));
+  VARVE_TRY(repair_and_measure(repaired, most_values));
   try {
     return Json::parse(repaired);
   } catch (const Json::exception& error) {
@@ -78,8 +78,9 @@ Result<Json> parse_json(std::string_view text) {
 
 }  // namespace
 
-Status read_json(std::string_view text, const std::function<void(const Field&)>& read) {
-  VARVE_ASSIGN(const Json json, parse_json(text));
+Status read_json(std::string_view text, const std::function<void(const Field&)>& read,
+                 size_t most_values) {
+  VARVE_ASSIGN(const Json json, parse_json(text, most_values));
   Status problem;
   const Field root(json, problem);
   if (!root.is_object()) root.expected("an object");
@@ -154,6 +155,25 @@ std::optional<int64_t> Field::integer(int64_t low, int64_t high) const {
                               : fmt::format("a whole number of {} or more", low));
   }
   return std::nullopt;
+}
+
+std::vector<int64_t> Field::integers(int64_t low, int64_t high) const {
+  std::vector<int64_t> numbers;
+  if (!is_array()) {
+    if (present()) expected("an array");
+    return numbers;
+  }
+  numbers.reserve(value_->size());
+  for (const Json& value : *value_) {
+    // Only an odd item is given a path, which takes far longer than reading it.
+    const bool is_plain =
+        value.is_number_integer() && value.get<int64_t>() >= low && value.get<int64_t>() <= high;
+    const std::optional<int64_t> number =
+        is_plain ? value.get<int64_t>() : item(numbers.size()).required().integer(low, high);
+    if (!number) return {};
+    numbers.push_back(*number);
+  }
+  return numbers;
 }
 
 std::vector<Field> Field::items() const {

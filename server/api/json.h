@@ -42,6 +42,7 @@ class Field {
   std::optional<bool> boolean() const;
   std::optional<double> number(double low, double high) const;
   std::optional<int64_t> integer(int64_t low = INT64_MIN, int64_t high = INT64_MAX) const;
+  std::vector<int64_t> integers(int64_t low, int64_t high) const;
   std::vector<Field> items() const;
   Field item(size_t index) const;  // absent past the end
   std::vector<std::pair<std::string, Field>> members() const;
@@ -64,6 +65,7 @@ class Field {
 // Parses `text`, an object within the limits above, for `read`, and returns the first problem that
 // it notes. Invalid UTF-8 and halves of surrogate pairs become U+FFFD: clients that cut a tool's
 // output short produce both.
-Status read_json(std::string_view text, const std::function<void(const Field&)>& read);
+Status read_json(std::string_view text, const std::function<void(const Field&)>& read,
+                 size_t most_values = kMaxJsonValues);
 
 }  // namespace varve::api

@@ -7,13 +7,17 @@
 
 #include "engine/wire/messages.h"
 #include "server/api/json.h"
+#include "server/api/line_limits.h"
 #include "server/chat/conversation.h"
 #include "server/chat/model_sampling.h"
+#include "server/chat/raw_prompt.h"
 
 namespace varve::api {
 
 inline constexpr size_t kMaxStopStrings = 16;
 inline constexpr size_t kMaxStopBytes = 256;
+inline constexpr int64_t kMaxChoices = 64;  // of all of a request's prompts together
+inline constexpr int64_t kMaxLogprobs = 20;
 
 struct ToolChoice {
   bool forced = false;   // the answer is a call
@@ -21,20 +25,28 @@ struct ToolChoice {
   bool parallel = true;  // false: one call at most
 };
 
+// Of the prompt, for the response.
+enum class PromptCopy { none, as_sent, as_read };
+
 // What the request of every API becomes.
 struct GenerationRequest {
   chat::Conversation conversation;
+  std::vector<chat::RawPrompt> raw_prompts;  // in place of the conversation
+  int64_t choices = 1;                       // answers to each prompt
   ToolChoice tool_choice;
   std::set<std::string> custom_tools;  // the names of those that take free text
   std::string answer_schema;           // a JSON Schema; empty: any text
   std::optional<int64_t> reasoning_budget;
   chat::SamplingChoices sampling;
+  bool samples_for_infill = false;
   // Cut down to the room that the prompt leaves. With 0, the prompt is only read into the cache.
   std::optional<int64_t> max_tokens;
   bool ignores_end = false;  // the model may not end its answer
   bool reuses_cache = true;
   std::vector<std::string> stop_strings;
   std::optional<int32_t> logprobs;  // set: score each token, with this many alternatives
+  LineLimits line_limits;
+  PromptCopy prompt_copy = PromptCopy::none;
   bool stream = false;
 };
 

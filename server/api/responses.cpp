@@ -32,7 +32,8 @@ class Responses final : public Dialect {
   }
 
   // By way of the stream's own items, so that the two agree.
-  std::string whole(const Answer& answer) override {
+  std::string whole(Answers answers) override {
+    const Answer& answer = *answers.front();
     if (!answer.reasoning.empty()) event(answer, chat::ReasoningDelta{answer.reasoning});
     if (!answer.text.empty()) event(answer, chat::TextDelta{answer.text});
     for (const chat::ToolCall& call : answer.tool_calls) event(answer, call);

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "kernels/ops/sampling.h"
 #include "server/api/common_fields.h"
 #include "server/api/custom_tools.h"
 #include "server/api/responses.h"
@@ -212,7 +211,7 @@ ResponsesRequest read_responses_request(const Field& body) {
   if (body["prompt_cache_options"]["prewarm"].boolean() == true) request.max_tokens = 0;
   for (const Field& extra : body["include"].items()) {
     if (extra.text() != "message.output_text.logprobs") continue;
-    request.logprobs = body["top_logprobs"].integer(0, ops::kMaxAlternatives).value_or(0);
+    request.logprobs = body["top_logprobs"].integer(0, kMaxLogprobs).value_or(0);
   }
   read_common_fields(body, request);
   return result;

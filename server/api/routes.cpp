@@ -5,12 +5,14 @@
 #include "server/api/access.h"
 #include "server/api/anthropic_messages.h"
 #include "server/api/chat_completions.h"
+#include "server/api/completions.h"
 #include "server/api/debug_routes.h"
 #include "server/api/generation.h"
 #include "server/api/load_routes.h"
 #include "server/api/responses.h"
 #include "server/api/session_routes.h"
 #include "server/api/status_routes.h"
+#include "server/api/token_routes.h"
 #include "server/api/vram_route.h"
 #include "server/web/page.h"
 
@@ -52,6 +54,12 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/responses", generate<responses_dialect>},
     {"POST", "/v1/messages", generate<messages_dialect>},
     {"POST", "/v1/messages/count_tokens", count_message_tokens},
+    {"POST", "/v1/completions", generate<completions_dialect>},
+    {"POST", "/completion", generate<llama_completion_dialect>},
+    {"POST", "/infill", generate<llama_infill_dialect>},
+    {"POST", "/tokenize", tokenize_text},
+    {"POST", "/detokenize", detokenize_tokens},
+    {"POST", "/apply-template", apply_template},
     {"GET", "/v1/models", answer<get_models>},
     {"GET", "/health", answer<get_health>, Key::not_needed},
     {"GET", "/v1/status", answer<get_status>},

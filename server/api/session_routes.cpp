@@ -156,7 +156,8 @@ void save_or_restore_session(Service& service, http::Exchange& exchange) {
 
   const std::unique_ptr<supervisor::Job> job = service.supervisor.submit(*request);
   while (!job->ending()) {
-    job->wait_for_news(1, service.runtime.within(250ms, "a session file"));
+    job->wait_until(service.runtime.within(250ms, "a session file"),
+                    [&] { return job->ending().has_value(); });
     if (exchange.client_gone()) return;
   }
   if (job->ending()->outcome != supervisor::Outcome::completed) {

@@ -105,6 +105,8 @@ Result<std::unique_ptr<ChatModel>> ChatModel::create(const gguf::Metadata& metad
   if (const auto end = model->format_->traits().end_token) stops.push_back(*end);
   std::ranges::sort(stops);
   stops.erase(std::unique(stops.begin(), stops.end()), stops.end());
+  model->raw_.emplace(metadata, model->tokenizer_, special.adds_bos ? special.bos : std::nullopt,
+                      stops);
   model->warn_of_formats();
   model->file_sampling_ = read_file_sampling(metadata, model->warnings_);
   return model;

@@ -11,6 +11,7 @@
 #include "server/chat/model_sampling.h"
 #include "server/chat/output_parser.h"
 #include "server/chat/prompt_cache.h"
+#include "server/chat/raw_prompt.h"
 #include "server/chat/tokenizer.h"
 
 namespace varve::chat {
@@ -59,6 +60,7 @@ class ChatModel {
 
   const std::vector<TokenId>& stop_tokens() const { return stop_tokens_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
+  const RawFormat& raw() const { return *raw_; }
   std::string_view format_name() const;
   // Whether the format and the vocabulary have a way to write one.
   bool can_write_pictures() const;
@@ -75,6 +77,7 @@ class ChatModel {
   Tokenizer tokenizer_;
   std::shared_ptr<const Format> format_;
   std::shared_ptr<const Format> tool_format_;  // for conversations with tools; mostly the same
+  std::optional<RawFormat> raw_;
   std::vector<TokenId> stop_tokens_;
   SamplingChoices file_sampling_;
   std::vector<std::string> warnings_;

@@ -22,6 +22,11 @@ struct SamplingChoices {
   std::optional<double> repeat_penalty;
   std::vector<wire::LogitBias> logit_bias;
 
+  void drop_penalties() {
+    presence_penalty = frequency_penalty = 0;
+    repeat_penalty = 1;
+  }
+
   // A temperature of 0 asks for the likeliest tokens, so it drops the penalties of `defaults`.
   wire::Sampling over(wire::Sampling defaults) const;
 };

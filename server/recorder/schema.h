@@ -47,7 +47,7 @@ VARVE_RECORD(supervisor::event::Unload, "unload");
 VARVE_RECORD(supervisor::event::Drain, "drain");
 VARVE_RECORD(supervisor::event::Tick, "tick", progress);
 VARVE_RECORD(supervisor::event::Arrived, "arrived", id, prompt_hash, prompt_tokens, max_tokens);
-VARVE_RECORD(supervisor::event::Left, "left", id, error);
+VARVE_RECORD(supervisor::event::Left, "left", id, error, has_answer);
 VARVE_RECORD(supervisor::event::Token, "token", id, position, finish);
 VARVE_RECORD(supervisor::event::LaunchFailed, "launch_failed", error);
 VARVE_RECORD(supervisor::event::LinkLost, "link_lost", error);

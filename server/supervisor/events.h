@@ -36,7 +36,8 @@ struct Arrived {
 };
 struct Left {
   RequestId id = 0;
-  Error error;  // has a message if it is the server that cannot go on with the request
+  Error error;              // has a message if it is the server that cannot go on with the request
+  bool has_answer = false;  // it needs no more tokens
 };
 
 // From the engine, beside the messages that are events as they stand.

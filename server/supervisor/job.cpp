@@ -6,9 +6,9 @@
 
 namespace varve::supervisor {
 
-Job::Job(Supervisor& supervisor, Runtime& runtime, wire::Submit request)
+Job::Job(Supervisor& supervisor, Runtime& runtime, wire::Submit request, const Job* sibling)
     : supervisor_(supervisor),
-      monitor_(runtime.make_monitor()),
+      monitor_(sibling != nullptr ? sibling->monitor_ : runtime.make_monitor()),
       request_(std::move(request)),
       figures_{.id = request_.id,
                .prompt_tokens = request_.prompt_tokens,
@@ -25,9 +25,15 @@ void Job::abort(const Error& error) {
   supervisor_.abandon(request_.id, error);
 }
 
-bool Job::wait_for_news(size_t seen, Wait wait) {
+void Job::complete_early() {
+  if (ending()) return;
+  figures_.finish = wire::Finish::length;
+  supervisor_.handle(event::Left{.id = request_.id, .has_answer = true});
+}
+
+bool Job::wait_until(Wait wait, const std::function<bool()>& is_ready) const {
   MonitorLock lock(*monitor_);
-  return lock.wait_until(wait, [&] { return tokens_.size() > seen || ending(); });
+  return lock.wait_until(wait, is_ready);
 }
 
 wire::Submit Job::submission(bool safe_mode) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -16,16 +17,18 @@ using SharedPixels = std::shared_ptr<const std::vector<uint8_t>>;
 // number of engines. Destroying it before its ending cancels the request.
 class Job {
  public:
-  Job(Supervisor& supervisor, Runtime& runtime, wire::Submit request);
+  Job(Supervisor& supervisor, Runtime& runtime, wire::Submit request, const Job* sibling);
   ~Job();
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  // Waits for more than `seen` tokens, or for the ending. False at the deadline.
-  bool wait_for_news(size_t seen, Wait wait);
+  // Looks again at each token and at the ending, its siblings' too. False at the deadline.
+  bool wait_until(Wait wait, const std::function<bool()>& is_ready) const;
 
   // Fails it for a reason of the server's own, unless it has ended.
   void abort(const Error& error);
+  // The answer is whole with the tokens so far.
+  void complete_early();
 
   const std::vector<wire::Token>& tokens() const { return tokens_; }
   const JobFigures& figures() const { return figures_; }
@@ -41,7 +44,7 @@ class Job {
   void end(const Ending& ending, Instant now);
 
   Supervisor& supervisor_;
-  std::unique_ptr<Monitor> monitor_;
+  std::shared_ptr<Monitor> monitor_;
   wire::Submit request_;
   std::vector<SharedPixels> pixels_;
   std::vector<wire::Token> tokens_;

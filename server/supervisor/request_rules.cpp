@@ -60,7 +60,8 @@ std::optional<Ending> Step::reason_to_reject(const event::Arrived& arrived) {
 void Step::on(const event::Left& left) {
   if (find(left.id) == nullptr) return;
   if (state_.phase == Phase::ready) decisions_.emplace_back(decision::Cancel{left.id});
-  end(left.id, left.error.message.empty() ? Ending{Outcome::cancelled} : failed_with(left.error));
+  const Outcome outcome = left.has_answer ? Outcome::completed : Outcome::cancelled;
+  end(left.id, left.error.message.empty() ? Ending{outcome} : failed_with(left.error));
 }
 
 void Step::on(const wire::Started& started) {

@@ -57,7 +57,8 @@ Supervisor::~Supervisor() {
   monitor_->notify_all();
 }
 
-std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<SharedPixels> pixels) {
+std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<SharedPixels> pixels,
+                                        const Job* sibling) {
   request.id = ++last_id_;
   request.prompt_tokens = static_cast<int32_t>(request.tokens.size());
   event::Arrived arrived{request.id, salt_, request.prompt_tokens, request.max_tokens};
@@ -72,7 +73,7 @@ std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<Shared
   }
   // Or one known prompt would let its hash be run backwards to the salt.
   arrived.prompt_hash = Random::mix(arrived.prompt_hash) + Random::mix(salt_);
-  auto job = std::make_unique<Job>(*this, runtime_, std::move(request));
+  auto job = std::make_unique<Job>(*this, runtime_, std::move(request), sibling);
   job->pixels_ = std::move(pixels);
   jobs_[arrived.id] = job.get();
   handle(arrived);

@@ -27,7 +27,9 @@ class Supervisor {
   ~Supervisor();
 
   // `request.tokens` is the prompt; the id is given here. A rejected job has ended already.
-  std::unique_ptr<Job> submit(wire::Submit request, std::vector<SharedPixels> pixels = {});
+  // One task can wait for a job and its `sibling` at once.
+  std::unique_ptr<Job> submit(wire::Submit request, std::vector<SharedPixels> pixels = {},
+                              const Job* sibling = nullptr);
   void load(bool at_start_up) { handle(event::Load{at_start_up}); }
   // Has no effect while there are requests.
   void unload() { handle(event::Unload{}); }

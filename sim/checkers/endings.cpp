@@ -67,9 +67,13 @@ bool error_is_explained(const History& history, const Accounts& accounts, const 
     return attempt.at_fault || history.excused(&Harm::connection, attempt.connected, attempt.ended);
   }
   const Duration server_started = history.servers[attempt.server].started;
-  if (mentions(attempt, "are not finite")) {
-    const auto request = history.requests.find({attempt.server, attempt.id.value_or(0)});
-    if (request != history.requests.end() && !request->second.safe_mode) return false;
+  if (mentions(attempt, "are not finite") && history.request_of(attempt, 0) != nullptr) {
+    bool was_tried_again = false;
+    for (int64_t choice = 0; choice < attempt.choices; ++choice) {
+      const auto* request = history.request_of(attempt, choice);
+      was_tried_again |= request != nullptr && request->second.safe_mode;
+    }
+    if (!was_tried_again) return false;
   }
   if (mentions(attempt, "changed in the middle of this answer")) {
     return history.logged("before its weights had been hashed", server_started);

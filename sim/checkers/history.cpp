@@ -70,6 +70,18 @@ bool History::gave_up(const ServerLife& server) const {
          server.died - server.started >= 5min && engine_failures(server.started, server.died) > 3;
 }
 
+// A response names only its first request. The others have the same prompt, and the next seeds.
+const std::pair<const RequestKey, EngineRequest>* History::request_of(const Attempt& attempt,
+                                                                      int64_t choice) const {
+  const auto first = requests.find({attempt.server, attempt.id.value_or(0)});
+  if (first == requests.end()) return nullptr;
+  const uint64_t seed = first->second.submit.sampling.seed + choice;
+  const auto found = std::find_if(first, requests.end(), [&](const auto& entry) {
+    return entry.first.server == attempt.server && entry.second.submit.sampling.seed == seed;
+  });
+  return found == requests.end() ? nullptr : &*found;
+}
+
 std::map<RequestKey, Account> read_accounts(const History& history) {
   constexpr std::string_view kPrefix = "request ";
   std::map<RequestKey, Account> accounts;

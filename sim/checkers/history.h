@@ -39,7 +39,7 @@ struct Reply {
   bool cut_by_limit = false;
   int64_t prompt_tokens = 0;
   int64_t reused_tokens = 0;
-  int64_t answer_tokens = 0;
+  int64_t answer_tokens = 0;  // of all the response's answers
   std::optional<std::string> error;
   std::string malformed;  // the first breach of HTTP or of the API
 };
@@ -65,6 +65,10 @@ struct Attempt {
   bool cache_prompt = true;
   bool ignore_eos = false;
   bool wants_answer = true;
+  bool is_raw = false;
+  int64_t choices = 1;
+  int64_t least_indent = 0;
+  Duration line_time{};
 
   bool half_closed = false;
   std::string owner;  // its key and salt
@@ -77,6 +81,7 @@ struct Attempt {
   End end = End::overdue;
   int status = 0;
   Reply reply;
+  std::vector<Reply> further_replies;  // by the index of their choice, from 1
 
   bool completed() const { return end == End::answered && reply.finished; }
 };
@@ -181,6 +186,9 @@ struct History {
   // Whether a fault that may do this harm fired, or still lasted, between the two times.
   bool excused(bool faults::Harm::* harm, Duration from, Duration to) const;
   bool fired(faults::Kind kind, Duration from, Duration to) const;
+  // The request that gave the attempt's answer with this index, if an engine has seen it.
+  const std::pair<const RequestKey, EngineRequest>* request_of(const Attempt& attempt,
+                                                               int64_t choice) const;
   // When a firing's effect is over.
   Duration end_of(const Firing& firing) const;
   bool logged(std::string_view words, Duration from = {}) const;

@@ -23,12 +23,13 @@ void check_privacy(const History& history, Findings findings) {
   // A session's request, or one whose client left before the response, may be anybody's.
   std::map<RequestKey, std::string> owners;
   for (const Attempt& attempt : history.attempts) {
-    if (attempt.id) owners[{attempt.server, *attempt.id}] = attempt.owner;
+    for (int64_t choice = 0; choice < attempt.choices; ++choice) {
+      if (const auto* found = history.request_of(attempt, choice))
+        owners[found->first] = attempt.owner;
+    }
   }
   for (const auto& [key, owner] : owners) {
-    const auto found = history.requests.find(key);
-    if (found == history.requests.end()) continue;
-    const EngineRequest& request = found->second;
+    const EngineRequest& request = history.requests.at(key);
     int64_t own = 0;
     for (const auto& [other_key, other] : history.requests) {
       if (other_key == key || (owners.contains(other_key) && owners.at(other_key) != owner))

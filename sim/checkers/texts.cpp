@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "sim/checkers/checkers.h"
 
 namespace varve::sim {
@@ -10,13 +12,24 @@ bool prompt_holds_question(const Attempt& attempt, const EngineRequest& request,
   return prompt.rfind(attempt.question) != std::string::npos && prompt.ends_with(attempt.prefill);
 }
 
-void compare_text(const Attempt& attempt, const EngineRequest& request, const chat::ChatModel& chat,
-                  Findings& findings) {
+// Where n_indent ends a text, if it does.
+std::optional<size_t> end_by_indent(const std::string& text, int64_t least_indent) {
+  for (size_t line = 0; (line = text.find('\n', line)) != std::string::npos;) {
+    const size_t start = text.find_first_not_of(" \t", ++line);
+    if (start != std::string::npos && std::cmp_less(start - line, least_indent)) return start;
+  }
+  return std::nullopt;
+}
+
+// Returns whether the limits on lines have ended the answer.
+bool compare_text(const Attempt& attempt, const Reply& reply, const EngineRequest& request,
+                  const chat::ChatModel& chat, Findings& findings) {
   chat::Conversation conversation{.thinking = attempt.thinking};
   if (attempt.form == Form::call) {
     conversation.tools.push_back({std::string(kToolName), "", std::string(kToolParameters)});
   }
-  chat::AnswerSyntax syntax = chat.usual_syntax(attempt.thinking);
+  chat::AnswerSyntax syntax =
+      attempt.is_raw ? chat::AnswerSyntax() : chat.usual_syntax(attempt.thinking);
   if (!attempt.prefill.empty()) {
     conversation.messages.push_back({chat::Role::assistant, attempt.prefill});
     conversation.ending = chat::PromptEnd::continued;
@@ -28,13 +41,22 @@ void compare_text(const Attempt& attempt, const EngineRequest& request, const ch
     if (attempt.completed() ? got == due : due.starts_with(got)) return;
     findings.add(attempt.ended, "{} got '{}', but its tokens spell '{}'", attempt.client, got, due);
   };
-  compare(attempt.reply.text, parser.message().text);
-  compare(attempt.reply.reasoning, parser.message().reasoning);
+  std::string text = parser.message().text;
+  std::optional<size_t> end = end_by_indent(text, attempt.least_indent);
+  if (attempt.line_time > 0s && reply.cut_by_limit && reply.text.find('\n') != std::string::npos) {
+    end = std::min(end.value_or(text.size()), reply.text.size());
+  }
+  text.resize(end.value_or(text.size()));
+  compare(reply.text, text);
+  if (end && attempt.completed() && !reply.cut_by_limit) {
+    findings.add(attempt.ended, "{} was not told that n_indent ended its answer", attempt.client);
+  }
+  compare(reply.reasoning, parser.message().reasoning);
   std::string calls;
   for (const chat::ToolCall& call : parser.message().tool_calls)
     calls += call.name + call.arguments;
-  compare(attempt.reply.calls, calls);
-  if (request.tokens.empty()) return;
+  compare(reply.calls, calls);
+  if (request.tokens.empty()) return false;
   const wire::Finish finish = request.tokens.back().finish;
   if (finish == wire::Finish::stop_token && parser.lacks_answer()) {
     findings.add(attempt.ended, "the turn of {} ended inside its reasoning", attempt.client);
@@ -43,21 +65,16 @@ void compare_text(const Attempt& attempt, const EngineRequest& request, const ch
     findings.add(attempt.ended, "the answer of {} has no stop string, but ended on one",
                  attempt.client);
   }
+  return end.has_value();
 }
 
-void compare_ending(const Attempt& attempt, const EngineRequest& request, Findings& findings) {
-  const Reply& reply = attempt.reply;
+void compare_ending(const Attempt& attempt, const Reply& reply, const EngineRequest& request,
+                    Findings& findings) {
   const wire::Finish finish =
       request.tokens.empty() ? wire::Finish::none : request.tokens.back().finish;
   if (finish == wire::Finish::none || reply.cut_by_limit != (finish == wire::Finish::length)) {
     findings.add(attempt.ended, "{} was told of an ending that the engine did not give",
                  attempt.client);
-  }
-  if (reply.prompt_tokens != request.submit.prompt_tokens ||
-      reply.answer_tokens != std::ssize(request.tokens)) {
-    findings.add(attempt.ended, "{} was told of {} + {} tokens, and there were {} + {}",
-                 attempt.client, reply.prompt_tokens, reply.answer_tokens,
-                 request.submit.prompt_tokens, request.tokens.size());
   }
 }
 
@@ -79,25 +96,47 @@ void check_request_fields(const Attempt& attempt, const EngineRequest& request,
   }
 }
 
-}  // namespace
-
-void check_texts(const History& history, const Reference& reference, Findings findings) {
-  for (const Attempt& attempt : history.attempts) {
-    const auto found = history.requests.find({attempt.server, attempt.id.value_or(0)});
-    if (!attempt.id || found == history.requests.end()) {
-      if (attempt.completed() || !attempt.reply.text.empty()) {
+void check_answers(const History& history, const Attempt& attempt, const chat::ChatModel& chat,
+                   Findings& findings) {
+  int64_t prompt_tokens = 0;
+  int64_t drawn = 0;
+  bool was_cut = false;  // an engine may then have drawn more than the answers have
+  for (int64_t choice = 0; choice <= std::ssize(attempt.further_replies); ++choice) {
+    const Reply& reply = choice == 0 ? attempt.reply : attempt.further_replies[choice - 1];
+    const auto* found = history.request_of(attempt, choice);
+    if (found == nullptr) {
+      if (attempt.completed() || !reply.text.empty()) {
         findings.add(attempt.ended, "{} got an answer that no engine gave", attempt.client);
       }
       continue;
     }
     const EngineRequest& request = found->second;
-    if (!prompt_holds_question(attempt, request, reference.chat.tokenizer().vocabulary())) {
+    if (!prompt_holds_question(attempt, request, chat.tokenizer().vocabulary())) {
       findings.add(attempt.ended, "the prompt of {} lacks its last message", attempt.client);
     }
-    check_request_fields(attempt, request, findings);
-    if (!attempt.wants_answer) continue;
-    compare_text(attempt, request, reference.chat, findings);
-    if (attempt.completed()) compare_ending(attempt, request, findings);
+    if (choice == 0) check_request_fields(attempt, request, findings);
+    if (!attempt.wants_answer) return;
+    prompt_tokens = request.submit.prompt_tokens;
+    drawn += std::ssize(request.tokens);
+    if (compare_text(attempt, reply, request, chat, findings)) {
+      was_cut = true;
+    } else if (attempt.completed()) {
+      compare_ending(attempt, reply, request, findings);
+    }
+  }
+  const Reply& usage = attempt.reply;
+  const bool counts_agree = was_cut ? usage.answer_tokens <= drawn : usage.answer_tokens == drawn;
+  if (attempt.completed() && (usage.prompt_tokens != prompt_tokens || !counts_agree)) {
+    findings.add(attempt.ended, "{} was told of {} + {} tokens, and there were {} + {}",
+                 attempt.client, usage.prompt_tokens, usage.answer_tokens, prompt_tokens, drawn);
+  }
+}
+
+}  // namespace
+
+void check_texts(const History& history, const Reference& reference, Findings findings) {
+  for (const Attempt& attempt : history.attempts) {
+    check_answers(history, attempt, reference.chat, findings);
   }
 }
 

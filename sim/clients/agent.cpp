@@ -134,6 +134,10 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   attempt.prefill = client_.prefill;
   attempt.cache_prompt = client_.cache_prompt;
   attempt.ignore_eos = client_.ignore_eos;
+  attempt.is_raw = is_raw(client_.api);
+  attempt.choices = client_.choices;
+  attempt.least_indent = client_.least_indent;
+  attempt.line_time = client_.line_time;
   attempt.wants_answer = turn.max_tokens > 0;
   HttpResponse response;
   if (line_.open(outside_)) {
@@ -153,12 +157,25 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   if (const auto id = parse_integer(response.header("X-Request-Id")); id.ok()) attempt.id = *id;
   if (!attempt.reply.malformed.empty()) return kRetryAfter;
   if (attempt.status == 200) {
-    attempt.reply = read_reply(client_.api, client_.stream, response.complete(), response.body());
+    read_answers(response, attempt);
   } else if (response.complete()) {
     attempt.reply = read_refusal(response.body());
   }
   const Result<int64_t> seconds = parse_integer(response.header("Retry-After"));
   return seconds.ok() ? *seconds * 1s : kRetryAfter;
+}
+
+void Agent::read_answers(const HttpResponse& response, Attempt& attempt) const {
+  const auto read_answer = [&](int64_t index) {
+    return read_reply(client_.api, client_.stream, response.complete(), response.body(),
+                      {index, client_.choices});
+  };
+  attempt.reply = read_answer(0);
+  for (int64_t index = 1; index < client_.choices; ++index) {
+    const Reply& further = attempt.further_replies.emplace_back(read_answer(index));
+    if (!further.malformed.empty()) attempt.reply.malformed = further.malformed;
+    attempt.reply.finished &= further.finished;
+  }
 }
 
 // A write that fails shows in what is read next.

@@ -24,6 +24,7 @@ class Agent {
   void ask_for_session(SessionAction action);
   // Returns the wait that the server asked for.
   Duration send(const Turn& turn, Attempt& attempt);
+  void read_answers(const HttpResponse& response, Attempt& attempt) const;
   void send_garbage();
   void open_idle_connections();
   void write(std::string request, Attempt& attempt);

@@ -25,11 +25,16 @@ struct Question {
   int32_t end_token = 0;
 };
 
+struct Choice {
+  int64_t index = 0;
+  int64_t of = 1;
+};
+
 // As HTTP bytes.
 std::string write_request(const Question& question);
 
-// A streamed `body` may stop anywhere unless it is `complete`.
-Reply read_reply(Api api, bool streamed, bool complete, std::string_view body);
+// A streamed `body` may stop anywhere unless it is `complete`. Reads one of its answers.
+Reply read_reply(Api api, bool streamed, bool complete, std::string_view body, Choice choice = {});
 // The body of a response whose status is not 200.
 Reply read_refusal(std::string_view body);
 // Fills in `status` and `requests`, if the body is well-formed.

@@ -20,7 +20,7 @@ std::string text_in(const Json& object, const char* key) {
 
 class Reader {
  public:
-  explicit Reader(Reply& reply) : reply_(reply) {}
+  Reader(Reply& reply, Choice choice) : reply_(reply), choice_(choice) {}
   virtual ~Reader() = default;
   virtual void whole(const Json& body) = 0;
   virtual void event(std::string_view data) = 0;
@@ -29,15 +29,17 @@ class Reader {
   void fail(const Json& error) { reply_.error = error.at("message").get<std::string>(); }
 
   Reply& reply_;
+  Choice choice_;
 };
 
+// Completions too, whose choices have a text in place of a message.
 class ChatReader final : public Reader {
  public:
   using Reader::Reader;
 
   void whole(const Json& body) override {
-    const Json& choice = body.at("choices").at(0);
-    read_choice(choice, choice.at("message"));
+    require(std::ssize(body.at("choices")) == choice_.of, "a choice is missing");
+    read_choice(body.at("choices").at(choice_.index), "message");
     read_usage(body.at("usage"));
     reply_.finished = has_finish_reason_;
   }
@@ -50,13 +52,24 @@ class ChatReader final : public Reader {
     }
     const Json chunk = Json::parse(data);
     if (chunk.contains("error")) return fail(chunk.at("error"));
-    for (const Json& choice : chunk.at("choices")) read_choice(choice, choice.at("delta"));
+    for (const Json& choice : chunk.at("choices")) read_choice(choice, "delta");
     if (chunk.contains("usage") && !chunk.at("usage").is_null()) read_usage(chunk.at("usage"));
   }
 
  private:
-  void read_choice(const Json& choice, const Json& message) {
+  void read_choice(const Json& choice, const char* message_key) {
+    if (choice.value("index", 0) != choice_.index) return;
     require(!has_finish_reason_, "a choice follows the finish reason");
+    if (choice.contains("text")) {
+      reply_.text += text_in(choice, "text");
+    } else {
+      read_message(choice.at(message_key));
+    }
+    has_finish_reason_ = !choice.at("finish_reason").is_null();
+    reply_.cut_by_limit = choice.at("finish_reason") == "length";
+  }
+
+  void read_message(const Json& message) {
     require(std::exchange(has_role_, true) || message.at("role") == "assistant", "no role");
     reply_.text += text_in(message, "content");
     reply_.reasoning += text_in(message, "reasoning_content");
@@ -64,8 +77,6 @@ class ChatReader final : public Reader {
       reply_.calls +=
           text_in(call.at("function"), "name") + text_in(call.at("function"), "arguments");
     }
-    has_finish_reason_ = !choice.at("finish_reason").is_null();
-    reply_.cut_by_limit = choice.at("finish_reason") == "length";
   }
 
   void read_usage(const Json& usage) {
@@ -176,10 +187,45 @@ class MessagesReader final : public Reader {
   bool after_ping_ = false;
 };
 
-std::unique_ptr<Reader> make_reader(Api api, Reply& reply) {
-  if (api == Api::chat) return std::make_unique<ChatReader>(reply);
-  if (api == Api::responses) return std::make_unique<ResponsesReader>(reply);
-  return std::make_unique<MessagesReader>(reply);
+// llama.cpp's own form, in which a stream ends with the last answer.
+class InfillReader final : public Reader {
+ public:
+  using Reader::Reader;
+
+  void whole(const Json& body) override {
+    for (const Json& answer : choice_.of > 1 ? body : Json::array({body})) read_part(answer);
+  }
+
+  void event(std::string_view data) override {
+    const Json part = Json::parse(data);
+    if (part.contains("error")) return fail(part.at("error"));
+    read_part(part);
+  }
+
+ private:
+  void read_part(const Json& part) {
+    const bool is_last = part.at("stop");
+    if (part.at("index") == choice_.index) {
+      require(!std::exchange(has_stopped_, is_last), "a part follows the last");
+      reply_.text += text_in(part, "content");
+      reply_.cut_by_limit = is_last && part.at("stop_type") == "limit";
+      reply_.prompt_tokens = part.at("tokens_evaluated");
+      if (is_last) reply_.reused_tokens = part.at("timings").at("cache_n");
+    }
+    if (!is_last) return;
+    reply_.answer_tokens += part.at("tokens_predicted").get<int64_t>();
+    reply_.finished = ++stopped_ == choice_.of && has_stopped_;
+  }
+
+  bool has_stopped_ = false;
+  int64_t stopped_ = 0;
+};
+
+std::unique_ptr<Reader> make_reader(Api api, Reply& reply, Choice choice) {
+  if (api == Api::responses) return std::make_unique<ResponsesReader>(reply, choice);
+  if (api == Api::messages) return std::make_unique<MessagesReader>(reply, choice);
+  if (api == Api::infill) return std::make_unique<InfillReader>(reply, choice);
+  return std::make_unique<ChatReader>(reply, choice);
 }
 
 void read_events(Reader& reader, const Reply& reply, bool complete, std::string_view body) {
@@ -196,10 +242,10 @@ void read_events(Reader& reader, const Reply& reply, bool complete, std::string_
 
 }  // namespace
 
-Reply read_reply(Api api, bool streamed, bool complete, std::string_view body) {
+Reply read_reply(Api api, bool streamed, bool complete, std::string_view body, Choice choice) {
   Reply reply;
   try {
-    const std::unique_ptr<Reader> reader = make_reader(api, reply);
+    const std::unique_ptr<Reader> reader = make_reader(api, reply, choice);
     if (streamed) {
       read_events(*reader, reply, complete, body);
     } else if (complete) {

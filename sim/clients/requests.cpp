@@ -78,6 +78,35 @@ std::string_view fill_messages(const Question& question, Json& body) {
   return "/v1/messages";
 }
 
+// The conversation is the file that is being edited, and the system prompt another one.
+std::string_view fill_raw(const Question& question, Json& body) {
+  const Client& client = question.client;
+  body["stop"] = client.stop;
+  body["n_indent"] = client.least_indent;
+  body["t_max_predict_ms"] = client.line_time / 1ms;
+  if (client.least_indent > 0 || client.line_time > 0s) {
+    body["logit_bias"] = {{std::to_string('\n'), 6}};  // a byte's token is its value
+  }
+  std::string file;
+  for (const Exchange& exchange : question.past) file += exchange.question + exchange.answer;
+  if (client.api == Api::completions) {
+    body["prompt"] = fmt::format("{}{}{}", question.system, file, question.text);
+    body["max_tokens"] = question.max_tokens;
+    if (question.past.size() % 2 == 1) body["suffix"] = "9";
+    if (client.stream) body["stream_options"] = {{"include_usage", true}};
+    return "/v1/completions";
+  }
+  body.update({{"input_prefix", file}, {"prompt", question.text}, {"input_suffix", "9"}});
+  if (!question.system.empty()) body["input_extra"].push_back({{"text", question.system}});
+  body["n_predict"] = question.max_tokens;
+  if (client.sampler == Sampler::model_default && !client.ignore_eos &&
+      !body.contains("logit_bias")) {
+    // Few enough that an untrained model is sometimes sure of one.
+    body.update({{"samplers", {"top_k", "top_p", "infill"}}, {"top_k", 4}, {"top_p", 0.99}});
+  }
+  return "/infill";
+}
+
 }  // namespace
 
 std::string write_request(const Question& question) {
@@ -86,13 +115,15 @@ std::string write_request(const Question& question) {
   if (!client.cache_salt.empty()) body["cache_salt"] = client.cache_salt;
   if (!client.prefill.empty() && client.api != Api::messages) body["continue_final_message"] = true;
   if (!client.cache_prompt) body["cache_prompt"] = false;
+  if (client.choices > 1) body["n"] = client.choices;
   if (client.ignore_eos) body["ignore_eos"] = true;
   if (client.sampler == Sampler::greedy) body["temperature"] = 0;
   if (client.sampler == Sampler::penalised) {
     body.update({{"temperature", 1}, {"top_p", 0.9}, {"top_k", 50}, {"presence_penalty", 0.5}});
     body.update({{"frequency_penalty", 0.5}, {"repeat_penalty", 1.2}});
   }
-  const std::string_view path = client.api == Api::chat        ? fill_chat(question, body)
+  const std::string_view path = is_raw(client.api)             ? fill_raw(question, body)
+                                : client.api == Api::chat      ? fill_chat(question, body)
                                 : client.api == Api::responses ? fill_responses(question, body)
                                                                : fill_messages(question, body);
   return http_request(path, body.dump(), client.key);

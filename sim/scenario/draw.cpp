@@ -125,6 +125,27 @@ void draw_rare_fields(Random random, Client& client) {
   if (!client.turns.empty() && random.chance(0.25)) client.turns.front().max_tokens = 0;
 }
 
+// An editor beside the agents, or a client that wants several answers.
+void draw_completions(Random random, Client& client) {
+  if (client.api == Api::chat && random.chance(0.4)) client.choices = random.between(2, 3);
+  if (random.chance(0.4)) return;
+  client = {.api = pick(random, {Api::completions, Api::infill}),
+            .stream = client.stream,
+            .sampler = client.sampler,
+            .stop = client.stop,
+            .system_tokens = client.system_tokens,
+            .retries = client.retries,
+            .timeout = client.timeout,
+            .turns = client.turns,
+            .key = client.key,
+            .cache_salt = client.cache_salt,
+            .cache_prompt = client.cache_prompt,
+            .ignore_eos = client.ignore_eos,
+            .choices = pick<int64_t>(random, {1, 1, 2, 3}),
+            .least_indent = pick<int64_t>(random, {0, 0, 2}),
+            .line_time = pick<Duration>(random, {0ms, 0ms, 1ms})};
+}
+
 std::vector<Client> draw_clients(Random random, int64_t context) {
   std::vector<Client> clients;
   const auto least_requests = static_cast<size_t>(random.chance(0.9) ? 4 : 10);
@@ -279,6 +300,9 @@ Scenario draw_scenario(uint64_t seed) {
   }
   if (Random fields = random.derive("fields"); fields.chance(0.2)) {
     for (Client& client : scenario.clients) draw_rare_fields(Random(fields.next()), client);
+  }
+  if (Random raw = random.derive("completions"); raw.chance(0.12)) {
+    for (Client& client : scenario.clients) draw_completions(Random(raw.next()), client);
   }
   if (Random split = random.derive("split"); split.chance(0.2)) draw_split(split, scenario);
   return scenario;

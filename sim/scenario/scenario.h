@@ -60,7 +60,10 @@ struct ModelChoice {
   auto operator<=>(const ModelChoice&) const = default;
 };
 
-enum class Api { chat, responses, messages };
+enum class Api { chat, responses, messages, completions, infill };
+
+// It has no chat format, and so neither reasoning, pictures nor a prefill.
+inline bool is_raw(Api api) { return api == Api::completions || api == Api::infill; }
 
 // What a turn does with the conversation so far.
 enum class Past {
@@ -112,6 +115,10 @@ struct Client {
       false;  // a system message follows each answer, and earlier pictures are damaged
   bool cache_prompt = true;
   bool ignore_eos = false;
+  int64_t choices = 1;  // answers to each turn, of which it goes on with the first
+  // For a raw API: n_indent and t_max_predict_ms. Either makes line breaks likely.
+  int64_t least_indent = 0;
+  Duration line_time{};
 };
 
 // What a run may use up, in MiB.

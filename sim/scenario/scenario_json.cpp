@@ -97,7 +97,7 @@ void fields(F& f, Turn& turn) {
 template <class F>
 void fields(F& f, Client& client) {
   f("copies", client.copies, {1, kMostClients});
-  f("api", Named<Api>{client.api, {"chat", "responses", "messages"}});
+  f("api", Named<Api>{client.api, {"chat", "responses", "messages", "completions", "infill"}});
   f("stream", client.stream);
   f("thinking", client.thinking);
   f("sampler", Named<Sampler>{client.sampler, {"default", "greedy", "penalised"}});
@@ -111,6 +111,9 @@ void fields(F& f, Client& client) {
   f("odd_history", client.odd_history);
   f("cache_prompt", client.cache_prompt);
   f("ignore_eos", client.ignore_eos);
+  f("choices", client.choices, {1, 64});
+  f("least_indent", client.least_indent, kTokens);
+  f("line_time_s", client.line_time);
   f("system_tokens", client.system_tokens, kTokens);
   f("retries", client.retries, {0, 1000});
   f("timeout_s", client.timeout);
@@ -184,6 +187,17 @@ Status check(const Scenario& scenario) {
     clients += client.copies;
     if (client.api != Api::chat && (client.form != Form::text || client.reasoning_budget)) {
       return Error{ErrorCode::invalid_input, "form and reasoning_budget need the api 'chat'"};
+    }
+    if (client.choices > 1 && client.api != Api::chat && !is_raw(client.api)) {
+      return Error{ErrorCode::invalid_input,
+                   "choices needs the api 'chat', 'completions' or 'infill'"};
+    }
+    if (!is_raw(client.api) && (client.least_indent > 0 || client.line_time > 0s)) {
+      return Error{ErrorCode::invalid_input,
+                   "least_indent and line_time_s need the api 'completions' or 'infill'"};
+    }
+    if (is_raw(client.api) && (client.thinking || !client.prefill.empty())) {
+      return Error{ErrorCode::invalid_input, "thinking and prefill need an api with a chat format"};
     }
     if (!client.prefill.empty() && client.form != Form::text) {
       return Error{ErrorCode::invalid_input, "prefill needs the form 'text'"};

@@ -11,7 +11,7 @@ import tarfile
 import tempfile
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import TIMEOUT_S
@@ -66,32 +66,43 @@ def measure_importance(programs, model, text, output):
     return output
 
 
-def top_log_probabilities(programs, model, prompts):
-    """For each list of token ids, {token: log-probability} of the 20 likeliest next tokens."""
+@contextmanager
+def serve(programs, model, *options):
+    """Yields a function that posts a body to a path of llama.cpp's server, once that is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    flags = ["-m", model, "--port", port, "-c", 256, "-np", 1, "-t", 1, "--no-warmup"]
+    flags = ["-m", model, "--port", port, "-np", 1, "-t", 1, "--no-warmup", *options]
     command = list(map(str, [programs / "llama-server", *flags]))
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as server:
 
-        def ask(prompt):
-            body = {"prompt": prompt, "n_predict": 1, "n_probs": 20, "cache_prompt": False}
-            # A byte that is no whole character would be held back, with its probabilities.
-            body["logit_bias"] = [[ord("a") - ord("!"), 100]]
-            url = f"http://127.0.0.1:{port}/completion"
+        def ask(path, body):
+            url = f"http://127.0.0.1:{port}{path}"
             deadline = time.monotonic() + TIMEOUT_S
             while server.poll() is None and time.monotonic() < deadline:
-                with suppress(OSError), urllib.request.urlopen(url, json.dumps(body).encode()) as r:
-                    (step,) = json.load(r)["completion_probabilities"]
-                    return {each["id"]: each["logprob"] for each in step["top_logprobs"]}
+                try:
+                    with urllib.request.urlopen(url, json.dumps(body).encode()) as response:
+                        return json.load(response)
+                except OSError as error:
+                    assert getattr(error, "code", 503) == 503, error.read()
                 time.sleep(0.05)
             log.seek(0)
             raise AssertionError(log.read()[-1000:])
 
         try:
-            return [ask(prompt) for prompt in prompts]
+            yield ask
         finally:
             server.kill()
+
+
+def top_log_probabilities(programs, model, prompts):
+    """For each list of token ids, {token: log-probability} of the 20 likeliest next tokens."""
+    body = {"n_predict": 1, "n_probs": 20, "cache_prompt": False}
+    # A byte that is no whole character would be held back, with its probabilities.
+    body["logit_bias"] = [[ord("a") - ord("!"), 100]]
+    with serve(programs, model, "-c", 256) as ask:
+        answers = [ask("/completion", body | {"prompt": prompt}) for prompt in prompts]
+    steps = [answer["completion_probabilities"][0] for answer in answers]
+    return [{each["id"]: each["logprob"] for each in step["top_logprobs"]} for step in steps]
 
 
 def convert_here(checkpoint):

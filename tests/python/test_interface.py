@@ -22,6 +22,7 @@ from serving import HELLO, engine_pid, eventually, fetch, get, never_stop
 DATA = Path(__file__).parent / "data"
 SERVER_SOURCE = Path(__file__).parents[2] / "server"
 CHAT, RESPONSES, MESSAGES = APIS = ["/v1/chat/completions", "/v1/responses", "/v1/messages"]
+COMPLETIONS, COMPLETION, INFILL = RAW_APIS = ["/v1/completions", "/completion", "/infill"]
 STATUS_ROUTES = [
     "/health",
     "/metrics",
@@ -119,7 +120,7 @@ def test_request_fields(varve, tiny_model, hold):
 
         def is_read(path, body, holder, key):
             before = copy.copy(holder)
-            holder[key] = [[7]]
+            holder[key] = [[0.5]]
             accepted = is_accepted(path, body)
             holder.clear()
             holder.update(before)
@@ -134,6 +135,8 @@ def test_request_fields(varve, tiny_model, hold):
             lacking = names - {key for body in bodies for key in body}
             unlisted = {key for key in lacking if is_read(path, bodies[0], bodies[0], key)}
             refused = {"functions", "previous_response_id", "conversation", "context_management"}
+            refused |= {"echo", "n_indent", "n_probs", "prompt", "samplers", "t_max_predict_ms"}
+            refused |= {"messages", "tools", "suffix"} if path in RAW_APIS else set()
             assert unlisted <= refused, f"add these to an example of {path} in requests.json"
     hold("request-fields", found)
 
@@ -146,6 +149,7 @@ def answer_bodies(model):
     chat = {"messages": HELLO, "max_tokens": 12, **letters}
     responses = {"input": "Hello", "max_output_tokens": 12, **letters}
     messages = chat | {"thinking": {"type": "enabled", "budget_tokens": 3}}
+    raw = {"prompt": "Hello", "max_tokens": 2, **letters}
     call = {"max_tokens": 300, "max_output_tokens": 300}
     scores = {"top_logprobs": 1, "logprobs": True, "include": ["message.output_text.logprobs"]}
     echoed = {"instructions": "Hi", "metadata": {}, "temperature": 0.5, "top_p": 0.5}
@@ -154,6 +158,9 @@ def answer_bodies(model):
     return [
         (CHAT, chat | scores | {"stream_options": {"include_usage": True}}),
         (CHAT, chat | forced | {"tools": [{"type": "function", "function": read}]}),
+        (COMPLETIONS, raw | {"logprobs": 0, "stream_options": {"include_usage": True}}),
+        (COMPLETION, raw | {"n_probs": 1, "return_tokens": True}),
+        (INFILL, raw | {"input_prefix": "1", "input_suffix": "2"}),
         (RESPONSES, responses | scores | echoed),
         (RESPONSES, responses | forced | {"tools": [group]}),
         (MESSAGES, messages),
@@ -206,6 +213,12 @@ def test_answer_fields(varve, tiny_model, hold, tmp_path):
         for path in APIS:
             found |= fields(f"{path}:error", [json.loads(fetch(server, path, {})[1])])
         found |= posted_fields(server, f"{MESSAGES}/count_tokens", short)
+        found |= posted_fields(server, "/apply-template", short)
+        found |= posted_fields(server, "/detokenize", {"tokens": [1]})
+        for with_pieces in (False, True):
+            found |= posted_fields(
+                server, "/tokenize", {"content": "1", "with_pieces": with_pieces}
+            )
 
         # Streams that wait, and then fail.
         os.kill(engine_pid(server), signal.SIGSTOP)

@@ -7,6 +7,8 @@ import openai
 import pytest
 from huggingface_hub import snapshot_download
 
+from editors import continue_body
+from test_completions import post, stream
 from test_logits import top_tokens_by_transformers
 
 NAME = "ibm-granite/granite-3.1-1b-a400m-instruct"
@@ -66,3 +68,15 @@ def test_it_answers_and_calls_a_tool(varve, granite):
         (call,) = ask("What is the weather in Oslo?", tools=tools).tool_calls
         assert call.function.name == "get_weather"
         assert "Oslo" in call.function.arguments
+
+
+def test_it_fills_in_a_gap(varve, granite):
+    """It has the tokens for that, but seldom uses the suffix, in llama.cpp's server too."""
+    prefix, suffix = "def print_one_two_three():\n    print('one')\n", "\n    print('three')\n"
+    with varve.serve(granite("Q8_0")) as server:
+        body = continue_body(f"<fim_prefix>{prefix}<fim_suffix>{suffix}<fim_middle>", 6)
+        chunks = stream(server, "/v1/completions", **body)
+        assert "".join(chunk["choices"][0]["text"] for chunk in chunks).split() == ["print('two')"]
+        ask = {"prompt": prefix, "suffix": suffix, "max_tokens": 6, "temperature": 0}
+        (choice,) = post(server, "/v1/completions", **ask)["choices"]
+        assert choice["text"].split() == ["print('two')"]

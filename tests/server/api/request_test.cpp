@@ -40,7 +40,7 @@ TEST(ChatRequest, NamesWhatIsWrong) {
       {with(R"("max_tokens":0)"), "'max_tokens' must be a whole number of 1 or more, not 0"},
       {with(R"("seed":1.5)"), "'seed' must be a whole number, not 1.5"},
       {with(R"("stream":"yes")"), "'stream' must be true or false"},
-      {with(R"("n":2)"), "'n' must be 1"},
+      {with(R"("n":65)"), "'n' must be a whole number from 1 to 64"},
       {with(R"("logit_bias":{"cat":1})"), "'logit_bias.cat' does not name a token id"},
       {with(R"("top_logprobs":21)"), "from 0 to 20"},
       {with(R"("tools":[{"type":"function","function":{}}])"), "'tools[0].function.name' is req"},

@@ -1,0 +1,63 @@
+// Runs a request's jobs, one for each answer, and carries their tokens to the client.
+#pragma once
+
+#include <deque>
+
+#include "server/api/answer_builder.h"
+#include "server/api/submissions.h"
+
+namespace varve::api {
+
+// A stream is never silent for longer: agents send their request again if it is.
+inline constexpr Duration kKeepAliveEvery = 2s;
+
+// A further answer to a prompt starts once the first has read it, and so finds it in the
+// conversation cache. If one job fails, the request does. Destroying a relay cancels its jobs.
+class Relay {
+ public:
+  // Submits the first job.
+  Relay(Service& service, http::Exchange& exchange, Dialect& dialect,
+        const PreparedRequest& prepared, std::vector<supervisor::SharedPixels> pixels);
+
+  const supervisor::Job& first_job() const { return *choices_.front().job; }
+  const chat::OutputParser& first_parser() const { return choices_.front().builder.parser(); }
+
+  Status run();
+
+ private:
+  struct Choice {
+    std::unique_ptr<supervisor::Job> job;
+    AnswerBuilder builder;
+    size_t seen = 0;  // of the job's tokens
+    bool is_closed = false;
+
+    bool has_unread_tokens() const { return seen < job->tokens().size() && !builder.was_cut(); }
+  };
+
+  void start_next();
+  bool may_start_next() const;
+  Status relay();
+  Status pass_on_tokens(Choice& choice);
+  const Answer& finish(Choice& choice);
+  Status close(Choice& choice);
+  Status fail(Choice& choice);
+  std::string spell(const std::function<std::string()>& speller);
+  Status end_stream(std::string_view last_events);
+  Status send(std::string_view events);
+
+  Service& service_;
+  Runtime& runtime_;
+  http::Exchange& exchange_;
+  Dialect& dialect_;
+  const PreparedRequest& prepared_;
+  const GenerationRequest& request_;
+  Submissions submissions_;
+  std::vector<supervisor::SharedPixels> pixels_;
+  std::string answer_id_;
+  std::deque<Choice> choices_;
+  size_t closed_ = 0;
+  bool stream_is_open_ = false;
+  Instant last_sent_;
+};
+
+}  // namespace varve::api
