@@ -110,6 +110,7 @@ class FaultyRuntime final : public Runtime {
   void log(LogLevel level, std::string_view line) noexcept override {
     site_.at_noexcept_call();
     if (site_.on_log) site_.on_log(line);
+    if (line.starts_with("listening on")) site_.is_listening = true;
     inner_.log(level, line);
   }
 

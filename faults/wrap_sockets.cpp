@@ -40,7 +40,6 @@ class FaultyListener final : public Listener {
       : site_(site), inner_(std::move(inner)) {}
 
   Result<std::unique_ptr<ByteStream>> accept(Wait wait) override {
-    site_.is_listening = true;
     if (const Fault* fault = site_.injector.fires(Kind::accept_fails)) {
       return injected(ErrorCode::overloaded, *fault, "too many open files");
     }

@@ -6,11 +6,9 @@
 #include "engine/gguf/mmproj.h"
 #include "engine/gguf/mtp_file.h"
 #include "engine/gguf/shard_names.h"
-#include "server/api/access.h"
-#include "server/api/routes.h"
 #include "server/cache_memory.h"
 #include "server/exit_deadline.h"
-#include "server/http/http_server.h"
+#include "server/front_door.h"
 #include "server/hub/state_directory.h"
 #include "server/model_parts.h"
 #include "server/recorder/header.h"
@@ -111,20 +109,15 @@ void supervise_until_finished(Runtime& runtime, Supervisor& supervisor) {
   }
 }
 
-Status serve(api::Service& service, Listener& listener, ExitDeadline& exit_deadline) {
+// It takes the door, whose handlers must end before the service does.
+Status serve(api::Service& service, std::unique_ptr<FrontDoor> door, ExitDeadline& exit_deadline) {
   Runtime& runtime = service.runtime;
   Supervisor& supervisor = service.supervisor;
   const ServerOptions& options = service.options.server;
-  http::Server server(runtime, listener,
-                      {.body_bytes = static_cast<uint64_t>(options.max_body_mib) * kMiB,
-                       .connections = static_cast<size_t>(options.max_connections),
-                       .client_timeout = from_seconds(options.client_timeout_s)},
-                      [&](http::Exchange& exchange) { api::route(service, exchange); });
-  service.http = &server;
   // From this call on, a signal starts the drain.
   if (runtime.wait_for_termination_request(runtime.within(0s, "a signal"))) return {};
   if (!options.lazy_load) supervisor.load(/*at_start_up=*/true);
-  VARVE_TRY(server.start());
+  door->open_to(service);
   runtime.log(LogLevel::info,
               fmt::format("serving {} ({} format, context of {} tokens)", options.model_name,
                           service.model.format_name(), service.options.engine.max_context));
@@ -132,26 +125,25 @@ Status serve(api::Service& service, Listener& listener, ExitDeadline& exit_deadl
 
   supervise_until_finished(runtime, supervisor);
   const Instant drained = supervisor.state().drain_deadline.value_or(runtime.now());
-  server.close({"clients to take the rest", std::max(drained, runtime.now()) + kLastWrites});
+  door->http().close({"clients to take the rest", std::max(drained, runtime.now()) + kLastWrites});
   exit_deadline.start(supervisor.verdict());
   return supervisor.verdict();
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Listener>> take_port(Runtime& runtime, const ServerOptions& options) {
-  VARVE_TRY(api::check_exposure(options));
-  return runtime.listen(options.host, static_cast<uint16_t>(options.port));
-}
-
-Status run_server(Runtime& runtime, Options options, Listener& listener) {
-  options.server.port = listener.port();
+Status run_server(Runtime& runtime, Options options, std::unique_ptr<FrontDoor> door) {
+  options.server.port = door->port();
   if (const Result<std::string> state = state_directory(runtime, options.server.state_dir);
       state.ok()) {
     options.server.state_dir = *state;
   }
   VARVE_ASSIGN(const api::RequestDefaults defaults, api::read_defaults(options.server));
-  VARVE_ASSIGN(const OpenedModel model, open_model(runtime, options));
+  OpenedModel model;
+  VARVE_TRY(door->prepare(FrontDoor::Stage::reading_header, [&]() -> Status {
+    VARVE_ASSIGN(model, open_model(runtime, options));
+    return {};
+  }));
   recorder::Recorder recorder(runtime, model.description, options.server);
   VARVE_ASSIGN(const auto supervisor,
                Supervisor::create(runtime, options, model.parts,
@@ -164,14 +156,14 @@ Status run_server(Runtime& runtime, Options options, Listener& listener) {
   ExitDeadline exit_deadline(runtime);
   ConversationExpiry expiry(runtime, options.engine.conversation_folder);
   VARVE_TRY(expiry.start());
-  Status served = serve(service, listener, exit_deadline);
+  Status served = serve(service, std::move(door), exit_deadline);
   recorder.close();
   return served;
 }
 
 Status run_server(Runtime& runtime, const Options& options) {
-  VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
-  return run_server(runtime, options, *listener);
+  VARVE_ASSIGN(auto door, FrontDoor::open(runtime, options.server));
+  return run_server(runtime, options, std::move(door));
 }
 
 }  // namespace varve

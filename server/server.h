@@ -4,6 +4,7 @@
 
 #include "engine/options/options.h"
 #include "engine/runtime/runtime.h"
+#include "server/front_door.h"
 
 namespace varve {
 
@@ -11,8 +12,7 @@ namespace varve {
 // drained. An error means that it could not serve.
 Status run_server(Runtime& runtime, const Options& options);
 
-// The same in two steps, for a caller that has a model to fetch in between.
-Result<std::unique_ptr<Listener>> take_port(Runtime& runtime, const ServerOptions& options);
-Status run_server(Runtime& runtime, Options options, Listener& listener);
+// The same for a caller that has opened the door, to know its port or to fetch a model meanwhile.
+Status run_server(Runtime& runtime, Options options, std::unique_ptr<FrontDoor> door);
 
 }  // namespace varve

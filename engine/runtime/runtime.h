@@ -40,8 +40,9 @@ class Runtime {
 
   virtual Result<std::unique_ptr<Task>> spawn(std::string name, std::function<void()> body) = 0;
   virtual std::unique_ptr<Monitor> make_monitor() = 0;
-  // Runs long work, such as tokenizing, while the caller's fellow tasks go on. `work` makes no seam
-  // call but on files, and touches nothing that they change. Its exceptions reach the caller.
+  // Runs long work, such as tokenizing, while the caller's fellow tasks go on. `work` does not
+  // wait, uses no task, monitor or socket, and touches nothing that they change. Its exceptions
+  // reach the caller.
   virtual void offload(std::string_view what, const std::function<void()>& work) = 0;
 
   // Zeroed. Pages are committed when first touched.

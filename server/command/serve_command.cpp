@@ -10,7 +10,6 @@
 #include "server/hub/state_directory.h"
 #include "server/recorder/report.h"
 #include "server/server.h"
-#include "server/while_pulling.h"
 
 namespace varve {
 namespace {
@@ -60,14 +59,16 @@ void number_gpus_as_strata_does(const Request& request) {
 
 // A pull blocks its thread, so it gets one of its own, and a runtime to match.
 Result<hub::ModelPaths> resolve_model(Runtime& runtime, const Options& options,
-                                      hub::MakePlanner make_planner, Listener& listener) {
-  const auto resolve = [&](Runtime& on) { return pull_model(on, options, make_planner); };
+                                      hub::MakePlanner make_planner, FrontDoor& door) {
+  using Stage = FrontDoor::Stage;
   const Result<FileInfo> local = runtime.files().info(options.engine.model);
-  if (local.ok() && !local->is_directory) return resolve(runtime);
-  std::optional<Result<hub::ModelPaths>> pulled;
-  VARVE_TRY(answer_while_pulling(runtime, listener,
-                                 [&] { pulled.emplace(resolve(*make_thread_runtime())); }));
-  return *std::move(pulled);
+  const bool is_file = local.ok() && !local->is_directory;
+  hub::ModelPaths model;
+  VARVE_TRY(door.prepare(is_file ? Stage::reading_header : Stage::pulling, [&]() -> Status {
+    VARVE_ASSIGN(model, pull_model(*make_thread_runtime(), options, make_planner));
+    return {};
+  }));
+  return model;
 }
 
 void choose_encoder(Runtime& runtime, const hub::ModelPaths& model, EngineOptions& options) {
@@ -106,16 +107,15 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
   }
   adjust(runtime, options);
 
-  VARVE_ASSIGN(const auto listener, take_port(runtime, options.server));
-  VARVE_ASSIGN(const hub::ModelPaths model,
-               resolve_model(runtime, options, make_planner, *listener));
+  VARVE_ASSIGN(auto door, FrontDoor::open(runtime, options.server));
+  VARVE_ASSIGN(const hub::ModelPaths model, resolve_model(runtime, options, make_planner, *door));
   hub::use_model(model, options.engine);
   choose_encoder(runtime, model, options.engine);
   if (options.engine.expert_profile.empty() && state.ok()) {
     options.engine.expert_profile =
         fmt::format("{}/experts/{}.ranking", *state, model.path.substr(model.path.rfind('/') + 1));
   }
-  return run_server(runtime, options, *listener);
+  return run_server(runtime, options, std::move(door));
 }
 
 }  // namespace

@@ -19,8 +19,6 @@ using Field = beast::http::field;
 using ParseError = beast::http::error;
 using Head = beast::http::response<beast::http::empty_body>;
 
-// Closing with bytes unread would reset the connection, and could take the response with it.
-constexpr Duration kLinger = 5s;
 // A body that pauses for longer counts as an idle connection.
 constexpr Duration kPauseInABody = 1s;
 // Copying more of a response at once would keep the other connections waiting.
@@ -246,7 +244,10 @@ class BeastExchange final : public Exchange {
   Status hold_body(uint64_t bytes) {
     site_.body_bytes_held += bytes - std::exchange(body_bytes_, bytes);
     if (bytes > std::min(most_body_bytes_, site_.limits.body_bytes)) return refuse_as_too_large();
-    if (site_.body_bytes_held <= kLargestBodiesAtOnce * site_.limits.body_bytes) return {};
+    if (bytes <= kBodyAlwaysTaken ||
+        site_.body_bytes_held <= kLargestBodiesAtOnce * site_.limits.body_bytes) {
+      return {};
+    }
     return refuse(503, "the server is overloaded with large requests");
   }
 
@@ -391,7 +392,6 @@ void turn_away(Site& site, ByteStream& stream, std::string_view reason) {
   Occupation occupation;
   BeastExchange exchange(impatient, input, occupation);
   exchange.respond(refusal(503, fmt::format("the server is overloaded: {}", reason)));
-  (void)exchange.client_gone();  // takes in what has arrived, so that closing does not reset
 }
 
 }  // namespace varve::http

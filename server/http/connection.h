@@ -14,7 +14,12 @@ inline constexpr uint64_t kMostFramingPerByte = 8;
 inline constexpr uint64_t kMinBodyBytesPerSecond = 64 << 10;
 // All bodies in memory together may be as large as this many of the largest.
 inline constexpr uint64_t kLargestBodiesAtOnce = 8;
+// Even then a body of this size is taken, so that large ones cannot shut everybody else out.
+inline constexpr uint64_t kBodyAlwaysTaken = 128 << 10;
 inline constexpr Duration kKeepAlive = 120s;
+// Closing with bytes unread would reset the connection, and could take the response with it. So a
+// client that is refused gets this long to finish sending.
+inline constexpr Duration kLinger = 5s;
 
 struct Limits {
   uint64_t body_bytes = 0;

@@ -1,6 +1,7 @@
 #include "server/http/http_server.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/runtime/exceptions.h"
 
@@ -9,11 +10,14 @@ namespace {
 
 // The process holds about 16, and needs as many again to start an engine and save an incident.
 constexpr uint64_t kDescriptorsKeptBack = 40;
+constexpr size_t kMostTurnedAway = 8;  // the rest of those
 
 }  // namespace
 
 Server::Server(Runtime& runtime, Listener& listener, Limits limits, Handler handler)
-    : site_{runtime, limits, std::move(handler)}, listener_(listener) {}
+    : site_{runtime, limits, std::move(handler)}, listener_(listener) {
+  turned_away_.reserve(kMostTurnedAway);
+}
 
 Server::~Server() {
   site_.closing = true;
@@ -59,18 +63,44 @@ void Server::accept_connections() {
 }
 
 Status Server::accept_one() {
-  VARVE_ASSIGN(auto stream, listener_.accept(Wait::idle("a connection")));
-  if (site_.closing) return {};
+  drain_turned_away();
+  auto accepted =
+      listener_.accept(turned_away_.empty() ? Wait::idle("a connection")
+                                            : site_.runtime.within(2ms, "a connection"));
+  if (site_.closing || accepted.is(ErrorCode::timed_out)) return {};
+  VARVE_ASSIGN(auto stream, std::move(accepted));
   const size_t limit = most_connections();
   if (!make_room(limit)) {
-    turn_away(site_, *stream,
-              fmt::format("it has {} connections ({})", limit,
-                          limit < site_.limits.connections ? "ulimit -n" : "--max-connections"));
+    turn_away_and_linger(
+        std::move(stream),
+        fmt::format("it has {} connections ({})", limit,
+                    limit < site_.limits.connections ? "ulimit -n" : "--max-connections"));
     return {};
   }
   Status opened = open(stream);
-  if (!opened.ok()) turn_away(site_, *stream, opened.error().message);
+  if (!opened.ok()) turn_away_and_linger(std::move(stream), opened.error().message);
   return opened;
+}
+
+void Server::turn_away_and_linger(std::unique_ptr<ByteStream> stream, std::string_view reason) {
+  turn_away(site_, *stream, reason);
+  stream->finish_writing();
+  if (turned_away_.size() == kMostTurnedAway) turned_away_.erase(turned_away_.begin());
+  turned_away_.push_back({std::move(stream), site_.runtime.now() + kLinger});
+}
+
+// In the acceptor's task, since there may be no memory for another.
+void Server::drain_turned_away() {
+  constexpr int kReadsInATurn = 64;
+  std::array<std::byte, 16384> unread;
+  std::erase_if(turned_away_, [&](const TurnedAway& client) {
+    const Wait now = site_.runtime.within(0s, "a refused client to close");
+    Status read;
+    for (int round = 0; round < kReadsInATurn && read.ok(); ++round) {
+      read = client.stream->read_some(unread, now).status();
+    }
+    return read.is(ErrorCode::closed) || now.deadline >= client.until;
+  });
 }
 
 size_t Server::most_connections() const {

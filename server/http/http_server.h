@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <vector>
 
 #include "server/http/connection.h"
 
@@ -26,15 +27,24 @@ class Server {
     std::unique_ptr<Task> task;
   };
 
+  // Its client may still be sending, and would get a reset in place of the 503 if it were closed.
+  struct TurnedAway {
+    std::unique_ptr<ByteStream> stream;
+    Instant until;
+  };
+
   void accept_connections();
   Status accept_one();
+  void turn_away_and_linger(std::unique_ptr<ByteStream> stream, std::string_view reason);
+  void drain_turned_away();
   size_t most_connections() const;
   bool make_room(size_t limit);
   Status open(std::unique_ptr<ByteStream>& stream);
 
   Site site_;
   Listener& listener_;
-  std::list<Connection> connections_;  // oldest first
+  std::list<Connection> connections_;    // oldest first
+  std::vector<TurnedAway> turned_away_;  // the same
   std::unique_ptr<Task> acceptor_;
 };
 

@@ -108,14 +108,13 @@ Result<Run> run_drill(Runtime& runtime, const DrillPlace& place, Run run,
     history.log.push_back({time(), "server", LogLevel::info, std::string(line)});
   };
   const std::unique_ptr<Runtime> faulty = faults::wrap_runtime(site);
-  VARVE_ASSIGN(const auto listener, take_port(*faulty, history.options.server));
-  history.options.server.port = listener->port();
+  VARVE_ASSIGN(auto door, FrontDoor::open(*faulty, history.options.server));
+  history.options.server.port = door->port();
   history.servers.emplace_back();
 
   Status served;
   VARVE_ASSIGN(const auto server, runtime.spawn("server", [&] {
-    served = run_server(*faulty, history.options, *listener);
-    listener->shutdown();
+    served = run_server(*faulty, history.options, std::move(door));
     if (!served.ok()) history.hang = served.error().message;  // so that the clients stop
   }));
   while (!server->finished() && !history.logged("listening on")) {

@@ -1,12 +1,17 @@
 """The real server on a disk whose calls do not return."""
 
+import json
+import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from itertools import islice
+from urllib.error import URLError
 
 import pytest
 
-from harness import TIMEOUT_S
-from serving import HELLO, fetch
+from harness import TIMEOUT_S, Server
+from serving import HELLO, eventually, fetch
 
 SAVES = 6  # more than the server has threads for such work
 
@@ -46,3 +51,30 @@ def test_sessions_that_cannot_be_saved_hold_up_no_answer(varve, tiny_model, hang
             status, body = refused.result()
             assert status == 503 and "the folder of sessions" in body
         assert answers(server)
+
+
+def test_while_the_header_is_read_health_answers_and_requests_wait(
+    varve, tiny_model, hanging_at, tmp_path
+):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (flag := tmp_path / "hung").touch()
+    env = varve.environment({**hanging_at("none"), "HUNG_WHILE": str(flag)})
+    command = varve.command("serve", tiny_model(), "--port", port, "--device", "cpu")
+    server = Server(subprocess.Popen(command, env=env), tmp_path, "127.0.0.1", port)
+
+    def health():
+        with suppress(ConnectionError, URLError):
+            return fetch(server, "/health")
+
+    try:
+        status, text = eventually(health)
+        assert status == 503 and json.loads(text)["status"] == "loading"
+        with ThreadPoolExecutor(1) as pool:
+            answered = pool.submit(answers, server)
+            assert health()[0] == 503 and not answered.done()
+            flag.unlink()
+            assert answered.result()
+    finally:
+        server.process.kill()
+        server.process.wait()

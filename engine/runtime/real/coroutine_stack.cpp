@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/runtime/real/descriptor.h"
+#include "engine/runtime/real/heap_reserve.h"
 #include "engine/runtime/real/host_memory.h"
 
 namespace varve::posix {
@@ -18,7 +19,10 @@ constexpr uint64_t kGuardBytes = 128 << 10;  // more than a frame with a buffer 
 }  // namespace
 
 Result<CoroutineStack> CoroutineStack::create() {
-  VARVE_ASSIGN(auto pages, allocate(kGuardBytes + kStackBytes));
+  auto allocated = allocate(kGuardBytes + kStackBytes);
+  // Or /health could not be answered while one request holds all the memory.
+  if (!allocated.ok() && spare_heap_reserve()) allocated = allocate(kGuardBytes + kStackBytes);
+  VARVE_ASSIGN(auto pages, std::move(allocated));
   if (::mprotect(pages->bytes().data(), kGuardBytes, PROT_NONE) != 0) {
     return system_error(errno, "cannot guard a stack");
   }

@@ -15,6 +15,7 @@ namespace {
 constexpr size_t kPieceBytes = 4 << 20;
 constexpr size_t kPieces = 8;
 constexpr size_t kPiecesForAnyThread = 3;
+constexpr size_t kPiecesNotForStacks = 3;
 
 // The handler of failed allocations belongs to the process, so this does too.
 struct HeapReserve {
@@ -52,6 +53,13 @@ void set_up_heap_reserve() {
   may_empty_reserve = true;
   refill_heap_reserve();
   std::set_new_handler(on_failed_allocation);
+}
+
+bool spare_heap_reserve() noexcept {
+  const std::lock_guard lock(heap_reserve.mutex);
+  if (heap_reserve.held <= kPiecesNotForStacks) return false;
+  ::munmap(heap_reserve.pieces[--heap_reserve.held], kPieceBytes);
+  return true;
 }
 
 void refill_heap_reserve() noexcept {

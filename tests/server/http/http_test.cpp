@@ -271,6 +271,20 @@ TEST(Http, NoticesWhichClientHasLeftWithoutWritingToIt) {
   });
 }
 
+TEST(Http, LargeBodiesDoNotShutSmallOnesOut) {
+  with_server([](Fixture& site) {
+    const auto post = [](std::string_view path, size_t bytes) {
+      return fmt::format("POST {} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{}", path, bytes,
+                         std::string(bytes, 'x'));
+    };
+    std::vector<std::unique_ptr<ByteStream>> large(kLargestBodiesAtOnce);
+    for (auto& client : large) client = site.send(post("/wait", kMiB));
+    site.runtime.sleep(site.runtime.within(5s, "the bodies to arrive"));
+    EXPECT_THAT(site.ask(post("/", kBodyAlwaysTaken + 1)), StartsWith("HTTP/1.1 503"));
+    EXPECT_THAT(site.ask(post("/", kBodyAlwaysTaken)), StartsWith("HTTP/1.1 200"));
+  });
+}
+
 TEST(Http, AtTheLimitOfConnectionsIdleOnesGiveWayAndThenNewOnesAreTurnedAway) {
   with_server([](Fixture& site) {
     const auto idle = site.send("");
@@ -281,6 +295,10 @@ TEST(Http, AtTheLimitOfConnectionsIdleOnesGiveWayAndThenNewOnesAreTurnedAway) {
     }
     EXPECT_EQ(site.receive(*idle), "<closed>");
     EXPECT_THAT(site.ask(""), StartsWith("HTTP/1.1 503"));
+    const auto uploads = site.send("POST / HTTP/1.1\r\nContent-Length: 999999\r\n\r\n");
+    site.runtime.sleep(site.runtime.within(1s, "the refusal"));
+    EXPECT_TRUE(write_all(*uploads, bytes_of(std::string(999999, 'x')), site.soon()).ok());
+    EXPECT_THAT(site.receive(*uploads), AllOf(StartsWith("HTTP/1.1 503"), EndsWith("<closed>")));
     busy.pop_back();
     site.runtime.sleep(site.runtime.within(1s, "the server to notice"));
     EXPECT_THAT(site.ask("GET / HTTP/1.1\r\n\r\n"), Not(HasSubstr("503")));
