@@ -10,7 +10,9 @@ namespace {
 
 // The process holds about 16, and needs as many again to start an engine and save an incident.
 constexpr uint64_t kDescriptorsKeptBack = 40;
-constexpr size_t kMostTurnedAway = 8;  // the rest of those
+
+// Clients that are turned away may hold the rest of those.
+constexpr size_t kMostTurnedAway = 8;
 
 }  // namespace
 
