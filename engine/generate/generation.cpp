@@ -7,6 +7,8 @@
 namespace varve {
 namespace {
 
+// What OpenAI reports for a token that is not among the likeliest.
+constexpr float kUnknownLogprob = -9999;
 constexpr size_t kMaxBiases = 4096;
 // Tokens that first occur after this many others go unpenalised.
 constexpr size_t kMaxPenalized = kMaxAdjustmentsPerRow - kMaxBiases;
@@ -70,7 +72,12 @@ void Generation::append(wire::Token& drawn) {
     drawn.logprob = chosen.logprob;
     drawn.alternatives.resize(request_.alternatives);
   }
-  if (guide_.spoils_answer(drawn.token)) drawn.token = guide_.end_reasoning();
+  if (guide_.spoils_answer(drawn.token)) {
+    drawn.token = guide_.end_reasoning();
+    const auto known =
+        std::ranges::find(drawn.alternatives, drawn.token, &wire::Alternative::token);
+    drawn.logprob = known == drawn.alternatives.end() ? kUnknownLogprob : known->logprob;
+  }
   drawn.ends_reasoning = guide_.begins_forced_ending();
   drawn.finish = push(drawn.token);
 }

@@ -89,7 +89,7 @@ bool Guide::spoils_answer(wire::TokenId token) const {
   }
   const auto parts = ahead.finish(true);
   // A model may forget to end its reasoning before a call. The server hands that call out.
-  if (ahead.in_reasoning()) return matcher_ || !splitter_.ends_with_call();
+  if (ahead.in_reasoning() && !splitter_.ends_with_call()) return true;
   return matcher_ && !position_after(parts).may_end();
 }
 

@@ -9,6 +9,7 @@ AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
       lines_(request.line_limits),
       scored_(request.logprobs.has_value()),
       parallel_calls_(request.tool_choice.parallel),
+      must_call_(request.tool_choice.forced),
       answer_(std::move(start)) {
   answer_.model = service.options.server.model_name;
   answer_.context = service.options.engine.max_context;
@@ -34,7 +35,9 @@ void AnswerBuilder::feed(const wire::Token& token, Duration since_first_token, c
 const Answer& AnswerBuilder::finish(const supervisor::JobFigures& figures) {
   answer_.figures = figures;
   // The engine lets a turn end in its reasoning after a call, which may turn out to make no sense.
-  if (figures.finish == wire::Finish::length || parser_.lacks_answer()) {
+  // A forced call may break a part of a strict schema that no grammar can keep to.
+  if (figures.finish == wire::Finish::length || parser_.lacks_answer() ||
+      (must_call_ && answer_.tool_calls.empty())) {
     answer_.stop_reason = StopReason::length;
   } else if (!answer_.tool_calls.empty()) {
     answer_.stop_reason = StopReason::tool_calls;

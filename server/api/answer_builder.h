@@ -34,6 +34,7 @@ class AnswerBuilder {
   LineWatch lines_;
   bool scored_;
   bool parallel_calls_;
+  bool must_call_;
   Answer answer_;
 };
 

@@ -1,14 +1,14 @@
 #include "server/api/anthropic_messages.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "server/api/generation.h"
+#include "server/api/signatures.h"
 
 namespace varve::api {
 namespace {
-
-// Nothing checks it, but clients drop thinking that has none.
-constexpr std::string_view kSignature = "dmFydmU=";
 
 std::string_view stop_reason(StopReason reason) {
   switch (reason) {
@@ -49,8 +49,16 @@ Json thinking_block(std::string_view text, std::string_view signature) {
 
 Json text_block(std::string_view text) { return {{"type", "text"}, {"text", text}}; }
 
-Json tool_block(const chat::ToolCall& call, Json input) {
-  return {{"type", "tool_use"}, {"id", call.id}, {"name", call.name}, {"input", std::move(input)}};
+Json tool_block(const chat::ToolCall& call) {
+  return {{"type", "tool_use"}, {"id", call.id}, {"name", call.name}, {"input", Json::object()}};
+}
+
+// `json` stays as it is written. Parsing it would round long numbers.
+std::string with_member(Json object, const char* key, std::string_view json) {
+  object.erase(key);
+  std::string text = to_text(object);
+  text.pop_back();
+  return fmt::format(R"({},"{}":{}}})", text, key, json);
 }
 
 std::string send(std::string_view type, Json fields) {
@@ -64,21 +72,26 @@ class Messages final : public Dialect {
     GenerationRequest request = read_messages_request(body);
     may_think_ = request.conversation.thinking == true &&
                  request.conversation.ending == chat::PromptEnd::new_turn;
+    omits_thinking_ = body["thinking"]["display"].text() == "omitted";
     return request;
   }
 
   std::string whole(Answers answers) override {
     const Answer& answer = *answers.front();
     Json message = message_json(answer);
-    Json& content = message["content"];
-    if (!answer.reasoning.empty()) content.push_back(thinking_block(answer.reasoning, kSignature));
-    if (!answer.text.empty()) content.push_back(text_block(answer.text));
+    std::vector<std::string> blocks;
+    if (!answer.reasoning.empty()) {
+      blocks.push_back(to_text(omits_thinking_
+                                   ? thinking_block("", thinking_signature(answer.reasoning))
+                                   : thinking_block(answer.reasoning, thinking_signature(""))));
+    }
+    if (!answer.text.empty()) blocks.push_back(to_text(text_block(answer.text)));
     for (const chat::ToolCall& call : answer.tool_calls) {
-      content.push_back(tool_block(call, Json::parse(call.arguments)));
+      blocks.push_back(with_member(tool_block(call), "input", call.arguments));
     }
     message.update(ending_json(answer));
     message["timings"] = timings_json(answer.figures);
-    return to_text(message);
+    return with_member(std::move(message), "content", fmt::format("[{}]", fmt::join(blocks, ",")));
   }
 
   std::string open(const Answer& answer) override {
@@ -89,12 +102,13 @@ class Messages final : public Dialect {
     std::string events;
     if (const auto* reasoning = std::get_if<chat::ReasoningDelta>(&event)) {
       if (open_ != Block::thinking) events = start_block(Block::thinking, thinking_block("", ""));
-      events += delta("thinking_delta", "thinking", reasoning->text);
+      if (omits_thinking_) omitted_ += reasoning->text;
+      events += delta("thinking_delta", "thinking", omits_thinking_ ? "" : reasoning->text);
     } else if (const auto* text = std::get_if<chat::TextDelta>(&event)) {
       if (open_ != Block::text) events = start_block(Block::text, text_block(""));
       events += delta("text_delta", "text", text->text);
     } else if (const auto* call = std::get_if<chat::ToolCall>(&event)) {
-      events = start_block(Block::tool_use, tool_block(*call, Json::object()));
+      events = start_block(Block::tool_use, tool_block(*call));
       events += delta("input_json_delta", "partial_json", call->arguments);
     }
     return events;
@@ -140,11 +154,14 @@ class Messages final : public Dialect {
   std::string stop_block() {
     const Block kind = std::exchange(open_, Block::none);
     if (kind == Block::none) return "";
-    return (kind == Block::thinking ? delta("signature_delta", "signature", kSignature) : "") +
+    const std::string signature = thinking_signature(std::exchange(omitted_, ""));
+    return (kind == Block::thinking ? delta("signature_delta", "signature", signature) : "") +
            send("content_block_stop", {{"index", index_}});
   }
 
   bool may_think_ = false;
+  bool omits_thinking_ = false;
+  std::string omitted_;  // from the open block
   Block open_ = Block::none;
   int index_ = -1;
 };

@@ -3,6 +3,7 @@
 
 #include "server/api/anthropic_messages.h"
 #include "server/api/common_fields.h"
+#include "server/api/signatures.h"
 
 namespace varve::api {
 namespace {
@@ -79,6 +80,16 @@ void read_user(const Field& content, std::vector<chat::Message>& messages) {
   }
 }
 
+// Not in earlier messages or in a tool's result, where it would block the conversation for good.
+void refuse_citations(const Field& content) {
+  for (const Field& block : parts_of(content)) {
+    const Field citations = block["citations"];
+    if (citations.is_object() && citations["enabled"].boolean() == true) {
+      citations.reject("is not supported: ask the model to quote its sources");
+    }
+  }
+}
+
 // The blocks of hosted tools are left out.
 chat::Message read_assistant(const Field& content) {
   chat::Message message{.role = chat::Role::assistant,
@@ -86,7 +97,7 @@ chat::Message read_assistant(const Field& content) {
   for (const Field& block : parts_of(content)) {
     const std::string type = block["type"].required().text();
     if (type == "thinking") {
-      message.reasoning += block["thinking"].text();
+      message.reasoning += block["thinking"].text() + omitted_thinking(block["signature"].text());
     } else if (type == "text") {
       message.text += block["text"].required().text();
     } else if (type == "compaction") {
@@ -136,6 +147,7 @@ class MessagesReader {
       }
     }
     if (items.empty() || messages.empty()) body["messages"].reject("is empty");
+    if (last_user != nullptr) refuse_citations((*last_user)["content"]);
     std::erase_if(conversation_.tools,
                   [&](const chat::Tool& tool) { return withdrawn_[tool.name]; });
   }

@@ -30,6 +30,12 @@ chat::Message read_content(chat::Role role, const Field& content) {
       append_part(message, part[type].required().text());
     } else if (type == "image_url") {
       append_picture(message, (part[type].is_object() ? part[type]["url"] : part[type]).text());
+      message.pictures.back().has_low_detail =
+          part[type].is_object() && part[type]["detail"].text() == "low";
+    } else if (part["text"].is_text()) {
+      append_part(message, part["text"].text());
+    } else if (type == "thinking" && part[type].is_text()) {
+      message.reasoning += part[type].text();
     } else {
       append_part(message, unreadable_part(type));
     }
@@ -58,7 +64,7 @@ chat::Message read_message(const Field& message) {
     append_part(result, refusal);
   }
   if (message["audio"].present()) append_part(result, unreadable_part("audio"));
-  result.reasoning = reasoning.text();
+  if (reasoning.present()) result.reasoning = reasoning.text();
   result.call_id = message["tool_call_id"].text();
   result.name = message["name"].text();
   if (const Field call = message["function_call"]; call.present()) {
@@ -76,8 +82,7 @@ void read_tools(const Field& body, GenerationRequest& request) {
   for (const Field& tool : body["tools"].items()) {
     const std::string type = tool["type"].text();
     if (type == "custom") {
-      const Field custom = tool["custom"].required();
-      tools.push_back(read_custom_tool(custom, custom["format"]["grammar"]["definition"]));
+      tools.push_back(read_custom_tool(tool["custom"].required()));
       request.custom_tools.insert(tools.back().name);
     } else if (type.empty() || type == "function") {
       tools.push_back(read_tool(tool["function"].required(), "parameters"));

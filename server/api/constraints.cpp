@@ -12,6 +12,8 @@ using chat::CallSyntax;
 using grammar::kEnd;
 using grammar::State;
 
+constexpr std::string_view kXmlCallEnding = "</function>\n</tool_call>";
+
 // A loose document would pass over it, but it is all that a custom tool's grammar says.
 Status check_input_pattern(std::string_view tool, schema::Document& document) {
   for (const auto& [key, input] : document.root()->properties) {
@@ -56,7 +58,7 @@ class AnswerGrammar {
       const State arguments = rules.xml_arguments();
       builder_.call(builder_.literal(tool_, tool.name + ">\n"), arguments, kEnd);
       const State rest = rests_[fmt::format("<function={}>\n", tool.name)] = builder_.state();
-      builder_.literal(builder_.call(rest, arguments), wire::kFunctionClose, kEnd);
+      builder_.literal(builder_.call(rest, arguments), kXmlCallEnding, kEnd);
       return {};
     }
     const char* key = syntax_.calls == CallSyntax::bare_json ? "parameters" : "arguments";
@@ -65,9 +67,12 @@ class AnswerGrammar {
     builder_.call(builder_.literal(tool_, fmt::format(R"({}, "{}": )", name, key)), arguments,
                   kEnd);
     const State rest = builder_.state();
-    json_.close(builder_.call(json_.space(rest), arguments), "}", kEnd);
+    const bool is_tagged = syntax_.calls == CallSyntax::tagged_json;
+    json_.close(builder_.call(json_.space(rest), arguments), is_tagged ? "}\n</tool_call>" : "}",
+                kEnd);
     for (const char* space : {"", " "}) {
-      rests_[fmt::format(R"({{"name":{0}{1},{0}"{2}":)", space, name, key)] = rest;
+      rests_[fmt::format(R"({3}{{"name":{0}{1},{0}"{2}":)", space, name, key,
+                         is_tagged ? "<tool_call>\n" : "")] = rest;
     }
     return {};
   }
@@ -92,10 +97,9 @@ class AnswerGrammar {
       builder_.skip(calls(answer_, R"({"name": )", "}", ""), kEnd);
     } else {
       const bool is_xml = syntax_.calls == CallSyntax::tagged_xml;
-      builder_.skip(
-          calls(answer_, is_xml ? "<tool_call>\n<function=" : "<tool_call>\n{\"name\": ",
-                is_xml ? "</function>\n</tool_call>" : "}\n</tool_call>", several ? "\n" : ""),
-          kEnd);
+      builder_.skip(calls(answer_, is_xml ? "<tool_call>\n<function=" : "<tool_call>\n{\"name\": ",
+                          is_xml ? kXmlCallEnding : "}\n</tool_call>", several ? "\n" : ""),
+                    kEnd);
     }
   }
 

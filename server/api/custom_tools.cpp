@@ -7,13 +7,14 @@
 
 namespace varve::api {
 
-chat::Tool read_custom_tool(const Field& tool, const Field& definition) {
+chat::Tool read_custom_tool(const Field& tool) {
   chat::Tool result{
       tool["name"].required().text(), tool["description"].text(),
       R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"]})"};
   // Chat Completions nests it under its type, and Responses does not.
   const Field format = tool["format"];
   const Field grammar = format["grammar"].present() ? format["grammar"] : format;
+  const Field definition = grammar["definition"];
   if (!definition.present()) return result;
   append_part(result.description, "The input follows this grammar:\n" + definition.text());
   const Result<std::string> pattern = grammar["syntax"].text() == "regex"

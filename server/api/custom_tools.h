@@ -10,7 +10,7 @@
 namespace varve::api {
 
 // A grammar in its `format` goes into the description, and makes the tool strict.
-chat::Tool read_custom_tool(const Field& tool, const Field& definition);
+chat::Tool read_custom_tool(const Field& tool);
 
 // From a call's text to its arguments, and back.
 std::string custom_arguments(const Field& input);

@@ -10,6 +10,8 @@ namespace {
 
 // One can take some 400 MB.
 constexpr int32_t kPicturesDecodedAtOnce = 4;
+// With Qwen's encoders, that is OpenAI's 512 x 512 pixels.
+constexpr int32_t kLowDetailTokens = 256;
 
 // The user's last message, unless it only carries what a tool has read, as some agents' do.
 bool is_fresh(const chat::Message& message, const std::vector<chat::Message>& messages) {
@@ -39,7 +41,8 @@ class PictureMeasurer {
         append_part(message, "[a picture, which this model cannot see]");
         continue;
       }
-      Result<pictures::File> file = read(place, std::exchange(picture.url, {}));
+      Result<pictures::File> file =
+          read(place, std::exchange(picture.url, {}), picture.has_low_detail);
       if (file.ok()) {
         message.pictures.push_back(
             {.offset = message.text.size(), .tokens = static_cast<int32_t>(file->tokens.area())});
@@ -59,13 +62,17 @@ class PictureMeasurer {
   MeasuredPictures take() { return std::move(measured_); }
 
  private:
-  Result<pictures::File> read(size_t place, const std::string& url) const {
+  Result<pictures::File> read(size_t place, const std::string& url, bool has_low_detail) const {
     if (count_ - place > kMaxPictures) {
       return make_error(ErrorCode::invalid_input, "is the oldest of more than {} pictures",
                         kMaxPictures);
     }
     if (const auto found = damaged_.find(place); found != damaged_.end()) return found->second;
-    return pictures::read_data_url(url, *scale_);
+    if (!has_low_detail) return pictures::read_data_url(url, *scale_);
+    const pictures::Scale low{scale_->token_side, std::min(scale_->most_tokens, kLowDetailTokens)};
+    VARVE_ASSIGN(pictures::File file, pictures::read_data_url(url, low));
+    file.hash_low = ~file.hash_low;  // caches must not take it for the picture in full detail
+    return file;
   }
 
   size_t count_;

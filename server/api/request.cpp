@@ -99,7 +99,12 @@ void read_effort(const Field& effort, chat::Conversation& conversation) {
 chat::Tool read_tool(const Field& tool, std::string_view schema_key) {
   const Field schema = tool[schema_key];
   if (schema.present() && !schema.is_object()) schema.expected("an object");
-  return {tool["name"].required().text(), tool["description"].text(), schema.json_text()};
+  chat::Tool result{tool["name"].required().text(), tool["description"].text(), schema.json_text()};
+  if (tool["strict"].boolean() == true) {
+    result.strict_schema =
+        schema.present() ? result.parameters : R"({"additionalProperties":false})";
+  }
+  return result;
 }
 
 void keep_latest_definitions(std::vector<chat::Tool>& tools) {

@@ -45,9 +45,8 @@ void read_response_tools(const Field& tools, const std::string& group, Responses
       all[first].description = std::move(description);
     }
     if (type != "function" && type != "custom") continue;
-    chat::Tool tool = type == "custom"
-                          ? read_custom_tool(declared, declared["format"]["definition"])
-                          : read_tool(declared, "parameters");
+    chat::Tool tool =
+        type == "custom" ? read_custom_tool(declared) : read_tool(declared, "parameters");
     const std::string name = std::exchange(tool.name, flat_name(group, tool.name));
     request.tools[tool.name] = {name, group};
     if (type == "custom") request.generation.custom_tools.insert(tool.name);
@@ -75,6 +74,7 @@ chat::Message read_parts(Role role, const Field& content) {
     const std::string type = part["type"].required().text();
     if (type == "input_image") {
       append_picture(message, part["image_url"].text());
+      message.pictures.back().has_low_detail = part["detail"].text() == "low";
       continue;
     }
     const Field given = part[type == "refusal" ? "refusal" : "text"];

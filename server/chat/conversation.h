@@ -25,6 +25,7 @@ struct Picture {
   size_t offset = 0;  // into its message's text
   std::string url;    // as the client sent it, until it has been measured
   int32_t tokens = 0;
+  bool has_low_detail = false;
 };
 
 struct Message {

@@ -53,7 +53,9 @@ std::string_view fill_chat(const Question& question, Json& body) {
   if (question.client.ends_early) body["logit_bias"] = {{std::to_string(question.end_token), 9}};
   if (question.client.form == Form::json) body["response_format"] = {{"type", "json_object"}};
   if (question.client.form == Form::call) {
-    const Json function = {{"name", kToolName}, {"parameters", Json::parse(kToolParameters)}};
+    const Json function = {{"name", kToolName},
+                           {"parameters", Json::parse(kToolParameters)},
+                           {"strict", question.client.stream}};
     body["tools"].push_back({{"type", "function"}, {"function", function}});
     body["tool_choice"] = "required";
   }

@@ -105,6 +105,18 @@ def test_forced_calls_validate(ask, choice):
     assert names == ({"f", "g"} if choice == "required" else {"g"})
 
 
+def test_a_forced_call_that_breaks_a_strict_schema_ends_as_length(ask):
+    twice = {"type": "array", "items": {"type": "null"}, "minItems": 2, "maxItems": 2}
+    schema = {"properties": {"a": twice | {"uniqueItems": True}}, "required": ["a"]}
+    for strict, finish in [(False, "tool_calls"), (True, "length")]:
+        tool = {
+            "type": "function",
+            "function": {"name": "f", "parameters": schema, "strict": strict},
+        }
+        answer, _ = ask(tools=[tool], tool_choice=tool, max_tokens=600)
+        assert (answer.finish_reason, answer.message.tool_calls is None) == (finish, strict)
+
+
 def test_a_call_cut_by_the_limit_is_not_handed_out(ask):
     answer, _ = ask(tools=TOOLS, tool_choice="required", max_tokens=30)
     assert (answer.finish_reason, answer.message.tool_calls) == ("length", None)

@@ -47,6 +47,21 @@ def test_the_routes_and_the_agents_settings_say_that_pictures_are_on(varve, serv
     assert '"image"' in varve.run("connect", "pi", "--port", server.port).stdout
 
 
+def test_low_detail_makes_a_large_picture_smaller(server, ask):
+    url = data_url(file_of(draw(160, 160)))
+
+    def tokens(detail):
+        part = {"type": "image_url", "image_url": {"url": url, "detail": detail}}
+        return ask([{"role": "user", "content": [part]}]).usage.prompt_tokens
+
+    assert tokens("high") - tokens("low") == 20**2 - 256
+    part = {"type": "input_image", "image_url": url, "detail": "low"}
+    answer = client(server).responses.create(
+        model="any", input=[{"role": "user", "content": [part]}], max_output_tokens=1
+    )
+    assert answer.usage.input_tokens == tokens("low")
+
+
 def test_a_picture_in_a_tool_result_gives_one_prompt_in_three_apis(server, ask):
     call = {"name": "look", "arguments": "{}"}
     chat = [

@@ -16,6 +16,7 @@ from serving import HELLO, client, engine_pid, eventually, fetch, never_stop
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 ANSWER = {"role": "assistant", "content": "1, 2,"}
 THOUGHT = [*HELLO, {**ANSWER, "reasoning_content": "why " * 20}, *HELLO]
+CITED = {"type": "search_result", "content": "a", "citations": {"enabled": True}}
 
 
 def function(name):
@@ -101,6 +102,7 @@ def test_every_field_of_an_sdk_is_read_or_known_to_change_nothing(server, fields
         (RESPONSES, {"reasoning": {"mode": "pro"}}, "reasoning.mode"),
         (RESPONSES, {"input": [*HELLO, {"type": "compaction_trigger"}]}, "input[1]"),
         (RESPONSES, {"tools": [{"type": "namespace", "name": "n" * 129}]}, "tools[0].name"),
+        (MESSAGES, {"messages": [{"role": "user", "content": [CITED]}]}, "content[0].citations"),
         (MESSAGES, {"typical_p": 0.5}, "typical_p"),
         (MESSAGES, {"context_management": {"edits": [{"type": "compact_20260112"}]}}, "edits[0]"),
         (MESSAGES, {"messages": [*HELLO, ANSWER], "json_schema": {}}, "continue_final_message"),
@@ -236,6 +238,34 @@ def test_a_custom_tool_in_chat(varve, tiny_model):
     assert (call.type, call.custom.name, call.custom.input) == ("custom", "patch", "")
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+def test_omitted_thinking_comes_back_in_its_signature(server, letters, streamed):
+    def history(display):
+        thinking = {"type": "enabled", "budget_tokens": 9, "display": display}
+        fields = {"model": "any", "messages": HELLO, "max_tokens": 14, "thinking": thinking}
+        if streamed:
+            with sdk(server).messages.stream(**fields, extra_body=letters) as stream:
+                answer = stream.get_final_message()
+        else:
+            answer = sdk(server).messages.create(**fields, extra_body=letters)
+        blocks = [block.to_dict() for block in answer.content]
+        # A stream that had to wait may have such a block.
+        blocks.append({"type": "text", "text": ""})
+        return [*HELLO, {"role": "assistant", "content": blocks}, *HELLO]
+
+    shown, omitted = history("summarized"), history("omitted")
+    assert [turns[1]["content"][0]["thinking"] for turns in (shown, omitted)] == ["a" * 9, ""]
+    assert count(server, MESSAGES, messages=omitted) == count(server, MESSAGES, messages=shown)
+
+
+def test_messages_keeps_a_long_number_in_a_call(server):
+    number = {"type": "integer", "minimum": 1e25, "maximum": 2e25}
+    schema = {"properties": {"n": number}, "required": ["n"]}
+    fields = {"tools": [{"name": "f", "input_schema": schema}], "n_predict": 200}
+    answer = post(server, MESSAGES, tool_choice={"type": "tool", "name": "f"}, seed=1, **fields)
+    assert isinstance(answer["content"][0]["input"]["n"], int)
+
+
 def test_each_part_of_a_history_reaches_the_model(server):
     def grows(path, key, history):
         """By the text that the function puts into the history."""
@@ -252,6 +282,9 @@ def test_each_part_of_a_history_reaches_the_model(server):
     grows(CHAT, "messages", lambda s: answering(function_call={"name": "f", "arguments": s}))
     grows(CHAT, "messages", lambda s: answering(refusal=s))
     grows(CHAT, "messages", lambda s: asking({"type": s}))
+    grows(CHAT, "messages", lambda s: asking({"type": "input_text", "text": s}))
+    grows(CHAT, "messages", lambda s: answering(content=[{"type": "thinking", "thinking": s}]))
+    grows(MESSAGES, "messages", lambda s: [*asking(CITED | {"content": s}), ANSWER, *HELLO])
     grows(RESPONSES, "input", lambda s: [*HELLO, {"type": "shell_call", "action": {"a": s}}])
     grows(RESPONSES, "input", lambda s: [{"type": "shell_call_output", "output": [{"stdout": s}]}])
     grows(RESPONSES, "input", lambda s: [*HELLO, {"type": s}])

@@ -299,7 +299,7 @@ def test_only_the_calls_to_a_strict_tool_are_constrained(compiled, syntax):
     good, bad = call(syntax, {"a": 1}), call(syntax, {"a": "x"})
     other = bad.replace("=f>", "=fg>").replace('"f"', '"fg"')
     allowed = ["", "é < {", '`<function=f>` {"name": "f"}', other, f"So:\n{good}\n{good} Done."]
-    ruled_out = [bad, good + bad, bad.replace("\n<f", "\n<<f").replace('{"n', '{{"n'), good[:-20]]
+    ruled_out = [bad, good + bad, "<tool_call>\n" + bad, good[:-5]]
     result = compiled(record(a=NUMBER), allowed + ruled_out, tool=syntax, strict=True)
     assert result["accepted"] == [True] * len(allowed) + [False] * len(ruled_out)
 

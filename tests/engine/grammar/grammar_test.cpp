@@ -310,6 +310,18 @@ TEST_F(GrammarTest, AnEndTokenInOpenReasoningClosesIt) {
   EXPECT_EQ(play(request, call, wire::Finish::stop_token), call);
 }
 
+TEST_F(GrammarTest, TheTokenThatReplacesAnEndTokenHasItsOwnLogprob) {
+  wire::Submit request = reasoning_request();
+  request.max_tokens = 10;
+  request.stop_tokens = {kStop};
+  wire::Token listed{.token = kStop, .logprob = -1, .alternatives = {{kStop, -1}, {'\n', -2}}};
+  wire::Token unlisted{.token = kStop, .logprob = -1};
+  Generation(request, trie).append(listed);
+  Generation(request, trie).append(unlisted);
+  EXPECT_EQ(listed.logprob, -2);
+  EXPECT_EQ(unlisted.logprob, -9999);
+}
+
 TEST_F(GrammarTest, StopStringsApplyToTheAnswer) {
   wire::Submit request = reasoning_request();
   request.stop_strings = {"End", "\n"};
@@ -327,6 +339,15 @@ TEST_F(GrammarTest, AConstrainedAnswerFitsOrEndsAsLength) {
   EXPECT_EQ(play(request, "```\n</t>[1]$", wire::Finish::stop_token), "```\n</t>[1]$");
   EXPECT_EQ(play(request, "```\n</t>no$[1]$", wire::Finish::stop_token), "```\n</t>no|\n</t>[1]$");
   EXPECT_EQ(play(request, "`</t>no\n[1]$", wire::Finish::stop_token), "`</t>no|\n</t>[1]$");
+  request.may_call = true;
+  const std::string call = R"(a<tool_call>{"name": "f"}</tool_call>)";
+  EXPECT_EQ(play(request, call + "$[1]$", wire::Finish::stop_token), call + "|\n</t>[1]$");
+  // A grammar that is only for strict tools asks for no answer after such a call.
+  wire::Submit lenient = request;
+  Builder builder;
+  builder.text_around(kStart, {}, kEnd);
+  lenient.grammar = must(builder.finish());
+  EXPECT_EQ(play(lenient, call + "$", wire::Finish::stop_token), call + "$");
   request.stop_strings = {","};
   EXPECT_EQ(play(request, "</t>[1, 2]$", wire::Finish::length), "</t>[1,");
 }

@@ -63,8 +63,7 @@ class Tool {
       }
       if (const schema::Value* custom = line.find("custom")) {
         const Status read = api::read_json(spelling(*custom), [&](const api::Field& declared) {
-          request.conversation.tools = {
-              api::read_custom_tool(declared, declared["format"]["definition"])};
+          request.conversation.tools = {api::read_custom_tool(declared)};
         });
         if (!read.ok()) return fmt::format(R"("error": {})", schema::quote(read.error().message));
         request.custom_tools = {"f"};
