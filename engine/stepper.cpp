@@ -57,7 +57,8 @@ Result<schedule::StepDone> Stepper::run(const schedule::PrefillStep& step) {
   for (int32_t position = step.position; position < end; ++position) {
     rows.push_back(row_of(generation, generation.tokens()[position], position, step.slot));
   }
-  VARVE_TRY(executor_.prefill(rows, step.first_layer, step.layer_count, inlays));
+  VARVE_TRY(
+      executor_.prefill(rows, step.first_layer, step.layer_count, inlays, step.paused_tokens));
 
   schedule::StepDone done{runtime_.now() - started};
   if (step.first_layer + step.layer_count < executor_.plan().footprint.shape.layers) return done;

@@ -9,6 +9,9 @@ namespace varve {
 namespace {
 
 constexpr Duration kIdleRound = 2s;
+// A stream pauses for this long, and a quick prompt waits as long. Each slice costs a sync.
+constexpr Duration kSlice = 100ms;
+constexpr int32_t kQuickTokens = 4096;
 
 template <class... Handlers>
 struct Overloaded : Handlers... {
@@ -22,8 +25,9 @@ int32_t lone_pages(const MemoryPlan& plan) {
   return lends ? plan.layout.pages_per_slot() : 0;
 }
 
-schedule::Limits limits_of(const MemoryPlan& plan, const ConversationCache& cache,
+schedule::Limits limits_of(const Executor& executor, const ConversationCache& cache,
                            const EngineOptions& options) {
+  const MemoryPlan& plan = executor.plan();
   return {.slots = plan.layout.capacity.slots,
           .pages = plan.pages,
           .page_tokens = plan.layout.page_tokens,
@@ -36,7 +40,10 @@ schedule::Limits limits_of(const MemoryPlan& plan, const ConversationCache& cach
           .least_cached_tokens = static_cast<int32_t>(options.conversation_cache_min_tokens),
           .disk_patience = std::min<Duration>(3s, from_seconds(options.device_timeout_s) / 4),
           .most_parked = static_cast<int32_t>(options.conversation_cache_slots),
-          .lone_pages = lone_pages(plan)};
+          .lone_pages = lone_pages(plan),
+          .slice = kSlice,
+          .quick_tokens = kQuickTokens,
+          .interrupting_tokens = executor.interrupting_rows()};
 }
 
 }  // namespace
@@ -50,7 +57,7 @@ Worker::Worker(const Watch& watch, LoadedModel& model, ConversationCache& cache,
       cache_(cache),
       send_(std::move(send)),
       salted_identity_(cache::extend(cache.identity(), bytes_of(options.conversation_salt))),
-      limits_(limits_of(executor_.plan(), cache, options)),
+      limits_(limits_of(executor_, cache, options)),
       scheduler_(limits_),
       journal_(journal),
       stepper_(watch.runtime, executor_, encoder_, options, requests_, messages_),
@@ -92,7 +99,8 @@ Status Worker::submit(wire::Submit&& submit) {
   }
   next_step_ = Instant();
   const schedule::Arrived arrived{id, generation.size(), generation.request().safe_mode,
-                                  describe_prefix(entry->second)};
+                                  describe_prefix(entry->second),
+                                  !generation.request().pictures.empty()};
   if (!has_session) return tell(arrived);
   return sessions_.begin(generation.request(), arrived, keys_of(arrived.prefix, limits_));
 }
@@ -161,8 +169,17 @@ Status Worker::carry_out(const schedule::Decision& decision) {
         executor_.map_pages(map.slot, map.first_index, map.pages);
         return Status();
       },
-      [&](const schedule::PrefillStep& step) { return finish_step(stepper_.run(step)); },
-      [&](const schedule::DecodeStep& step) { return finish_step(stepper_.run(step)); },
+      [&](const schedule::PrefillStep& step) {
+        if (step.paused_tokens > 0 && step.first_layer == 0) {
+          watch_.runtime.log(LogLevel::info,
+                             fmt::format("request {}: interrupts a longer prompt", step.id));
+        }
+        return finish_step(stepper_.run(step));
+      },
+      [&](const schedule::DecodeStep& step) {
+        if (!scheduler_.is_reading_prompts()) executor_.end_prompts();
+        return finish_step(stepper_.run(step));
+      },
       [&](const schedule::Adopt& adopt) {
         sessions_.carry_out(adopt);
         return Status();

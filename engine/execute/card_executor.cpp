@@ -134,23 +134,25 @@ void CardExecutor::begin_sequence(int32_t slot, std::span<const int32_t> tokens)
 }
 
 Status CardExecutor::prefill(std::span<const ops::Row> rows, int32_t first_layer,
-                             int32_t layer_count, std::span<const Inlay> inlays) {
+                             int32_t layer_count, std::span<const Inlay> inlays,
+                             int32_t paused_rows) {
+  const int32_t slot = rows.front().slot;
+  chunk_ = batch_of(ops::Pass::prefill, rows.size(), paused_rows);
   chunk_position_ = rows.front().position;
   Program program = begin_step(wire::Stage::prefill, chunk_position_, first_layer);
   if (tiers_) {
     const bool more_follows = first_layer + layer_count < end_layer() ||
-                              chunk_position_ + rows.size() < prompt_tokens_[rows.front().slot];
-    VARVE_TRY(tiers_->begin_prefill(static_cast<int32_t>(rows.size()), first_layer, more_follows,
-                                    program));
+                              chunk_position_ + rows.size() < prompt_tokens_[slot];
+    VARVE_TRY(tiers_->begin_prefill(slot, chunk_, first_layer, more_follows, program));
   }
-  if (first_layer == held().first) {
-    chunk_ = batch_of(ops::Pass::prefill, rows.size());
+  // After an interruption, the buffers have the other chunk's rows.
+  if (std::exchange(chunk_slot_, slot) != slot || first_layer == held().first) {
     stage_rows(rows, ops::Pass::prefill);
     program.add(assembly_->buffers.prefill_rows.upload(rows.size()));
-    if (held().has_embedding()) {
-      assembly_->model->embed(chunk_, program);
-      add_inlays(rows.front().position, inlays, program);
-    }
+  }
+  if (first_layer == 0) {
+    assembly_->model->embed(chunk_, program);
+    add_inlays(chunk_position_, inlays, program);
   }
   add_layers(chunk_, first_layer, layer_count, program);
   if (tiers_) tiers_->place(program);
@@ -161,11 +163,15 @@ Status CardExecutor::prefill(std::span<const ops::Row> rows, int32_t first_layer
       return chunk_position_ + rows.size() +
              rows.size() * (layer - held().first) / (end_layer() - held().first);
     };
-    ngrams_->touch(rows.front().slot, position_at(first_layer),
-                   position_at(first_layer + layer_count), device_, assembly_->buffers, program);
+    ngrams_->touch(slot, position_at(first_layer), position_at(first_layer + layer_count), device_,
+                   assembly_->buffers, program);
   }
   VARVE_TRY(lanes_.submit(program));
   return lanes_.finish("a prompt chunk");
+}
+
+void CardExecutor::end_prompts() {
+  if (tiers_) tiers_->end_prompts();
 }
 
 Result<std::vector<ops::Sampled>> CardExecutor::sample_chunk(const SampleInput& input) {
@@ -246,7 +252,7 @@ Status CardExecutor::copy(std::span<const ops::Copy> copies) {
   return kv_pool_.copy(copies, assembly_->bounce, lanes_);
 }
 
-Batch CardExecutor::batch_of(ops::Pass pass, size_t rows) const {
+Batch CardExecutor::batch_of(ops::Pass pass, size_t rows, int32_t paused_rows) const {
   const StepBuffers& buffers = assembly_->buffers;
   const ModelShape& shape = plan_.footprint.shape;
   const bool decoding = pass == ops::Pass::decode;
@@ -254,7 +260,8 @@ Batch CardExecutor::batch_of(ops::Pass pass, size_t rows) const {
           .rows = (decoding ? buffers.decode_rows : buffers.prefill_rows).device.first(rows),
           .kept = buffers.kept.device.first(decoding && shape.recurrent ? rows : 0),
           .ngram_rows = buffers.ngram_rows[static_cast<size_t>(pass)].first(
-              shape.ngrams ? rows * shape.ngrams->heads.size() : 0)};
+              shape.ngrams ? rows * shape.ngrams->heads.size() : 0),
+          .paused_rows = paused_rows};
 }
 
 void CardExecutor::stage_rows(std::span<const ops::Row> rows, ops::Pass pass) {

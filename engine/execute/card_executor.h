@@ -32,7 +32,8 @@ class CardExecutor {
 
   void begin_sequence(int32_t slot, std::span<const int32_t> tokens);
   Status prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count,
-                 std::span<const Inlay> inlays = {});
+                 std::span<const Inlay> inlays, int32_t paused_rows);
+  void end_prompts();
   Result<std::vector<ops::Sampled>> sample_chunk(const SampleInput& input);
   Result<std::vector<ops::Sampled>> decode(std::span<const ops::Row> rows, const SampleInput& input,
                                            bool use_graph, bool tentative = false);
@@ -54,8 +55,8 @@ class CardExecutor {
   // Whether this is part of one of its pages or states.
   bool holds(In<std::byte> piece) const { return kv_pool_.holds(piece); }
   // What its last layer leaves for the next device, and what its first one reads.
-  Out<std::byte> carried(ops::Pass pass, int32_t rows) const {
-    return assembly_->model->carried(pass, rows);
+  Out<std::byte> carried(ops::Pass pass, int32_t rows, int32_t paused_rows = 0) const {
+    return assembly_->model->carried(batch_of(pass, rows, paused_rows));
   }
   const MemoryPlan& plan() const { return plan_; }
   In<float> logits(int32_t rows) const { return assembly_->buffers.logits_of(rows); }
@@ -66,7 +67,7 @@ class CardExecutor {
   Result<Assembly::Memory> allocate_memory(const gguf::ModelFile& file);
   Status place_experts(Device& host);
   Program begin_step(wire::Stage stage, int32_t position, int32_t first_layer);
-  Batch batch_of(ops::Pass pass, size_t rows) const;
+  Batch batch_of(ops::Pass pass, size_t rows, int32_t paused_rows = 0) const;
   void stage_rows(std::span<const ops::Row> rows, ops::Pass pass);
   void add_inlays(int32_t position, std::span<const Inlay> inlays, Program& program) const;
   void add_layers(const Batch& batch, int32_t first, int32_t count, Program& program) const;
@@ -96,6 +97,7 @@ class CardExecutor {
   std::vector<size_t> prompt_tokens_;    // by slot
   std::vector<Out<std::byte>> lent_;
   Batch chunk_;
+  int32_t chunk_slot_ = -1;
   int32_t chunk_position_ = 0;
   int32_t decode_position_ = 0;
 };

@@ -65,34 +65,40 @@ void Executor::begin_sequence(int32_t slot, std::span<const int32_t> tokens) {
 }
 
 Status Executor::prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count,
-                         std::span<const Inlay> inlays) {
+                         std::span<const Inlay> inlays, int32_t paused_rows) {
+  paused_rows = std::min(paused_rows, chunk_rows_);  // a card holds one chunk of a run
   const int32_t chunks = (static_cast<int32_t>(rows.size()) + chunk_rows_ - 1) / chunk_rows_;
   for (const Round& round : split::plan_rounds(bounds_, chunks, first_layer, layer_count)) {
-    VARVE_TRY(run(round, rows, inlays));
+    VARVE_TRY(run(round, rows, inlays, paused_rows));
     // From the last card back, so that each has passed its chunk on before it gets the next.
     for (const Share& share : std::ranges::reverse_view(round)) {
       const size_t next = share.card + 1;
       if (next == parts_.size() || share.first_layer + share.layer_count < bounds_[next]) continue;
       const std::span<const ops::Row> chunk = chunk_of(rows, share.chunk);
       // With no layers, this only makes room for the chunk.
-      VARVE_TRY(
-          on(next, [&](CardExecutor& part) { return part.prefill(chunk, bounds_[next], 0); }));
-      VARVE_TRY(hand_over(next, ops::Pass::prefill, chunk));
+      VARVE_TRY(on(next, [&](CardExecutor& part) {
+        return part.prefill(chunk, bounds_[next], 0, {}, paused_rows);
+      }));
+      VARVE_TRY(hand_over(next, ops::Pass::prefill, chunk, paused_rows));
     }
   }
   return {};
 }
 
+void Executor::end_prompts() {
+  for (const Part& part : parts_) part.executor->end_prompts();
+}
+
 // A task for each card, since a submission can block for as long as the work takes.
 Status Executor::run(const Round& round, std::span<const ops::Row> rows,
-                     std::span<const Inlay> inlays) {
+                     std::span<const Inlay> inlays, int32_t paused_rows) {
   std::vector<Status> outcomes(round.size());
   const auto work = [&](size_t index) {
     const Share& share = round[index];
     try {
       outcomes[index] = on(share.card, [&](CardExecutor& part) {
         return part.prefill(chunk_of(rows, share.chunk), share.first_layer, share.layer_count,
-                            inlays);
+                            inlays, paused_rows);
       });
     } catch (const std::bad_alloc&) {
       outcomes[index] = Error{ErrorCode::out_of_memory, "the engine's heap could not grow"};
@@ -218,11 +224,13 @@ Status Executor::on_each(const std::function<Status(CardExecutor&)>& work) {
   return {};
 }
 
-Status Executor::hand_over(size_t card, ops::Pass pass, std::span<const ops::Row> rows) {
+Status Executor::hand_over(size_t card, ops::Pass pass, std::span<const ops::Row> rows,
+                           int32_t paused_rows) {
   const auto count = static_cast<int32_t>(rows.size());
-  const Status moved = parts_[card].link->move(parts_[card - 1].executor->carried(pass, count),
-                                               parts_[card].executor->carried(pass, count),
-                                               {"handover", bounds_[card], rows.front().position});
+  const Status moved =
+      parts_[card].link->move(parts_[card - 1].executor->carried(pass, count, paused_rows),
+                              parts_[card].executor->carried(pass, count, paused_rows),
+                              {"handover", bounds_[card], rows.front().position});
   return moved.ok() ? Status() : moved.error().within(link_name(card));
 }
 

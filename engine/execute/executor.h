@@ -41,9 +41,13 @@ class Executor {
   // A sequence takes a slot. `tokens` is all that it has so far, computed or not.
   void begin_sequence(int32_t slot, std::span<const int32_t> tokens);
   // Some of the layers for a chunk of a prompt. A chunk's layers come in order. `inlays` may reach
-  // beyond the rows.
+  // beyond the rows. Between two of its layers, other slots' chunks of up to interrupting_rows()
+  // may run, with its number of rows as their `paused_rows`.
   Status prefill(std::span<const ops::Row> rows, int32_t first_layer, int32_t layer_count,
-                 std::span<const Inlay> inlays = {});
+                 std::span<const Inlay> inlays = {}, int32_t paused_rows = 0);
+  int32_t interrupting_rows() const { return last().plan().layout.capacity.interrupting_rows(); }
+  // No prompt that has been begun will go on, so the expert cache may have their workspace.
+  void end_prompts();
   // Samples the last rows of the chunk whose last layer has just run.
   Result<std::vector<ops::Sampled>> sample_chunk(const SampleInput& input) {
     return last().sample_chunk(input);
@@ -102,9 +106,10 @@ class Executor {
   Status on(size_t card, const std::function<Status(CardExecutor&)>& work);
   Status on_each(const std::function<Status(CardExecutor&)>& work);
   Status run(const split::Round& round, std::span<const ops::Row> rows,
-             std::span<const Inlay> inlays);
+             std::span<const Inlay> inlays, int32_t paused_rows);
   // From the card before to this one.
-  Status hand_over(size_t card, ops::Pass pass, std::span<const ops::Row> rows);
+  Status hand_over(size_t card, ops::Pass pass, std::span<const ops::Row> rows,
+                   int32_t paused_rows = 0);
   Status test_link(size_t card);
   std::string link_name(size_t card) const;
   std::span<const ops::Row> chunk_of(std::span<const ops::Row> rows, int32_t chunk) const;

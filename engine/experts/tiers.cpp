@@ -9,8 +9,6 @@ namespace varve::experts {
 namespace {
 
 constexpr int32_t kStepsBetweenTotals = 8;
-// Many more than fit between two layers of a prompt that goes on.
-constexpr int32_t kStepsAfterACancelledPrompt = 256;
 constexpr Duration kMemoryCheckInterval = 1s;
 constexpr Duration kGrowthDelay = 10s;
 constexpr Duration kReportInterval = 60s;
@@ -34,17 +32,18 @@ void shift_layers(Program& program, int32_t by) {
 
 }  // namespace
 
-Tiers::Tiers(const Surroundings& around, const ExpertPlan& plan, const ModelShape& shape)
+Tiers::Tiers(const Surroundings& around, const ExpertPlan& plan, const Model& model)
     : around_(around),
       plan_(plan),
-      ngram_table_(shape.ngrams ? shape.ngrams->matrix.data : In<std::byte>()),
-      home_(shape.experts),
-      ranking_(around.runtime, plan.ranking_path, shape.experts) {}
+      model_(model),
+      ngram_table_(model.shape().ngrams ? model.shape().ngrams->matrix.data : In<std::byte>()),
+      home_(model.shape().experts),
+      ranking_(around.runtime, plan.ranking_path, model.shape().experts) {}
 
 Result<std::unique_ptr<Tiers>> Tiers::create(const Surroundings& around, const ExpertPlan& plan,
                                              const Model& model, const Capacity& capacity) {
   const ExpertLayers& experts = model.shape().experts;
-  auto tiers = std::make_unique<Tiers>(around, plan, model.shape());
+  auto tiers = std::make_unique<Tiers>(around, plan, model);
   VARVE_TRY(tiers->allocate_buffers(model.shape(), capacity));
   VARVE_ASSIGN(tiers->copy_stream_, around.device.create_stream("experts"));
   VARVE_ASSIGN(tiers->settled_, around.device.create_event());
@@ -52,10 +51,14 @@ Result<std::unique_ptr<Tiers>> Tiers::create(const Surroundings& around, const E
   std::vector<Out<std::byte>> borrowed;
   if (plan.borrows) {
     borrowed = {buffers.ring};
-    const std::vector<int32_t>& lengths = tiers->chunk_lengths_ = chunk_lengths(experts, capacity);
-    for (size_t i = 1; i < lengths.size(); ++i) {
-      const Out<std::byte> spare = model.spare_workspace(lengths[i - 1]);
-      borrowed.push_back(spare.first(spare.count - model.spare_workspace(lengths[i]).count));
+    tiers->chunk_lengths_ = chunk_lengths(experts, capacity);
+    Out<std::byte> before;
+    for (const int32_t length : tiers->chunk_lengths_) {
+      const Out<std::byte> spare = model.spare_workspace(length, 0);
+      if (!tiers->spare_bytes_.empty())
+        borrowed.push_back(before.first(before.count - spare.count));
+      tiers->spare_bytes_.push_back(spare.count);
+      before = spare;
     }
   }
   tiers->cache_.emplace(around, tiers->home_, buffers.table, *tiers->copy_stream_, plan.slots,
@@ -111,23 +114,33 @@ Status Tiers::begin_decode(Program& program) {
   pass_ = ops::Pass::decode;
   supply_ = Supply::on_demand;
   VARVE_TRY(watch_free_memory());
-  if (++steps_since_prompt_ > kStepsAfterACancelledPrompt) streaming_prompt_ = false;
-  if (!streaming_prompt_) cache_->borrow();
+  if (holders_.empty()) cache_->borrow();
   begin_step(program, ++steps_since_totals_ >= kStepsBetweenTotals);
   return {};
 }
 
-Status Tiers::begin_prefill(int32_t rows, int32_t first_layer, bool more_follows,
-                            Program& program) {
+// How many of the workspace's borrowed parts the chunk reaches into.
+size_t Tiers::workspace_parts_for(const Batch& chunk) const {
+  if (chunk.paused_rows == 0 || spare_bytes_.empty()) {
+    return std::ranges::lower_bound(chunk_lengths_, chunk.size()) - chunk_lengths_.begin();
+  }
+  const uint64_t left = model_.spare_workspace(chunk.size(), chunk.paused_rows).count;
+  return std::count_if(spare_bytes_.begin(), spare_bytes_.end() - 1,
+                       [&](uint64_t spare) { return spare > left; });
+}
+
+Status Tiers::begin_prefill(int32_t slot, const Batch& chunk, int32_t first_layer,
+                            bool more_follows, Program& program) {
   pass_ = ops::Pass::prefill;
-  supply_ = supply_for(home_.experts(), rows);
-  streaming_prompt_ = supply_ != Supply::on_demand && more_follows;
-  steps_since_prompt_ = 0;
+  supply_ = supply_for(home_.experts(), chunk.size());
+  const size_t parts = workspace_parts_for(chunk);
+  const bool holds = supply_ != Supply::on_demand || parts > 0;
+  holders_.erase(slot);
+  if (holds && more_follows) holders_.insert(slot);
   VARVE_TRY(watch_free_memory());
-  if (supply_ != Supply::on_demand) {
-    const auto parts = std::ranges::lower_bound(chunk_lengths_, rows) - chunk_lengths_.begin();
-    VARVE_TRY(cache_->give_back_borrowed(1 + parts));  // after the ring
-    if (!all_cached()) VARVE_TRY(streamer_->prepare(rows, first_layer, program));
+  if (holds) VARVE_TRY(cache_->give_back_borrowed(1 + parts));  // after the ring
+  if (supply_ != Supply::on_demand && !all_cached()) {
+    VARVE_TRY(streamer_->prepare(chunk.size(), first_layer, program));
   }
   begin_step(program, false);
   // What a prompt chose is the best guess at what its answer will.
@@ -180,11 +193,11 @@ Status Tiers::while_decoding() {
     report();
   }
   // A change would have the streamer fetch its ranges again.
-  return !streaming_prompt_ && (totals_are_in || cache_->is_filling()) ? cache_->adapt() : Status();
+  return holders_.empty() && (totals_are_in || cache_->is_filling()) ? cache_->adapt() : Status();
 }
 
 Status Tiers::while_idle() {
-  streaming_prompt_ = false;
+  end_prompts();
   meter_->collect(cache_->policy());
   report();
   return watch_free_memory();

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "engine/experts/meter.h"
 #include "engine/experts/ranking_file.h"
@@ -18,7 +19,7 @@ class Tiers {
   // Allocates what it cannot do without, and starts no work.
   static Result<std::unique_ptr<Tiers>> create(const Surroundings& around, const ExpertPlan& plan,
                                                const Model& model, const Capacity& capacity);
-  Tiers(const Surroundings& around, const ExpertPlan& plan, const ModelShape& shape);
+  Tiers(const Surroundings& around, const ExpertPlan& plan, const Model& model);
 
   Status load(const RunProgram& run);
 
@@ -28,7 +29,10 @@ class Tiers {
 
   Status begin_decode(Program& program);
   // `more_follows`: after these layers, the prompt has more layers or chunks.
-  Status begin_prefill(int32_t rows, int32_t first_layer, bool more_follows, Program& program);
+  Status begin_prefill(int32_t slot, const Batch& chunk, int32_t first_layer, bool more_follows,
+                       Program& program);
+  // Those of which more was to follow have been given up.
+  void end_prompts() { holders_.clear(); }
   // For the step that has just begun.
   void place(Program& program) const;
   // A decode step's operations are the same while this is.
@@ -54,6 +58,7 @@ class Tiers {
  private:
   Status allocate_buffers(const ModelShape& shape, const Capacity& capacity);
   Status choose_split(const RunProgram& run);
+  size_t workspace_parts_for(const Batch& chunk) const;
   void begin_step(Program& program, bool wants_totals);
   Status watch_free_memory();
   Status shrink_by(uint64_t bytes, std::string_view reason);
@@ -61,6 +66,7 @@ class Tiers {
 
   Surroundings around_;
   ExpertPlan plan_;
+  const Model& model_;
   In<std::byte> ngram_table_;
   Allocation device_memory_;
   Allocation pinned_memory_;
@@ -74,11 +80,12 @@ class Tiers {
   RankingFile ranking_;
   Split split_;
   std::vector<int32_t> chunk_lengths_;  // at which the borrowed parts of the workspace end
+  std::vector<uint64_t> spare_bytes_;   // what chunks of those lengths leave of it
 
   ops::Pass pass_ = ops::Pass::decode;  // of the present step
   Supply supply_ = Supply::on_demand;   // likewise
-  bool streaming_prompt_ = false;       // the last chunk used the ring, and its prompt is not over
-  int64_t steps_since_prompt_ = 0;
+  // The slots whose prompts are not over, and hold memory that the cache would borrow.
+  std::set<int32_t> holders_;
   int32_t steps_since_totals_ = 0;
   Instant next_memory_check_;
   Instant next_growth_;

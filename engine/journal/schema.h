@@ -27,7 +27,7 @@ VARVE_RECORD(schedule::Outcome, "", id, computed, new_tokens, drafts_tried, endi
              offer);
 
 VARVE_RECORD(schedule::Recovered, "recovered", in_ram, on_disk);
-VARVE_RECORD(schedule::Arrived, "arrived", id, tokens, safe_mode, prefix);
+VARVE_RECORD(schedule::Arrived, "arrived", id, tokens, safe_mode, prefix, has_pictures);
 VARVE_RECORD(schedule::Cancelled, "cancelled", id);
 VARVE_RECORD(schedule::StepDone, "step_done", elapsed_ns, outcomes, encoded_picture, drafting_ns,
              draft_steps);
@@ -42,8 +42,8 @@ VARVE_RECORD(schedule::BlockCopy, kRow, stored, page);
 
 VARVE_RECORD(schedule::Start, "start", id, slot, reused_tokens, alone);
 VARVE_RECORD(schedule::MapPages, "map_pages", slot, first_index, pages);
-VARVE_RECORD(schedule::PrefillStep, "prefill", id, slot, position, tokens, first_layer,
-             layer_count);
+VARVE_RECORD(schedule::PrefillStep, "prefill", id, slot, position, tokens, first_layer, layer_count,
+             paused_tokens);
 VARVE_RECORD(schedule::DecodeStep, "decode", members, use_graph);
 VARVE_RECORD(schedule::Save, "save", slot, copies);
 VARVE_RECORD(schedule::Restore, "restore", slot, copies);
@@ -55,9 +55,9 @@ VARVE_RECORD(schedule::Adopt, "adopt", stored);
 
 VARVE_RECORD(schedule::Limits, "", slots, pages, page_tokens, chunk_tokens, layers, decode_rows,
              state_parts, ram_blocks, disk_blocks, least_cached_tokens, disk_patience_ns,
-             most_parked, lone_pages);
-VARVE_RECORD(schedule::Sequence, "", id, tokens, safe_mode, prefix, slot, computed, last_checkpoint,
-             interim, decoding, last_turn, offer, choice);
+             most_parked, lone_pages, slice_ns, quick_tokens, interrupting_tokens);
+VARVE_RECORD(schedule::Sequence, "", id, tokens, safe_mode, prefix, has_pictures, slot, to_read,
+             computed, last_checkpoint, interim, decoding, last_turn, offer, choice);
 VARVE_RECORD(schedule::Slot, "", pages, busy, last_use, valid_to, state_at);
 VARVE_RECORD(schedule::Slots, "", limits_, slots_, free_pages_, uses_);
 VARVE_RECORD(schedule::BlockTier::Entry, kRow, block, last_use, ready, busy);
@@ -70,14 +70,15 @@ VARVE_RECORD(schedule::CacheIndex::Parked, "", anchor, use);
 VARVE_RECORD(schedule::CacheIndex, "", limits_, ram_, disk_, use_, rank_, placements_, parked_,
              expelled_to_, now_ns_, delaying_, pages_to_write_, states_to_write_, jobs_,
              forgotten_in_flight_);
-VARVE_RECORD(schedule::Pacer, "", layer_time_ns_, layer_tokens_, decode_credit_ns_);
+VARVE_RECORD(schedule::Pacer, "", layer_time_ns_, layer_tokens_, decode_credit_ns_,
+             long_credit_ns_);
 VARVE_RECORD(schedule::DraftPolicy::Step, "", members, rows, seconds);
 VARVE_RECORD(schedule::DraftPolicy::Estimates, "", lookup_accepted, mtp_tried, mtp_accepted,
              row_cost, mtp_cost);
 VARVE_RECORD(schedule::DraftPolicy, "", known_, last_step_);
 VARVE_RECORD(schedule::Scheduler::DiskWait, "", id, next_block_by_ns, all_by_ns);
 VARVE_RECORD(schedule::Scheduler, "", limits_, now_ns_, waiting_, running_, slots_, index_,
-             disk_wait_, chunk_, decoding_, pacer_, draft_policy_, turns_, quiet_from_ns_,
-             decisions_);
+             disk_wait_, chunk_, paused_chunk_, decoding_, pacer_, draft_policy_, turns_,
+             quiet_from_ns_, decisions_);
 
 }  // namespace varve

@@ -26,6 +26,8 @@ struct Capacity {
   int32_t rows(ops::Pass pass) const {
     return pass == ops::Pass::prefill ? prefill_rows : decode_rows;
   }
+  // In a chunk that runs between two layers of another.
+  int32_t interrupting_rows() const { return slots > 1 ? prefill_rows / 2 : 0; }
   int32_t most_rows() const { return prefill_rows > decode_rows ? prefill_rows : decode_rows; }
 };
 
@@ -61,6 +63,7 @@ struct Batch {
   In<ops::Row> rows;
   In<int32_t> kept;         // see ops::Recurrence; empty keeps all
   In<ops::Row> ngram_rows;  // from NgramTable::append_rows for each row, in pinned memory
+  int32_t paused_rows = 0;  // of a chunk that this one interrupts, whose residual must stay
 
   int32_t size() const { return static_cast<int32_t>(rows.count); }
 };
@@ -97,10 +100,10 @@ class Model {
   virtual void begin_drafts(int32_t slot, Program& program) const = 0;
   virtual void draft(const Batch& batch, Out<float> logits, Program& program) const = 0;
 
-  // All that passes from one layer to the next, for a batch of this many rows.
-  virtual Out<std::byte> carried(ops::Pass pass, int32_t rows) const = 0;
-  // A part of the workspace that only prompt chunks of more than `rows` rows use.
-  virtual Out<std::byte> spare_workspace(int32_t rows) const = 0;
+  // All that passes from one layer to the next. Only the number of the batch's rows counts.
+  virtual Out<std::byte> carried(const Batch& batch) const = 0;
+  // A part of the workspace that no prompt chunk of up to `rows` rows uses.
+  virtual Out<std::byte> spare_workspace(int32_t rows, int32_t paused_rows) const = 0;
 };
 
 // Builds the transformer that the file describes, and checks that its tensors are those it needs.

@@ -9,14 +9,19 @@ namespace {
 
 // Each pass has an arena, which a batch cuts up anew according to its size: first what lasts from
 // layer to layer, and after that one block's values at a time. So a short chunk uses only the
-// start.
+// start. A chunk that interrupts another starts after what lasts of that one, and so needs no
+// memory of its own.
 class Transformer final : public Model {
  public:
   Transformer(const ModelSetup& setup, Layers parts)
       : parts_(std::move(parts)),
         state_{setup.states.pool().as<float>(), setup.states.slot_bytes() / sizeof(float)} {
     for (const ops::Pass pass : {ops::Pass::decode, ops::Pass::prefill}) {
-      const uint64_t bytes = arena_bytes(pass, setup.capacity.rows(pass));
+      uint64_t bytes = arena_bytes(pass, setup.capacity.rows(pass), 0);
+      if (pass == ops::Pass::prefill) {
+        bytes = std::max(bytes, arena_bytes(pass, setup.capacity.interrupting_rows(),
+                                            setup.capacity.prefill_rows));
+      }
       arenas_[static_cast<size_t>(pass)] = setup.workspace.take<std::byte>(bytes);
     }
   }
@@ -61,15 +66,14 @@ class Transformer final : public Model {
     parts_.drafter->draft(begin(batch, program).turn, logits);
   }
 
-  Out<std::byte> carried(ops::Pass pass, int32_t rows) const override {
-    const Batch batch{pass, {nullptr, static_cast<uint64_t>(rows)}};
-    Program program;
-    return arenas_[static_cast<size_t>(pass)].first(begin(batch, program).turn.arena.used_bytes());
+  Out<std::byte> carried(const Batch& batch) const override {
+    return arenas_[static_cast<size_t>(batch.pass)].slice(carried_bytes(batch.paused_rows),
+                                                          carried_bytes(batch.size()));
   }
 
-  Out<std::byte> spare_workspace(int32_t rows) const override {
+  Out<std::byte> spare_workspace(int32_t rows, int32_t paused_rows) const override {
     const Out<std::byte> arena = arenas_[static_cast<size_t>(ops::Pass::prefill)];
-    const uint64_t used = std::min(arena_bytes(ops::Pass::prefill, rows), arena.count);
+    const uint64_t used = std::min(arena_bytes(ops::Pass::prefill, rows, paused_rows), arena.count);
     return arena.slice(used, arena.count - used);
   }
 
@@ -85,6 +89,7 @@ class Transformer final : public Model {
   }
 
   Frame begin(const Batch& batch, Program& program, Carver arena) const {
+    arena.take<std::byte>(carried_bytes(batch.paused_rows));
     Frame frame{{batch, program, state_, arena}};
     frame.turn.state.kept = batch.kept;
     frame.values = frame.turn.take(static_cast<uint64_t>(parts_.streams) * parts_.width);
@@ -93,6 +98,13 @@ class Transformer final : public Model {
     frame.mixer_weights = frame.turn.take(parts_.streams);
     frame.feed_forward_weights = frame.turn.take(parts_.streams);
     return frame;
+  }
+
+  uint64_t carried_bytes(int32_t rows) const {
+    if (rows == 0) return 0;
+    const Batch batch{ops::Pass::prefill, {nullptr, static_cast<uint64_t>(rows)}};
+    Program unused;
+    return begin(batch, unused, Carver()).turn.arena.used_bytes();
   }
 
   // These return how much of the arena they used.
@@ -147,14 +159,15 @@ class Transformer final : public Model {
   }
 
   // For any batch up to that size. A short chunk can take more than a longer one.
-  uint64_t arena_bytes(ops::Pass pass, int32_t most_rows) const {
-    return std::max(batch_bytes(pass, most_rows),
+  uint64_t arena_bytes(ops::Pass pass, int32_t most_rows, int32_t paused_rows) const {
+    if (most_rows == 0) return 0;
+    return carried_bytes(paused_rows) +
+           std::max(batch_bytes(pass, most_rows),
                     batch_bytes(pass, std::min(most_rows, kMostRowsOfShortChunk)));
   }
 
   // Found by writing the operations of such a batch, with no memory behind them.
   uint64_t batch_bytes(ops::Pass pass, int32_t rows) const {
-    if (rows == 0) return 0;
     const Batch batch{pass, {nullptr, static_cast<uint64_t>(rows)}};
     Program program;
     const Frame frame = begin(batch, program, Carver());

@@ -29,13 +29,31 @@ bool Scheduler::next_starts_alone() const {
 void Scheduler::admit() {
   if (running_.size() + waiting_.size() > 1) quiet_from_ = now_ + kCrowdMemory;
   if (next_starts_alone()) slots_.keep_only_first(limits_.lone_pages);
-  while (!waiting_.empty() && has_room_for(waiting_.front())) {
-    const std::optional<Resume> resume = resume_when_in_ram(waiting_.front());
+  for (auto next = next_to_start(); next != waiting_.end(); next = next_to_start()) {
+    const std::optional<Resume> resume = resume_when_in_ram(*next);
     if (!resume) return;
     disk_wait_.reset();
-    start(std::move(waiting_.front()), *resume);
-    waiting_.pop_front();
+    start(std::move(*next), *resume);
+    waiting_.erase(next);
   }
+}
+
+// A much shorter request may pass the head of the queue while that waits for the pages of older
+// ones. Once only those that have passed it are in its way, no more do.
+std::deque<Sequence>::iterator Scheduler::next_to_start() {
+  if (waiting_.empty() || has_room_for(waiting_.front())) return waiting_.begin();
+  const Sequence& head = waiting_.front();
+  int32_t older = 0;
+  int64_t pages = slots_.available_pages();
+  for (const Sequence& sequence : running_) {
+    older += sequence.id < head.id ? 1 : 0;
+    pages += sequence.id < head.id ? 0 : std::ssize(slots_[sequence.slot].pages);
+  }
+  const bool waits_for_older = older > 0 && limits_.pages_for(head.tokens) + older + 1 > pages;
+  if (limits_.quick_tokens == 0 || !waits_for_older) return waiting_.end();
+  return std::ranges::find_if(waiting_, [&](const Sequence& sequence) {
+    return sequence.tokens <= head.tokens / 2 && has_room_for(sequence);
+  });
 }
 
 bool Scheduler::has_room_for(const Sequence& sequence) const {
@@ -77,6 +95,9 @@ void Scheduler::start(Sequence sequence, const Resume& resume) {
   }
   sequence.slot = resume.slot;
   sequence.computed = resume.from;
+  sequence.to_read = sequence.unread();
+  // Ahead of the prompt whose turn it is, but not of those that wait, which newcomers could starve.
+  if (limits_.quick_tokens > 0 && turns_ > 0) sequence.last_turn = turns_ - 1;
   sequence.last_checkpoint = resume.from.position;
   age_checkpoints(sequence, index_, limits_);
   running_.push_back(std::move(sequence));
@@ -92,7 +113,8 @@ void Scheduler::make_room_to_decode() {
     }
     Sequence youngest = stop_running(running_.back().id);
     if (youngest.computed.position > 0) youngest.prefix.known.push_back(youngest.computed);
-    waiting_.push_front({youngest.id, youngest.tokens, false, std::move(youngest.prefix)});
+    waiting_.push_front(
+        {youngest.id, youngest.tokens, false, std::move(youngest.prefix), youngest.has_pictures});
     hold_while_waiting(waiting_.front(), index_, limits_);
   }
 }
@@ -102,8 +124,9 @@ Sequence Scheduler::stop_running(RequestId id) {
   Sequence sequence = std::move(*found);
   running_.erase(found);
   // Half way through a chunk, some layers' state has moved on and the others' has not.
-  const bool mid_chunk = chunk_ && chunk_->id == id;
-  if (mid_chunk) chunk_.reset();
+  std::optional<PrefillStep>& chunk = chunk_ && chunk_->id == id ? chunk_ : paused_chunk_;
+  const bool mid_chunk = chunk && chunk->id == id;
+  if (mid_chunk) chunk.reset();
   const bool whole = !(mid_chunk && limits_.is_recurrent());
 
   save(sequence, /*checkpoint=*/whole, slots_, index_, limits_, decisions_);

@@ -23,7 +23,8 @@ struct MapPages {
   std::vector<int32_t> pages;
 };
 
-// Some layers of a chunk. Other steps may come between two of these, but no other chunk.
+// Some layers of a chunk. Other steps may come between two of these, and so may whole chunks
+// that say so in `paused_tokens`.
 struct PrefillStep {
   RequestId id = 0;
   int32_t slot = 0;
@@ -31,6 +32,7 @@ struct PrefillStep {
   int32_t tokens = 0;
   int32_t first_layer = 0;
   int32_t layer_count = 0;
+  int32_t paused_tokens = 0;  // of the chunk that this one interrupts
 };
 
 struct DecodeStep {

@@ -32,6 +32,7 @@ struct Arrived {
   int32_t tokens = 0;
   bool safe_mode = false;
   Prefix prefix;
+  bool has_pictures = false;
 };
 
 struct Cancelled {

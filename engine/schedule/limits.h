@@ -21,6 +21,10 @@ struct Limits {
   Duration disk_patience{};  // for one block
   int32_t most_parked = 0;   // ended conversations in RAM; 0 is no limit
   int32_t lone_pages = 0;    // for a request that starts alone; 0 if none is to
+  // The defaults of these three are the rules of recordings that lack them.
+  Duration slice = 200ms;           // of a chunk's layers, between which anything else may run
+  int32_t quick_tokens = 0;         // a prompt with no more to read may pass longer ones
+  int32_t interrupting_tokens = 0;  // in a chunk that is read while another is paused
 
   int32_t pages_for(int32_t tokens) const { return (tokens + page_tokens - 1) / page_tokens; }
   bool is_recurrent() const { return state_parts > 0; }

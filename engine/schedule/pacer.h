@@ -7,16 +7,17 @@
 
 namespace varve::schedule {
 
-// Shares the device's time between reading prompts and decoding, from measured durations.
+// Shares the device's time, from measured durations. Streams get a third of it while prompts are
+// read, and long prompts a third of the rest while quick ones pass them.
 class Pacer {
  public:
-  // Running streams pause for about this long, or for one layer if that is longer.
-  static constexpr Duration kSlice = 200ms;
-
-  int32_t layers_in_a_slice(int32_t tokens) const;
+  // At least one.
+  int32_t layers_in_a_slice(int32_t tokens, Duration slice) const;
   bool owes_decode() const { return decode_credit_ > Duration(); }
+  // It lets a burst through first, such as an editor's requests for one key.
+  bool owes_long_prompts() const { return long_credit_ > 1s; }
 
-  void prefilled(int32_t tokens, int32_t layers, Duration elapsed);
+  void prefilled(int32_t tokens, int32_t layers, Duration elapsed, bool is_quick);
   // The device worked on a prompt, though not on its layers.
   void prepared(Duration elapsed);
   void decoded(Duration elapsed) { decode_credit_ -= elapsed; }
@@ -25,9 +26,10 @@ class Pacer {
   template <class>
   friend struct wire::Schema;
 
-  Duration layer_time_ = kSlice;  // of the last slice
+  Duration layer_time_ = 200ms;  // of the last slice
   int32_t layer_tokens_ = 1;
   Duration decode_credit_{};
+  Duration long_credit_{};
 };
 
 }  // namespace varve::schedule

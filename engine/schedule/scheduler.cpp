@@ -12,6 +12,10 @@ Decisions Scheduler::handle(const Event& event) {
   return std::exchange(decisions_, {});
 }
 
+bool Scheduler::is_reading_prompts() const {
+  return !std::ranges::all_of(running_, &Sequence::decoding);
+}
+
 Instant Scheduler::next_wake() const {
   const Instant write = index_.next_write();
   if (!disk_wait_ || waiting_.empty()) return write;
@@ -32,7 +36,8 @@ std::set<cache::Mark> Scheduler::checkpoints() const {
 void Scheduler::on(const Recovered& recovered) { index_.recover(recovered, decisions_); }
 
 void Scheduler::on(const Arrived& arrived) {
-  waiting_.push_back({arrived.id, arrived.tokens, arrived.safe_mode, arrived.prefix});
+  waiting_.push_back(
+      {arrived.id, arrived.tokens, arrived.safe_mode, arrived.prefix, arrived.has_pictures});
   hold_while_waiting(waiting_.back(), index_, limits_);
 }
 
@@ -50,7 +55,8 @@ void Scheduler::on(const StepDone& done) {
     pacer_.prepared(done.elapsed);
     chunk_->layer_count = 0;
   } else {
-    pacer_.prefilled(chunk_->tokens, chunk_->layer_count, done.elapsed);
+    pacer_.prefilled(chunk_->tokens, chunk_->layer_count, done.elapsed,
+                     is_quick(*find_running(chunk_->id)));
     if (!done.outcomes.empty()) chunk_.reset();
   }
   for (const Outcome& outcome : done.outcomes) apply(outcome);

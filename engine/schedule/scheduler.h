@@ -16,7 +16,8 @@ namespace varve::schedule {
 //
 // Requests start in order of arrival, when a slot and pages for their prompt are free. Answers take
 // pages as they grow; if there is none, the youngest request goes back to the head of the queue.
-// Prompts take turns chunk by chunk, and yield to decode steps between layers.
+// Prompts take turns chunk by chunk, and yield to decode steps between layers. A short request may
+// pass a long one, both in the queue and between its layers, but not for ever.
 class Scheduler {
  public:
   explicit Scheduler(const Limits& limits);
@@ -24,6 +25,7 @@ class Scheduler {
   Decisions handle(const Event& event);
 
   bool has_requests() const { return !waiting_.empty() || !running_.empty(); }
+  bool is_reading_prompts() const;
   bool is_writing() const { return index_.is_writing(); }
   // After a DeviceIdle that gave no step: when to ask again, if nothing happens before.
   Instant next_wake() const;
@@ -55,6 +57,7 @@ class Scheduler {
   void admit();
   bool next_starts_alone() const;
   bool has_room_for(const Sequence& sequence) const;
+  std::deque<Sequence>::iterator next_to_start();
   std::optional<Resume> resume_when_in_ram(const Sequence& sequence);
   void start(Sequence sequence, const Resume& resume);
   void make_room_to_decode();
@@ -65,6 +68,9 @@ class Scheduler {
   // steps.cpp
   bool plan_decode();
   bool plan_prefill();
+  void choose_chunk();
+  bool is_quick(const Sequence& sequence) const;
+  bool is_worth_interrupting_for(const Sequence& sequence) const;
   PrefillStep next_chunk(const Sequence& sequence) const;
   void apply(const Outcome& outcome);
 
@@ -77,8 +83,9 @@ class Scheduler {
   Slots slots_;
   CacheIndex index_;
   std::optional<DiskWait> disk_wait_;
-  std::optional<PrefillStep> chunk_;  // its last slice
-  bool decoding_ = false;             // the step under way is a DecodeStep
+  std::optional<PrefillStep> chunk_;         // its last slice
+  std::optional<PrefillStep> paused_chunk_;  // likewise
+  bool decoding_ = false;                    // the step under way is a DecodeStep
   Pacer pacer_;
   DraftPolicy draft_policy_;
   uint64_t turns_ = 0;

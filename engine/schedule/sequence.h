@@ -13,9 +13,11 @@ struct Sequence {
   int32_t tokens = 0;
   bool safe_mode = false;
   Prefix prefix;
+  bool has_pictures = false;
 
   // While it runs:
   int32_t slot = -1;
+  int32_t to_read = 0;   // when it started
   cache::Mark computed;  // its KV and state reach here
   int32_t last_checkpoint = 0;
   std::optional<cache::Mark> interim;  // that one, if it was made only in case the engine dies
@@ -23,6 +25,8 @@ struct Sequence {
   uint64_t last_turn = 0;
   DraftOffer offer;
   DraftChoice choice;  // for the step under way
+
+  int32_t unread() const { return tokens - computed.position; }
 };
 
 }  // namespace varve::schedule

@@ -1,6 +1,7 @@
 // What the device does next, and what follows from it.
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/schedule/scheduler.h"
 
@@ -41,28 +42,63 @@ bool Scheduler::plan_decode() {
 }
 
 bool Scheduler::plan_prefill() {
-  if (chunk_) {
-    chunk_->first_layer += chunk_->layer_count;
-  } else {
-    Sequence* next = nullptr;
-    for (Sequence& sequence : running_) {
-      if (sequence.decoding) continue;
-      if (next == nullptr || sequence.last_turn < next->last_turn) next = &sequence;
-    }
-    if (next == nullptr) return false;
-    next->last_turn = ++turns_;
-    chunk_ = next_chunk(*next);
-  }
-  chunk_->layer_count =
-      std::min(pacer_.layers_in_a_slice(chunk_->tokens), limits_.layers - chunk_->first_layer);
+  choose_chunk();
+  if (!chunk_) return false;
+  chunk_->first_layer += chunk_->layer_count;
+  chunk_->layer_count = std::min(pacer_.layers_in_a_slice(chunk_->tokens, limits_.slice),
+                                 limits_.layers - chunk_->first_layer);
   decisions_.emplace_back(*chunk_);
   decoding_ = false;
   return true;
 }
 
+// Quick prompts go first, in order and each to its end. The others take turns.
+void Scheduler::choose_chunk() {
+  const auto quick = std::ranges::find_if(running_, [&](const Sequence& sequence) {
+    const bool has_begun = sequence.unread() < sequence.to_read;
+    return is_quick(sequence) && (has_begun || !pacer_.owes_long_prompts());
+  });
+  if (quick != running_.end()) {
+    if (chunk_ && is_worth_interrupting_for(*quick)) paused_chunk_ = std::exchange(chunk_, {});
+    if (!chunk_ && !(paused_chunk_ && paused_chunk_->id == quick->id)) chunk_ = next_chunk(*quick);
+  }
+  if (!chunk_) chunk_ = std::exchange(paused_chunk_, {});
+  if (chunk_) return;
+
+  Sequence* next = nullptr;
+  for (Sequence& sequence : running_) {
+    if (sequence.decoding || is_quick(sequence)) continue;
+    if (next == nullptr || sequence.last_turn < next->last_turn) next = &sequence;
+  }
+  if (next == nullptr) return;
+  next->last_turn = ++turns_;
+  chunk_ = next_chunk(*next);
+}
+
+// Pictures take long, and the encoder serves one chunk at a time.
+bool Scheduler::is_quick(const Sequence& sequence) const {
+  if (limits_.quick_tokens == 0 || sequence.decoding || sequence.has_pictures) return false;
+  return sequence.to_read <= limits_.quick_tokens &&
+         std::ranges::any_of(running_, [&](const Sequence& other) {
+           return !other.decoding && other.to_read >= 2 * sequence.to_read;
+         });
+}
+
+// An interrupting chunk is shorter, and so less efficient. It is not worth saving a wait of less
+// than half the prompt's own work.
+bool Scheduler::is_worth_interrupting_for(const Sequence& sequence) const {
+  if (limits_.interrupting_tokens == 0 || paused_chunk_ || chunk_->paused_tokens > 0 ||
+      chunk_->id == sequence.id) {
+    return false;
+  }
+  const int64_t layers_left = limits_.layers - chunk_->first_layer - chunk_->layer_count;
+  return 2 * layers_left * chunk_->tokens > int64_t{limits_.layers} * sequence.unread();
+}
+
 PrefillStep Scheduler::next_chunk(const Sequence& sequence) const {
   const int32_t position = sequence.computed.position;
   int32_t end = std::min(sequence.tokens, position + limits_.chunk_tokens);
+  if (paused_chunk_) end = std::min(end, position + limits_.interrupting_tokens);
   if (sequence.safe_mode) end = std::min(end, position + kSafeChunkTokens);
   // Recurrent state can be saved only where a chunk ends.
   if (limits_.is_recurrent() && is_cached(sequence, limits_)) {
@@ -70,7 +106,11 @@ PrefillStep Scheduler::next_chunk(const Sequence& sequence) const {
       if (mark.position > position) end = std::min(end, mark.position);
     }
   }
-  return {sequence.id, sequence.slot, position, end - position};
+  return {.id = sequence.id,
+          .slot = sequence.slot,
+          .position = position,
+          .tokens = end - position,
+          .paused_tokens = paused_chunk_ ? paused_chunk_->tokens : 0};
 }
 
 void Scheduler::apply(const Outcome& outcome) {

@@ -5,6 +5,21 @@
 #include "sim/checkers/figures.h"
 
 namespace varve::sim {
+namespace {
+
+void check_first_tokens(const History& history, Findings& findings) {
+  for (const Attempt& attempt : history.attempts) {
+    const auto* request = history.request_of(attempt, 0);
+    if (attempt.first_token_within == 0s || request == nullptr) continue;
+    const std::vector<Duration>& times = request->second.token_times;
+    const Duration waited = (times.empty() ? attempt.ended : times.front()) - attempt.sent;
+    if (waited <= attempt.first_token_within) continue;
+    findings.add(attempt.ended, "{} waited {:.3f} s for its first token", attempt.client,
+                 to_seconds(waited));
+  }
+}
+
+}  // namespace
 
 void check_expectations(const History& history, Findings findings) {
   const Expectations& expect = history.scenario.expect;
@@ -23,6 +38,7 @@ void check_expectations(const History& history, Findings findings) {
   if (figures.longest_pause > expect.longest_pause.value_or(kNever)) {
     findings.add(end, "an answer paused for {:.3f} s", to_seconds(figures.longest_pause));
   }
+  check_first_tokens(history, findings);
   const auto at_most = [&](std::string_view what, std::optional<int64_t> mib, uint64_t bytes) {
     if (!mib || static_cast<double>(bytes) / kMiB <= static_cast<double>(*mib)) return;
     findings.add(end, "{} comes to {}, more than {} MiB", what, mib_text(bytes), *mib);

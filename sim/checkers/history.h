@@ -69,6 +69,7 @@ struct Attempt {
   int64_t choices = 1;
   int64_t least_indent = 0;
   Duration line_time{};
+  Duration first_token_within{};
 
   bool half_closed = false;
   std::string owner;  // its key and salt

@@ -138,6 +138,7 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   attempt.choices = client_.choices;
   attempt.least_indent = client_.least_indent;
   attempt.line_time = client_.line_time;
+  attempt.first_token_within = turn.first_token_within;
   attempt.wants_answer = turn.max_tokens > 0;
   HttpResponse response;
   if (line_.open(outside_)) {

@@ -58,6 +58,10 @@ constexpr std::array kProbes = {
     Probe{"session-restored", "restored from its session file"},
     Probe{"kv-streamed", " tokens resident"},
     Probe{"waited-for-pages", "after waiting for KV pages"},
+    Probe{"chunk-interrupted", "interrupts a longer prompt"},
+    Probe{
+        "infill-sampler", "", "",
+        [](const EngineRequest& r) { return r.submit.sampling.for_infill && r.tokens.size() > 1; }},
     Probe{"draft-accepted", "", "", [](const EngineRequest& r) { return drafts(r).accepted > 0; }},
     Probe{"draft-rejected", "", "", [](const EngineRequest& r) { return drafts(r).rejected > 0; }},
     Probe{"mtp-accepted", "", "",

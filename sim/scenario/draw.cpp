@@ -118,7 +118,8 @@ Client draw_client(Random random, int64_t context) {
 }
 
 void draw_rare_fields(Random random, Client& client) {
-  if (client.form == Form::text && random.chance(0.25)) client.prefill = "42";
+  if (client.form == Form::text && !is_raw(client.api) && random.chance(0.25))
+    client.prefill = "42";
   client.odd_history = random.chance(0.25);
   client.cache_prompt = !random.chance(0.25);
   client.ignore_eos = random.chance(0.25);

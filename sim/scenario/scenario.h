@@ -84,6 +84,7 @@ struct Turn {
   Duration at{};            // it is not sent before this time
   int64_t picture = 0;      // which one the message starts with, if any
   SessionAction session = SessionAction::none;
+  Duration first_token_within{};  // of being sent; zero is any time
 };
 
 enum class Sampler { model_default, greedy, penalised };

@@ -92,6 +92,7 @@ void fields(F& f, Turn& turn) {
   f("at_s", turn.at);
   f("pause_s", turn.pause);
   f("cancel_after_s", turn.cancel_after);
+  f("first_token_within_s", turn.first_token_within);
 }
 
 template <class F>

@@ -115,19 +115,46 @@ void borrowed_slots(Random& /*random*/, Scenario& scenario) {
       {.turns = {{.tokens = 40, .max_tokens = 3, .past = Past::drop}}, .rounds = 4}};
 }
 
+// An editor's short prompts come while a long one is between its layers. Either may be given up.
+void editor_beside_agent(Random& random, Scenario& scenario) {
+  if (features_of(scenario.model.architecture).experts) borrowed_slots(random, scenario);
+  scenario.slowdown = 1000;
+  set(scenario, {"max-context=160", "kv-tokens=320", "prefill=64", "parallel=3", "watchdog-s=5",
+                 "device-timeout-s=4", "min-progress-rate=0.1"});
+  const auto soon = [&] { return 1ms * random.between(1, 1500); };
+  Client agent{.turns = {{.tokens = random.between(50, 100), .max_tokens = 3}}, .rounds = 2};
+  Client editor{.api = Api::completions,
+                .turns = {{.tokens = random.between(1, 40), .max_tokens = 12, .pause = soon()}},
+                .rounds = 4};
+  for (Client* client : {&agent, &editor}) {
+    client->turns.front().past = Past::drop;
+    if (random.chance(0.2)) client->turns.front().cancel_after = soon();
+  }
+  scenario.clients = {agent, editor};
+  // After a slow slice, many decode steps are due.
+  scenario.faults.push_back(
+      {Kind::late_copy, {.stage = "prefill", .chance = 0.1, .times = 40}, {}, 2s});
+}
+
 struct Theme {
   void (*apply)(Random&, Scenario&);
   double dense_chance;
   double hybrid_chance;
 };
 
-constexpr std::array kThemes = {
-    Theme{slow_machine, 0.04, 0},        Theme{tight_vram, 0.05, 0},
-    Theme{slow_load, 0.02, 0},           Theme{slow_restores, 0, 0.08},
-    Theme{stalled_device, 0.02, 0.06},   Theme{crowd, 0.03, 0.04},
-    Theme{impatient_client, 0.01, 0.08}, Theme{poison, 0.03, 0.04},
-    Theme{failing_restarts, 0.02, 0.02}, Theme{next_morning, 0.03, 0.04},
-    Theme{full_cache, 0.012, 0},         Theme{borrowed_slots, 0, 0.04}};
+constexpr std::array kThemes = {Theme{slow_machine, 0.04, 0},
+                                Theme{tight_vram, 0.05, 0},
+                                Theme{slow_load, 0.02, 0},
+                                Theme{slow_restores, 0, 0.08},
+                                Theme{stalled_device, 0.02, 0.06},
+                                Theme{crowd, 0.03, 0.04},
+                                Theme{impatient_client, 0.01, 0.08},
+                                Theme{poison, 0.03, 0.04},
+                                Theme{failing_restarts, 0.02, 0.02},
+                                Theme{next_morning, 0.03, 0.04},
+                                Theme{full_cache, 0.012, 0},
+                                Theme{borrowed_slots, 0, 0.04},
+                                Theme{editor_beside_agent, 0.02, 0.1}};
 
 }  // namespace
 

@@ -16,6 +16,21 @@ Session::Session(Runtime& runtime_of_process, LoadedModel& model)
 }
 
 void Session::read(int32_t slot, int32_t tokens, bool others_decode) {
+  read_layers(slot, tokens, [&](int32_t /*layer*/) { decode(1 - slot, others_decode ? 1 : 0); });
+}
+
+void Session::read_with_a_pause(int32_t slot, int32_t tokens,
+                                const std::function<void()>& meanwhile) {
+  read_layers(slot, tokens, [&](int32_t layer) {
+    if (layer != 1) return;
+    paused_rows_ = tokens;
+    meanwhile();
+    paused_rows_ = 0;
+  });
+}
+
+void Session::read_layers(int32_t slot, int32_t tokens,
+                          const std::function<void(int32_t)>& before_layer) {
   Random random(tokens);
   tokens_[slot].resize(tokens);
   for (int32_t& token : tokens_[slot]) token = static_cast<int32_t>(random.below(256));
@@ -27,8 +42,8 @@ void Session::read(int32_t slot, int32_t tokens, bool others_decode) {
       rows.push_back({tokens_[slot][at], at, slot});
     }
     for (int32_t layer = 0; layer < executor.plan().footprint.shape.layers; ++layer) {
-      if (others_decode) decode(1 - slot, 1);
-      must(executor.prefill(rows, layer, 1));
+      before_layer(layer);
+      must(executor.prefill(rows, layer, 1, {}, paused_rows_));
     }
   }
   accept(slot, must(executor.sample_chunk(next_sample(slot))).front());

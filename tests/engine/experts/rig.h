@@ -17,6 +17,8 @@ class Session {
 
   // Reads a prompt a layer at a time. With `others_decode`, the other slot decodes in between.
   void read(int32_t slot, int32_t tokens, bool others_decode = false);
+  // Reads one chunk, and calls `meanwhile` after its first layer.
+  void read_with_a_pause(int32_t slot, int32_t tokens, const std::function<void()>& meanwhile);
   void decode(int32_t slot, int32_t steps);
   // As the engine does between requests.
   void idle(Duration duration);
@@ -26,10 +28,12 @@ class Session {
   std::vector<uint64_t> logit_hashes;  // of all that was sampled
 
  private:
+  void read_layers(int32_t slot, int32_t tokens, const std::function<void(int32_t)>& before_layer);
   SampleInput next_sample(int32_t slot) const;
   void accept(int32_t slot, const ops::Sampled& sample);
 
   std::vector<int32_t> tokens_[2];
+  int32_t paused_rows_ = 0;
 };
 
 // A simulated machine with a model on its disk.

@@ -94,6 +94,30 @@ TEST(Tiers, TheCacheHasThePromptMemoryWhileNoLongPromptIsRead) {
   });
 }
 
+TEST(Tiers, APausedChunkKeepsItsMemoryThroughOtherPromptsAndAnyNumberOfSteps) {
+  Rig rig(tiny(Architecture::qwen4exp));
+  const auto others = [](Session& session) {
+    for (const int32_t tokens : {3, 80}) session.read(1, tokens);
+    session.decode(1, 300);
+  };
+  uint64_t all_cached_bytes = 0;
+  const std::vector<std::string> settings = {"prefill=1000", "max-context=1008", "graphs=off"};
+  const std::vector<uint64_t> expected = rig.serve(settings, [&](Session& session) {
+    all_cached_bytes = session.executor.plan().device_bytes();
+    others(session);
+    session.read(0, 1000);
+  });
+  std::vector<std::string> tight = settings;
+  // The driver is given an eighth of the limit.
+  tight.push_back(fmt::format("vram-limit-mib={}", all_cached_bytes * 8 / 7 / kMiB - 1));
+  const auto interrupted = [&](Session& session) {
+    ASSERT_EQ(session.executor.plan().layout.capacity.prefill_rows, 1000);
+    ASSERT_GT(cached(session), session.executor.plan().experts.slots);
+    session.read_with_a_pause(0, 1000, [&] { others(session); });
+  };
+  EXPECT_EQ(rig.serve(tight, interrupted), expected);
+}
+
 TEST(Tiers, TheCacheShrinksForAnotherProgramAndGrowsBack) {
   Rig rig(tiny(Architecture::qwen4exp));
   const auto script = [&](Session& session) {

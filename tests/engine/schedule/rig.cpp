@@ -31,6 +31,7 @@ void Rig::restart(bool lose_ram) {
   page_table_.assign(limits_.slots, std::vector<int32_t>(limits_.pages, -1));
   states_.assign(limits_.slots, std::vector<Block>(limits_.state_parts, Block(1)));
   disk_jobs_.clear();
+  open_chunks_.clear();
   for (auto& [id, request] : requests) request.answer_left = 0;
   Recovered recovered;
   for (const auto& [block, key] : published_) recovered.in_ram.push_back({key, block});
@@ -118,6 +119,7 @@ void Rig::apply(const PrefillStep& step) {
   const Request& request = requests.at(step.id);
   const int32_t end = step.position + step.tokens;
   require(step.tokens > 0 && step.tokens <= limits_.chunk_tokens, "a chunk of a wrong size");
+  check_turn(step);
   if (step.first_layer == 0) {
     check_context(request, step.position);
     for (Block& part : states_[step.slot]) part = {0};
@@ -184,6 +186,25 @@ uint64_t& Rig::cell(int32_t slot, int32_t position) {
 Rig::Block& Rig::device_block(int32_t slot, const BlockCopy& copy) {
   const int32_t part = copy.stored.key.part;
   return part == 0 ? pages_.at(copy.page) : states_[slot].at(part - 1);
+}
+
+// A chunk overwrites the workspace, but for the part of one that it says it interrupts.
+void Rig::check_turn(const PrefillStep& step) {
+  if (step.first_layer == 0) {
+    std::erase_if(open_chunks_, [&](const PrefillStep& open) {
+      return open.paused_tokens > 0 || open.tokens > step.paused_tokens;
+    });
+    open_chunks_.push_back(step);
+    interruptions += step.paused_tokens > 0 ? 1 : 0;
+    require(step.paused_tokens == 0 || step.tokens <= limits_.interrupting_tokens, "no room");
+  }
+  const auto open = std::ranges::find_if(open_chunks_, [&](const PrefillStep& chunk) {
+    return std::tie(chunk.id, chunk.position, chunk.first_layer, chunk.paused_tokens) ==
+           std::tie(step.id, step.position, step.first_layer, step.paused_tokens);
+  });
+  require(open != open_chunks_.end(), "a chunk goes on from a residual that is gone");
+  open->first_layer += step.layer_count;
+  open_chunks_.erase(open + 1, open_chunks_.end());
 }
 
 void Rig::check_context(const Request& request, int32_t position) {

@@ -50,6 +50,7 @@ class Rig {
   Duration layer_time = 1ms;
   bool disk_works = true;  // else run() finishes none of its jobs
   int32_t disk_writes = 0;
+  int32_t interruptions = 0;
   bool alone = false;  // the last Start said so
 
  private:
@@ -71,6 +72,7 @@ class Rig {
   Block& device_block(int32_t slot, const BlockCopy& copy);
   void check_context(const Request& request, int32_t position);
   void compute(const Request& request, int32_t begin, int32_t end);
+  void check_turn(const PrefillStep& step);
   Outcome sample(RequestId id, int32_t drafts);
 
   Limits limits_;
@@ -81,6 +83,7 @@ class Rig {
   std::map<int32_t, cache::BlockKey> published_;
   std::map<cache::BlockKey, Block> disk_;
   std::deque<Decision> disk_jobs_;
+  std::vector<PrefillStep> open_chunks_;  // in the workspace, each with its next layer
 };
 
 }  // namespace varve::schedule

@@ -17,7 +17,10 @@ Limits roomy(int32_t state_parts = 0) {
           .state_parts = state_parts,
           .ram_blocks = 200,
           .disk_blocks = 200,
-          .disk_patience = 1s};
+          .disk_patience = 1s,
+          .slice = 100ms,
+          .quick_tokens = 64,
+          .interrupting_tokens = 32};
 }
 
 Rig::Tokens words(int32_t count, int32_t first, Rig::Tokens before = {}) {
@@ -203,19 +206,53 @@ TEST(Scheduler, AStreamWaitsForOneSliceOfALongPromptAtMost) {
   Instant last_decode = rig.now;
   while (rig.requests.at(prompt).answer_left > 0) {
     rig.step();
-    ASSERT_LE(rig.now - last_decode, Pacer::kSlice + rig.layer_time);
+    ASSERT_LE(rig.now - last_decode, roomy().slice + rig.layer_time);
     if (std::holds_alternative<DecodeStep>(rig.steps.back())) last_decode = rig.now;
   }
   EXPECT_GT(rig.requests.at(stream).answer_left, 0);
 }
 
-TEST(Scheduler, AShortPromptPassesALongOneAfterAChunk) {
-  Rig rig(roomy());
+Duration time_to_answer(Rig& rig, RequestId id) {
+  const Instant start = rig.now;
+  while (rig.requests.at(id).answer_left > 0) rig.step();
+  return rig.now - start;
+}
+
+TEST_P(Reuse, AQuickPromptInterruptsALongOnesChunk) {
+  Rig rig(roomy(GetParam()));
+  rig.layer_time = 100ms;
   const RequestId long_prompt = rig.submit(words(640, 0), 1);
-  const RequestId title = rig.submit(words(10, 1000), 1);
-  while (rig.requests.at(title).answer_left > 0) rig.step();
-  EXPECT_EQ(rig.requests.at(long_prompt).answer_left, 1);
-  EXPECT_LE(rig.now - Instant(), 8 * rig.layer_time);
+  rig.step();
+  EXPECT_EQ(time_to_answer(rig, rig.submit(words(10, 1000), 1)), 4 * rig.layer_time);
+  EXPECT_EQ(time_to_answer(rig, long_prompt), (10 * 4 - 1) * rig.layer_time);
+}
+
+// Of 100 tokens they are not quick, and take turns with it.
+TEST(Scheduler, EndlessShorterPromptsLeaveALongOneItsShareOfTheTime) {
+  for (const int32_t tokens : {10, 100}) {
+    Limits limits = roomy();
+    limits.slots = 3;
+    limits.chunk_tokens = 100;
+    Rig rig(limits);
+    rig.layer_time = 100ms;
+    const RequestId long_prompt = rig.submit(words(700, 0), 1);
+    for (int32_t other = 1; other <= 100; ++other) rig.submit(words(tokens, 1000 * other), 1);
+    EXPECT_LE(time_to_answer(rig, long_prompt), 3 * (7 * 4 * rig.layer_time) + 3s);
+  }
+}
+
+TEST(Scheduler, ShortRequestsPassOneThatWaitsForPagesButDoNotKeepItWaiting) {
+  Limits limits = roomy();
+  limits.slots = 4;
+  Rig rig(limits);
+  const RequestId first = rig.submit(words(640, 0), 1);
+  const RequestId second = rig.submit(words(950, 1000), 1);
+  time_to_answer(rig, rig.submit(words(10, 2000), 1));
+  EXPECT_EQ(rig.requests.at(first).answer_left, 1);
+  RequestId last = 0;
+  for (int32_t other = 3; other < 100; ++other) last = rig.submit(words(40, 1000 * other), 20);
+  time_to_answer(rig, second);
+  EXPECT_EQ(rig.requests.at(last).starts, 0);
 }
 
 TEST(Scheduler, WhenPagesRunOutTheYoungestWaitsAndAllFinish) {
@@ -265,6 +302,7 @@ void submit_at_random(Rig& rig, Random& random) {
 
 TEST(Scheduler, UnderPressureEveryStepReadsItsOwnPrefixAndEveryRequestEnds) {
   int32_t reused = 0;
+  int32_t interruptions = 0;
   for (uint64_t seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
@@ -282,7 +320,9 @@ TEST(Scheduler, UnderPressureEveryStepReadsItsOwnPrefixAndEveryRequestEnds) {
              .disk_blocks = draw(0, 60),
              .disk_patience = 1s,
              .most_parked = draw(0, 3),
-             .lone_pages = seed % 2 == 0 ? 10 : 0});
+             .lone_pages = seed % 2 == 0 ? 10 : 0,
+             .quick_tokens = draw(0, 60),
+             .interrupting_tokens = draw(0, 25)});
     rig.layer_time = 1ms * draw(1, 150);
     for (int32_t action = 0; action < 200; ++action) {
       if (random.chance(0.1)) submit_at_random(rig, random);
@@ -295,12 +335,14 @@ TEST(Scheduler, UnderPressureEveryStepReadsItsOwnPrefixAndEveryRequestEnds) {
     }
     rig.run();
     ASSERT_FALSE(rig.scheduler.has_requests());
+    interruptions += rig.interruptions;
     for (const auto& [id, request] : rig.requests) {
       ASSERT_EQ(request.answer_left, 0);
       reused += request.reused > 0 ? 1 : 0;
     }
   }
   EXPECT_GT(reused, 500);
+  EXPECT_GT(interruptions, 50);
 }
 
 // A step of one member with `rows` rows, each draft of which took `mtp_cost` to make.
