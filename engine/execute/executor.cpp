@@ -214,7 +214,7 @@ Executor::Pieces Executor::pieces_of(
 }
 
 Status Executor::on(size_t card, const std::function<Status(CardExecutor&)>& work) {
-  const Status status = work(*parts_[card].executor);
+  Status status = work(*parts_[card].executor);
   if (status.ok() || bounds_.size() == 2) return status;
   return status.error().within(parts_[card].name);
 }

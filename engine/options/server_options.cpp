@@ -57,7 +57,7 @@ std::vector<Option> option_table(ServerOptions& options) {
       {"crawl-s", Option::Number{&options.crawl_s, 0.01, 86400},
        "How long the engine may stay degraded before it is restarted."},
       {"engine-wait-s", Option::Number{&options.engine_wait_s, 0, 86400},
-       "How long requests wait for an engine that keeps failing."},
+       "How long requests wait for an engine that keeps failing; at the start, 10 s at most."},
       {"drain-s", Option::Number{&options.drain_s, 0, 86400},
        "How long requests have to finish after SIGTERM or Ctrl-C."},
       {"lazy-load", Option::Switch{&options.lazy_load}, "Load the model at the first request."},

@@ -34,7 +34,7 @@ VARVE_RECORD(supervisor::Failure, "", time_ns, kind, message);
 VARVE_RECORD(supervisor::WatchdogLimits, "", silence_ns, crawl_ns, min_units_per_s);
 VARVE_RECORD(supervisor::Watchdog, "", units, silent_ns, window_ns, window_units, crawled_ns);
 VARVE_RECORD(supervisor::Policy, "", watchdog, engine_wait_ns, drain_ns, idle_unload_ns,
-             max_requests);
+             max_requests, first_engine_wait_ns);
 VARVE_RECORD(supervisor::Request, "", id, prompt_hash, prompt_tokens, max_tokens, generated,
              furthest_read, deaths, running, failed_once);
 VARVE_RECORD(supervisor::Ban, "", prompt_hash, until_ns);

@@ -12,7 +12,10 @@ Policy make_policy(const ServerOptions& options) {
           .engine_wait = from_seconds(options.engine_wait_s),
           .drain = from_seconds(options.drain_s),
           .idle_unload = from_seconds(options.idle_unload_s),
-          .max_requests = options.max_requests};
+          .max_requests = options.max_requests,
+          // A start that fails again and again is seldom cured by waiting, and its user wants the
+          // cause.
+          .first_engine_wait = 10s};
 }
 
 std::vector<Decision> decide(State& state, const Event& event) {

@@ -163,7 +163,10 @@ bool Step::keeps_failing() const {
   const bool hopeless =
       state_.phase == Phase::undead ||
       (state_.phase == Phase::backing_off && state_.failures_in_a_row > kDeathsBeforeSafeMode + 1);
-  return hopeless && now_ - state_.failing_since >= state_.policy.engine_wait;
+  const Policy& policy = state_.policy;
+  const Duration wait = state_.starting_up ? std::min(policy.engine_wait, policy.first_engine_wait)
+                                           : policy.engine_wait;
+  return hopeless && now_ - state_.failing_since >= wait;
 }
 
 Ending Step::unavailable(Outcome outcome) const {

@@ -25,6 +25,7 @@ struct Policy {
   Duration drain{};
   Duration idle_unload{};  // zero is never
   int64_t max_requests = 0;
+  Duration first_engine_wait = Duration::max();  // caps engine_wait until an engine has been ready
 };
 
 enum class Phase : uint8_t {

@@ -24,7 +24,8 @@ Supervisor::Supervisor(Runtime& runtime, const Options& options, size_t vocabula
       observer_(std::move(observer)),
       salt_(runtime.random_u64()),
       state_{.policy = make_policy(options.server)},
-      monitor_(runtime.make_monitor()) {}
+      monitor_(runtime.make_monitor()),
+      wanted_cache_mib_(options.engine.conversation_cache_mib) {}
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Runtime& runtime, const Options& options,
                                                        std::vector<wire::ModelPart> parts,
@@ -39,14 +40,7 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Runtime& runtime, const O
     shared = runtime.create_shared_memory(wire::kProgressBytes);
   }
   VARVE_ASSIGN(self->progress_, std::move(shared));
-  if (const int64_t mib = options.engine.conversation_cache_mib; mib > 0) {
-    auto memory = runtime.create_shared_memory(mib * kMiB);
-    if (memory.ok()) {
-      self->conversations_ = *std::move(memory);
-    } else {
-      runtime.log(LogLevel::warning, "no conversation cache: " + memory.error().message);
-    }
-  }
+  self->make_conversation_cache(self->wanted_cache_mib_);
   VARVE_ASSIGN(self->ticker_, runtime.spawn("watchdog", [self] { self->tick_until_closed(); }));
   return supervisor;
 }
@@ -55,6 +49,33 @@ Supervisor::~Supervisor() {
   MonitorLock lock(*monitor_);
   closed_ = true;
   monitor_->notify_all();
+}
+
+void Supervisor::make_conversation_cache(int64_t mib) {
+  engine_options_.conversation_cache_mib = mib;
+  if (mib == 0) return;
+  auto memory = runtime_.create_shared_memory(mib * kMiB);
+  if (memory.ok()) {
+    conversations_ = *std::move(memory);
+  } else {
+    runtime_.log(LogLevel::warning, "no conversation cache: " + memory.error().message);
+  }
+}
+
+// The cache outlives engines, and so may hold the very RAM that the next one lacks. Its size is
+// chosen again at each such attempt, so it comes back whole if a shortage passes first.
+void Supervisor::make_room_for_engine() {
+  const int64_t mib = engine_options_.conversation_cache_mib;
+  const auto available_mib = [&] {
+    return static_cast<int64_t>(runtime_.read_memory().available_bytes / kMiB);
+  };
+  if (mib == wanted_cache_mib_ && available_mib() >= mib) return;
+  conversations_.reset();
+  make_conversation_cache(std::min(wanted_cache_mib_, available_mib() / 5 * 2));
+  runtime_.log(LogLevel::warning,
+               fmt::format("RAM is short, so the conversation cache is emptied, and now has {} MiB "
+                           "of its {}",
+                           engine_options_.conversation_cache_mib, wanted_cache_mib_));
 }
 
 std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<SharedPixels> pixels,
@@ -187,6 +208,11 @@ void Supervisor::receive(wire::Token token) {
   handle(stripped);
 }
 
+void Supervisor::receive(wire::Fatal fatal) {
+  lacked_memory_ = state_.phase == Phase::loading && fatal.error.code == ErrorCode::out_of_memory;
+  handle(std::move(fatal));
+}
+
 void Supervisor::receive(wire::PartsKnown known) {
   const auto are_hashed = [&] { return std::ranges::all_of(parts_, &wire::ModelPart::has_digest); };
   const bool were_hashed = are_hashed();
@@ -258,11 +284,15 @@ void Supervisor::carry_out(const decision::Launch& /*launch*/) {
             handle(event::Exited{status, progress()});
           }};
   ChildSpec spec{.arguments = {"engine", engine_options_.device}, .shared = {progress_.get()}};
-  if (conversations_) spec.shared.push_back(conversations_.get());
   const WatchdogLimits& limits = state_.policy.watchdog;
   auto engine = std::make_unique<EngineProcess>(runtime_, limits.silence + limits.crawl,
                                                 std::move(callbacks));
-  if (const Status started = catch_exceptions([&] { return engine->start(spec); }); !started.ok()) {
+  const Status started = catch_exceptions([&] {
+    if (std::exchange(lacked_memory_, false)) make_room_for_engine();
+    if (conversations_) spec.shared.push_back(conversations_.get());
+    return engine->start(spec);
+  });
+  if (!started.ok()) {
     exited_engines_.push_back(std::move(engine));  // destroying it would wait
     handle(event::LaunchFailed{started.error()});
     return;

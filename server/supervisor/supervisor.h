@@ -75,6 +75,9 @@ class Supervisor {
   void work_for(Job& job, const std::function<void()>& work);
   void count_progress(const JobFigures& before, JobFigures& after);
   void remember_conversation(const Job& job);
+  void make_conversation_cache(int64_t mib);
+  void make_room_for_engine();
+  void receive(wire::Fatal fatal);
   void receive(wire::PartsKnown known);
   void receive(wire::Token token);
   void receive(wire::Ready ready);
@@ -118,6 +121,8 @@ class Supervisor {
   bool closed_ = false;
   std::unique_ptr<SharedMemory> progress_;
   std::unique_ptr<SharedMemory> conversations_;  // null without a cache
+  int64_t wanted_cache_mib_;
+  bool lacked_memory_ = false;  // the last engine said so while it loaded
   std::unique_ptr<EngineProcess> engine_;
   // An engine's own task reports its exit, and so cannot be the one to destroy it.
   std::deque<std::unique_ptr<EngineProcess>> exited_engines_;

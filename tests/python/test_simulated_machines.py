@@ -154,6 +154,13 @@ def test_doctor_leaves_room_for_the_automatic_conversation_cache(varve, hollow):
     assert plan("auto") == plan(8192) != plan(0)
 
 
+def test_the_conversation_cache_fits_a_machine_with_less_ram(varve, tiny_model, tmp_path):
+    device = edited(tmp_path, lambda profile: profile.update(ram_mib=256, other_ram_mib=0))
+    with varve.serve(tiny_model(), "--device", device) as server:
+        client(server).chat.completions.create(model="any", messages=HELLO, max_tokens=1)
+        assert get(server, "/health")["engine"]["restarts"] == 0
+
+
 def test_vram_is_shown_and_given_back_on_request(varve, hollow, tiny_model, tmp_path):
     device = edited(tmp_path, lambda profile: profile.update(disk_gb_s=1000))
     with varve.serve(hollow, "--device", device) as server:

@@ -160,7 +160,6 @@ TEST(Supervisor, ARequestThatKillsTheEngineRunsInSafeModeAndThenFailsAlone) {
 
 TEST(Supervisor, RestartsBackOffAndRequestsDoNotWaitForEver) {
   Rig rig;
-  rig.feed(event::Load{.at_start_up = true});
   rig.arrive(1);
   const Instant arrived = rig.now;
   Duration expected = kFirstBackOff;
@@ -173,6 +172,19 @@ TEST(Supervisor, RestartsBackOffAndRequestsDoNotWaitForEver) {
   }
   EXPECT_GE(rig.now - arrived, 120s);
   EXPECT_GT(only_ending(rig).retry_after_s, 0);
+}
+
+TEST(Supervisor, AStartThatKeepsFailingSoonSaysWhy) {
+  Rig rig;
+  rig.feed(event::Load{.at_start_up = true});
+  rig.arrive(1);
+  const Instant arrived = rig.now;
+  while (!rig.state.requests.empty()) {
+    rig.crash();
+    rig.pass(rig.next_launch() - rig.now);
+  }
+  EXPECT_LT(rig.now - arrived, 15s);
+  EXPECT_THAT(only_ending(rig).error.message, HasSubstr("SIGSEGV"));
 }
 
 TEST(Supervisor, APermanentFailureEndsTheServerOnlyAtStartUp) {
