@@ -252,7 +252,7 @@ class BeastExchange final : public Exchange {
   }
 
   Status parse_some(Wait wait) {
-    if (!input_.bytes.empty()) {
+    if (input_.bytes.size() >= least_to_offer_) {
       // Beast limits no trailer, and throws on a field of 64 KiB. It never sees that much at once.
       const size_t offered = std::min<size_t>(input_.bytes.size(), kMaxHeaderBytes);
       const bool in_header = !parser_.is_header_done();
@@ -261,6 +261,8 @@ class BeastExchange final : public Exchange {
       input_.bytes.erase(0, used);
       parsed_bytes_ += used;
       const bool incomplete = error == ParseError::need_more;
+      // Once it has seen the last chunk begin, Beast asserts that it gets at least "0\r\n\r\n".
+      least_to_offer_ = incomplete && !in_header && parser_.chunked() ? 5 : 1;
       if (error == ParseError::header_limit || (in_header && parsed_bytes_ > kMaxHeaderBytes) ||
           (incomplete && offered - used == kMaxHeaderBytes)) {
         return refuse(431, fmt::format("{} is larger than {} KiB",
@@ -346,6 +348,7 @@ class BeastExchange final : public Exchange {
   uint64_t body_bytes_ = 0;
   uint64_t most_body_bytes_ = UINT64_MAX;
   uint64_t sent_bytes_ = 0;  // of the response
+  size_t least_to_offer_ = 1;
   size_t probes_ = 0;
   Instant next_probe_;
   bool refused_ = false;

@@ -63,8 +63,10 @@ void fuzz(std::string_view input) {
     bytes.append(letter == '~' && bytes.size() < kMiB / 4 ? 16380 : 1, letter);
   const std::vector<std::string> requests = requests_in(bytes, SIZE_MAX);
   // Near the limit on a chunked body's framing, it matters when that is looked at.
-  const std::vector<std::string> in_pieces = requests_in(bytes, 1 + bytes.size() / 100);
-  VARVE_CHECK(bytes.size() > http::kMaxHeaderBytes || requests == in_pieces);
+  for (const size_t least : {size_t{1}, 2 + input.size() % 11}) {
+    const std::vector<std::string> in_pieces = requests_in(bytes, least + bytes.size() / 1000);
+    VARVE_CHECK(bytes.size() > http::kMaxHeaderBytes || requests == in_pieces);
+  }
 }
 
 }  // namespace varve

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <boost/assert.hpp>
+
 #include "server/http/http_server.h"
 #include "sim/runtime/machine.h"
 #include "tests/support/results.h"
@@ -127,6 +129,24 @@ TEST(Http, ATrailerIsNoHeaderAndALineBreakMayFollowABody) {
         "\r\nGET / HTTP/1.1\r\n\r\n");
     EXPECT_THAT(answers, HasSubstr("[|a]HTTP/1.1 200"));
   });
+}
+
+TEST(Http, AChunkedBodyMayArriveByteByByte) {
+  with_server([](Fixture& site) {
+    for (const std::string_view body : {"0\r\n\r\n", "0\r\nX: y\r\n\r\n", "1\r\na\r\n0\r\n\r\n"}) {
+      const auto client = site.send("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
+      for (const char& byte : body) {
+        site.runtime.sleep(site.runtime.within(100ms, "the server to read"));
+        must(write_all(*client, bytes_of({&byte, 1}), site.soon()));
+      }
+      EXPECT_THAT(site.receive(*client), StartsWith("HTTP/1.1 200"));
+    }
+  });
+}
+
+TEST(Http, AnAssertionOfTheParserIsAnException) {
+  EXPECT_THROW(boost::assertion_failed("n >= 5", "put", "boost/beast/http/parser.hpp", 1),
+               std::logic_error);
 }
 
 TEST(Http, AnExceptionEndsItsRequestAlone) {
