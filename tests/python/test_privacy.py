@@ -64,7 +64,7 @@ def test_neither_the_log_nor_the_list_of_processes_shows_a_key(varve, tiny_model
         assert fetch(server, "/props", headers={"x-api-key": "wrong-secret"})[0] == 401
         server.wait_for_log("refused GET /props from 127.0.0.1: the API key is wrong")
         fetch(server, "/unload", {}, SECOND)
-        server.wait_for_log("API key 3 at 127.0.0.1 asks to unload the model")  # --set comes first
+        server.wait_for_log("API key 2 at 127.0.0.1 asks to unload the model")
         assert "secret" not in server.log()
 
 
