@@ -7,7 +7,8 @@
 
 namespace varve {
 
-inline constexpr int32_t kMaxAdjustmentsPerRow = 16384;
+// A row adjusts the logits of these, and of each token of its answer.
+inline constexpr int32_t kMaxBiases = 4096;
 
 // The host's side of an ops::Sample: a request for each row of logits, and what those point into.
 struct SampleInput {

@@ -21,7 +21,8 @@ StepBuffers::StepBuffers(Carver& pinned, Carver& device, const Capacity& capacit
                                     shape.ngrams->matrix.columns);
   }
   requests = {pinned, device, outputs};
-  adjustments = {pinned, device, outputs * std::min(vocabulary, kMaxAdjustmentsPerRow)};
+  adjustments = {pinned, device,
+                 outputs * std::min<int64_t>(vocabulary, int64_t{capacity.context} + kMaxBiases)};
   masks = {pinned, device, outputs * ((vocabulary + 31) / 32)};
   results = {pinned, device, outputs};
   logits = device.take<float>(outputs * vocabulary);

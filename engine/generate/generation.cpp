@@ -9,9 +9,6 @@ namespace {
 
 // What OpenAI reports for a token that is not among the likeliest.
 constexpr float kUnknownLogprob = -9999;
-constexpr size_t kMaxBiases = 4096;
-// Tokens that first occur after this many others go unpenalised.
-constexpr size_t kMaxPenalized = kMaxAdjustmentsPerRow - kMaxBiases;
 
 bool has_penalties(const wire::Sampling& sampling) {
   return sampling.presence_penalty != 0 || sampling.frequency_penalty != 0 ||
@@ -94,10 +91,7 @@ wire::Finish Generation::push(wire::TokenId token) {
 }
 
 wire::Finish Generation::observe(wire::TokenId token) {
-  if (has_penalties(request_.sampling) &&
-      (counts_.size() < kMaxPenalized || counts_.contains(token))) {
-    ++counts_[token];
-  }
+  if (has_penalties(request_.sampling)) ++counts_[token];
   return guide_.observe(token);
 }
 
@@ -120,7 +114,8 @@ Status check_request(const wire::Submit& request, int32_t vocabulary, int32_t co
       std::ranges::any_of(biases, unknown, &wire::LogitBias::token)) {
     return invalid(fmt::format("a token id lies outside the vocabulary of {}", vocabulary));
   }
-  if (biases.size() > kMaxBiases) return invalid(fmt::format("more than {} biases", kMaxBiases));
+  if (std::ssize(biases) > kMaxBiases)
+    return invalid(fmt::format("more than {} biases", kMaxBiases));
   if (request.alternatives < 0 || request.alternatives > ops::kMaxAlternatives) {
     return invalid(fmt::format("more than {} alternatives", ops::kMaxAlternatives));
   }
