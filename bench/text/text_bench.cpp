@@ -83,7 +83,8 @@ void tokenize_a_megabyte_of(benchmark::State& state, char letter) {
 // A step inside a JSON string. Near a maxLength, no two steps have the same mask.
 void mask_a_token(benchmark::State& state, const char* schema) {
   grammar::TokenTrie trie(model().tokenizer().vocabulary());
-  Guide guide({.grammar = *api::answer_grammar({.answer_schema = schema}, {})}, trie);
+  Budget budget;
+  Guide guide({.grammar = *api::answer_grammar({.answer_schema = schema}, {}, budget)}, trie);
   guide.observe('"');
   benchmark::DoNotOptimize(guide.mask());
   while (state.KeepRunning()) {

@@ -8,8 +8,14 @@
 namespace varve::wire {
 namespace {
 
+constexpr size_t kRoomForOtherFields = 4096;
+
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+// A grammar has up to half a million edges, and is encoded on the thread that serves.
+static_assert(std::has_unique_object_representations_v<Grammar::Edge>);
+template <class T>
+concept CopiedInBulk = Scalar<T> || std::is_same_v<T, Grammar::Edge>;
 template <class T>
 concept Sequence = requires(T sequence) { sequence.resize(0); };
 
@@ -19,8 +25,11 @@ void put(std::string& out, const T& value) {
     out.append(reinterpret_cast<const char*>(&value), sizeof value);
   } else if constexpr (Sequence<T>) {
     put(out, static_cast<uint32_t>(value.size()));
-    if constexpr (Scalar<typename T::value_type>) {
-      out.append(reinterpret_cast<const char*>(value.data()), value.size() * sizeof value[0]);
+    if constexpr (CopiedInBulk<typename T::value_type>) {
+      const size_t bytes = value.size() * sizeof value[0];
+      // Or the fields that follow would move it all once more.
+      if (bytes > kRoomForOtherFields) out.reserve(out.size() + bytes + kRoomForOtherFields);
+      out.append(reinterpret_cast<const char*>(value.data()), bytes);
     } else {
       for (const auto& item : value) put(out, item);
     }
@@ -55,7 +64,7 @@ struct FieldReader {
       ok = ok && size <= rest.size();
       if (!ok) return;
       value.resize(size);
-      if constexpr (Scalar<typename T::value_type>) {
+      if constexpr (CopiedInBulk<typename T::value_type>) {
         take(value.data(), size * sizeof value[0]);
       } else {
         for (auto& item : value) get(item);

@@ -18,7 +18,7 @@ struct Grammar {
   static constexpr int32_t kUnlimited = INT32_MAX;
   static constexpr int32_t kCallersRoom = -1;
 
-  enum class Step : uint8_t { nothing, call, character };
+  enum class Step : int32_t { nothing, call, character };
 
   struct Edge {
     State from = 0;

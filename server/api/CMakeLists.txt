@@ -1,4 +1,2 @@
 varve_library(varve_api varve_chat varve_grammar_builder varve_http varve_pictures varve_recorder varve_supervisor varve_timeline varve_web)
 target_link_libraries(varve_api PUBLIC nlohmann_json::nlohmann_json PRIVATE Boost::headers)
-set_source_files_properties(json_destroy.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_options(varve_api INTERFACE LINKER:--undefined=varve_json_destroy)

@@ -19,8 +19,8 @@ AnswerBuilder::AnswerBuilder(Service& service, const GenerationRequest& request,
 void AnswerBuilder::feed(const wire::Token& token, Duration since_first_token, const Sink& sink) {
   answer_.tokens.push_back(token.token);
   if (scored_ && token.finish != wire::Finish::stop_token) sink(add_score(token));
-  std::vector<chat::OutputEvent> events = parser_.feed(token);
-  answer_.reasoning_tokens = parser_.reasoning_tokens();
+  std::vector<chat::OutputEvent> events = parser_->feed(token);
+  answer_.reasoning_tokens = parser_->reasoning_tokens();
   for (chat::OutputEvent& event : events) {
     if (auto* delta = std::get_if<chat::TextDelta>(&event)) {
       delta->text.resize(lines_.pass(delta->text, since_first_token).size());
@@ -36,12 +36,12 @@ const Answer& AnswerBuilder::finish(const supervisor::JobFigures& figures) {
   answer_.figures = figures;
   // The engine lets a turn end in its reasoning after a call, which may turn out to make no sense.
   // A forced call may break a part of a strict schema that no grammar can keep to.
-  if (figures.finish == wire::Finish::length || parser_.lacks_answer() ||
+  if (figures.finish == wire::Finish::length || parser_->lacks_answer() ||
       (must_call_ && answer_.tool_calls.empty())) {
     answer_.stop_reason = StopReason::length;
   } else if (!answer_.tool_calls.empty()) {
     answer_.stop_reason = StopReason::tool_calls;
-  } else if (const std::string* stop = parser_.stop_string()) {
+  } else if (const std::string* stop = parser_->stop_string()) {
     answer_.stop_reason = StopReason::stop_string;
     answer_.stop_string = *stop;
   }

@@ -21,7 +21,9 @@ class AnswerBuilder {
   bool was_cut() const { return lines_.has_ended(); }
   const Answer& finish(const supervisor::JobFigures& figures);
   const Answer& answer() const { return answer_; }
-  const chat::OutputParser& parser() const { return parser_; }
+  const chat::OutputParser& parser() const { return *parser_; }
+  // After finish(). The parser has a copy of the tools.
+  void drop_parser() { parser_.reset(); }
 
  private:
   AnswerEvent add(chat::ReasoningDelta delta);
@@ -30,7 +32,7 @@ class AnswerBuilder {
   AnswerEvent add_score(const wire::Token& token);
 
   const gguf::Vocabulary& vocabulary_;
-  chat::OutputParser parser_;
+  std::optional<chat::OutputParser> parser_;
   LineWatch lines_;
   bool scored_;
   bool parallel_calls_;

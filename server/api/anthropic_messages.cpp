@@ -1,10 +1,7 @@
 #include "server/api/anthropic_messages.h"
 
-#include <fmt/ranges.h>
-
-#include <nlohmann/json.hpp>
-
 #include "server/api/generation.h"
+#include "server/api/json.h"
 #include "server/api/signatures.h"
 
 namespace varve::api {
@@ -49,16 +46,8 @@ Json thinking_block(std::string_view text, std::string_view signature) {
 
 Json text_block(std::string_view text) { return {{"type", "text"}, {"text", text}}; }
 
-Json tool_block(const chat::ToolCall& call) {
-  return {{"type", "tool_use"}, {"id", call.id}, {"name", call.name}, {"input", Json::object()}};
-}
-
-// `json` stays as it is written. Parsing it would round long numbers.
-std::string with_member(Json object, const char* key, std::string_view json) {
-  object.erase(key);
-  std::string text = to_text(object);
-  text.pop_back();
-  return fmt::format(R"({},"{}":{}}})", text, key, json);
+Json tool_block(const chat::ToolCall& call, std::string_view input) {
+  return {{"type", "tool_use"}, {"id", call.id}, {"name", call.name}, {"input", verbatim(input)}};
 }
 
 std::string send(std::string_view type, Json fields) {
@@ -79,19 +68,18 @@ class Messages final : public Dialect {
   std::string whole(Answers answers) override {
     const Answer& answer = *answers.front();
     Json message = message_json(answer);
-    std::vector<std::string> blocks;
+    Json& blocks = message["content"];
     if (!answer.reasoning.empty()) {
-      blocks.push_back(to_text(omits_thinking_
-                                   ? thinking_block("", thinking_signature(answer.reasoning))
-                                   : thinking_block(answer.reasoning, thinking_signature(""))));
+      blocks.push_back(omits_thinking_ ? thinking_block("", thinking_signature(answer.reasoning))
+                                       : thinking_block(answer.reasoning, thinking_signature("")));
     }
-    if (!answer.text.empty()) blocks.push_back(to_text(text_block(answer.text)));
+    if (!answer.text.empty()) blocks.push_back(text_block(answer.text));
     for (const chat::ToolCall& call : answer.tool_calls) {
-      blocks.push_back(with_member(tool_block(call), "input", call.arguments));
+      blocks.push_back(tool_block(call, call.arguments));
     }
     message.update(ending_json(answer));
     message["timings"] = timings_json(answer.figures);
-    return with_member(std::move(message), "content", fmt::format("[{}]", fmt::join(blocks, ",")));
+    return to_text(message);
   }
 
   std::string open(const Answer& answer) override {
@@ -108,7 +96,7 @@ class Messages final : public Dialect {
       if (open_ != Block::text) events = start_block(Block::text, text_block(""));
       events += delta("text_delta", "text", text->text);
     } else if (const auto* call = std::get_if<chat::ToolCall>(&event)) {
-      events = start_block(Block::tool_use, tool_block(*call));
+      events = start_block(Block::tool_use, tool_block(*call, "{}"));
       events += delta("input_json_delta", "partial_json", call->arguments);
     }
     return events;
@@ -172,12 +160,10 @@ std::unique_ptr<Dialect> messages_dialect() { return std::make_unique<Messages>(
 
 void count_message_tokens(Service& service, http::Exchange& exchange) {
   Messages dialect;
-  const Result<PreparedRequest> prepared = prepare(service, exchange, dialect);
-  exchange.respond(
-      prepared.ok()
-          ? http::Response{.body =
-                               to_text({{"input_tokens", prepared->prompts.front().tokens.size()}})}
-          : error_response(bad_request(prepared.error())));
+  RequestWork work(service, exchange);
+  const Result<PreparedRequest> prepared = prepare(service, exchange, dialect, work);
+  if (!prepared.ok()) return refuse(service, exchange, prepared.error());
+  exchange.respond({.body = to_text({{"input_tokens", prepared->prompts.front().tokens.size()}})});
 }
 
 }  // namespace varve::api

@@ -1,17 +1,23 @@
 #include "server/api/chat_completions.h"
 
-#include <nlohmann/json.hpp>
+#include <fmt/ranges.h>
+
 #include <span>
 
 #include "server/api/custom_tools.h"
+#include "server/api/json.h"
+#include "server/chat/json_text.h"
+#include "server/chat/utf8.h"
 
 namespace varve::api {
 namespace {
 
-Json score_json(const TokenScore& score) {
-  return {{"token", score.bytes},
-          {"logprob", score.logprob},
-          {"bytes", std::vector<uint8_t>(score.bytes.begin(), score.bytes.end())}};
+// There may be millions of them.
+void write_score(const TokenScore& score, TokenIds ids, std::string& out) {
+  fmt::format_to(std::back_inserter(out), R"({{"token":{},"logprob":{},"bytes":[{}])",
+                 chat::quote_json(chat::repair_utf8(score.bytes)), to_text(score.logprob),
+                 fmt::join(std::vector<uint8_t>(score.bytes.begin(), score.bytes.end()), ","));
+  if (ids == TokenIds::shown) out += fmt::format(R"(,"id":{})", score.token);
 }
 
 Json logprobs_json(std::span<const ScoredToken> scores) {
@@ -123,15 +129,20 @@ class ChatCompletions final : public Dialect {
 
 }  // namespace
 
-Json scores_json(std::span<const ScoredToken> scores) {
-  Json list = Json::array();
+Json scores_json(std::span<const ScoredToken> scores, TokenIds ids) {
+  std::string list = "[";
   for (const ScoredToken& scored : scores) {
-    Json entry = score_json(scored.chosen);
-    Json& alternatives = entry["top_logprobs"] = Json::array();
-    for (const TokenScore& other : scored.alternatives) alternatives.push_back(score_json(other));
-    list.push_back(std::move(entry));
+    if (&scored != scores.data()) list += ',';
+    write_score(scored.chosen, ids, list);
+    list += R"(,"top_logprobs":[)";
+    for (const TokenScore& other : scored.alternatives) {
+      if (&other != scored.alternatives.data()) list += ',';
+      write_score(other, ids, list);
+      list += '}';
+    }
+    list += "]}";
   }
-  return list;
+  return verbatim(list += ']');
 }
 
 Json usage_json(Answers answers) {

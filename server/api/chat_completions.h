@@ -4,6 +4,7 @@
 #include <span>
 
 #include "server/api/dialect.h"
+#include "server/api/json.h"
 
 namespace varve::api {
 
@@ -12,8 +13,9 @@ std::unique_ptr<Dialect> chat_completions_dialect();
 
 GenerationRequest read_chat_completions_request(const Field& body);
 
-// As both of OpenAI's APIs list them.
-Json scores_json(std::span<const ScoredToken> scores);
+// A verbatim array, as both of OpenAI's APIs have it. llama.cpp's adds the ids.
+enum class TokenIds { hidden, shown };
+Json scores_json(std::span<const ScoredToken> scores, TokenIds ids = TokenIds::hidden);
 
 // These three are shared with Completions. A prompt counts once, however many answers it has.
 Json usage_json(Answers answers);

@@ -1,9 +1,9 @@
 #include "server/api/completions.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "server/api/chat_completions.h"
+#include "server/api/json.h"
 #include "server/api/raw_request.h"
 #include "server/chat/utf8.h"
 
@@ -80,7 +80,7 @@ class Completions final : public Dialect {
   Json logprobs(const Answer& answer) {
     Json tokens = Json::array();
     Json chosen = Json::array();
-    Json likeliest = Json::array();
+    Json likeliest = verbatim("[]");
     Json offsets = Json::array();
     for (Sent& sent = sent_.at(answer.index); sent.scores < answer.scores.size(); ++sent.scores) {
       const ScoredToken& scored = answer.scores[sent.scores];
@@ -88,11 +88,12 @@ class Completions final : public Dialect {
       chosen.push_back(scored.chosen.logprob);
       offsets.push_back(sent.characters);
       sent.characters += count_characters(scored.chosen.bytes);
-      Json& by_text = likeliest.emplace_back(Json::object());
+      Json by_text = Json::object();
       for (const TokenScore& other : scored.alternatives) {
         by_text.emplace(chat::repair_utf8(other.bytes), other.logprob);
       }
       by_text.emplace(chat::repair_utf8(scored.chosen.bytes), scored.chosen.logprob);
+      append_item(likeliest, by_text);
     }
     return {{"tokens", std::move(tokens)},
             {"token_logprobs", std::move(chosen)},

@@ -30,8 +30,8 @@ Status check_input_pattern(std::string_view tool, schema::Document& document) {
 
 class AnswerGrammar {
  public:
-  AnswerGrammar(chat::AnswerSyntax syntax, const std::atomic<bool>* abandoned)
-      : syntax_(syntax), budget_(abandoned), json_(builder_) {
+  AnswerGrammar(chat::AnswerSyntax syntax, Budget& budget)
+      : syntax_(syntax), budget_(budget), json_(builder_) {
     if (syntax.reasoning != chat::Reasoning::open) builder_.skip(grammar::kStart, answer_);
     if (syntax.reasoning == chat::Reasoning::none) return;
     const bool opened = syntax.reasoning == chat::Reasoning::open;
@@ -49,7 +49,7 @@ class AnswerGrammar {
   }
 
   Status add_tool(const chat::Tool& tool, bool is_custom) {
-    if (builder_.full() || budget_.abandoned()) return {};
+    if (builder_.full() || budget_.stopped()) return {};
     schema::Document document(schema::parse_value(tool.enforced_schema()).value_or(schema::Value()),
                               schema::Mode::loose, budget_);
     if (is_custom) VARVE_TRY(check_input_pattern(tool.name, document));
@@ -117,7 +117,7 @@ class AnswerGrammar {
   }
 
   chat::AnswerSyntax syntax_;
-  schema::Budget budget_;
+  Budget& budget_;
   grammar::Builder builder_;
   grammar::JsonRules json_;
   State answer_ = builder_.state();     // after the reasoning
@@ -160,15 +160,20 @@ Result<wire::Grammar> compile(const GenerationRequest& request, AnswerGrammar& g
 
 }  // namespace
 
-Result<wire::Grammar> answer_grammar(const GenerationRequest& request, chat::AnswerSyntax syntax,
-                                     const std::atomic<bool>* abandoned) {
+bool needs_grammar(const GenerationRequest& request) {
   const chat::Conversation& conversation = request.conversation;
   const bool has_strict_tool =
       conversation.may_call_tools && std::ranges::any_of(conversation.tools, is_strict);
-  if (may_be_text(request) && !has_strict_tool) return wire::Grammar();
-  AnswerGrammar grammar(syntax, abandoned);
+  return !may_be_text(request) || has_strict_tool;
+}
+
+Result<wire::Grammar> answer_grammar(const GenerationRequest& request, chat::AnswerSyntax syntax,
+                                     Budget& budget) {
+  if (!needs_grammar(request)) return wire::Grammar();
+  const Budget::Share share(budget, schema::kMostCost);
+  AnswerGrammar grammar(syntax, budget);
   Result<wire::Grammar> compiled = compile(request, grammar);
-  if (abandoned != nullptr && *abandoned) return Error{ErrorCode::closed, "the client has gone"};
+  if (budget.stopped()) return budget.shortfall();
   return compiled;
 }
 

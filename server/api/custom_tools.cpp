@@ -1,7 +1,6 @@
 #include "server/api/custom_tools.h"
 
-#include <nlohmann/json.hpp>
-
+#include "server/api/json.h"
 #include "server/api/request.h"
 #include "server/schema/lark.h"
 
@@ -17,6 +16,11 @@ chat::Tool read_custom_tool(const Field& tool) {
   const Field definition = grammar["definition"];
   if (!definition.present()) return result;
   append_part(result.description, "The input follows this grammar:\n" + definition.text());
+  // It stays with the tool, in a few copies.
+  if (!tool.budget().keep(3 * schema::most_pattern_bytes(definition.text()))) {
+    definition.reject("is too large: " + tool.budget().shortfall().message);
+    return result;
+  }
   const Result<std::string> pattern = grammar["syntax"].text() == "regex"
                                           ? definition.text()
                                           : schema::lark_to_pattern(definition.text());

@@ -1,4 +1,5 @@
 #include "server/api/dialect.h"
+#include "server/api/json.h"
 
 namespace varve::api {
 

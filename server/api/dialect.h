@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/api/errors.h"
+#include "server/api/json.h"
 #include "server/api/request.h"
 #include "server/chat/output_parser.h"
 #include "server/supervisor/activity.h"

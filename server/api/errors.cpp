@@ -1,7 +1,5 @@
 #include "server/api/errors.h"
 
-#include <nlohmann/json.hpp>
-
 #include "server/api/json.h"
 
 namespace varve::api {

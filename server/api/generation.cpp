@@ -4,12 +4,16 @@
 
 #include "server/api/access.h"
 #include "server/api/constraints.h"
-#include "server/api/departure_watch.h"
 #include "server/api/pictures.h"
 #include "server/api/relay.h"
 
 namespace varve::api {
 namespace {
+
+constexpr size_t kMostCopiedBytes = 16 * kMiB;
+// A grammar has up to 14 MB, however small its schema. Those of all requests may have this much.
+constexpr int64_t kMostGrammarBytes = 256 * kMiB;
+constexpr int64_t kGrammarAlwaysTaken = 256 << 10;
 
 // Text of this size does not fit the context, and tokenizing it would keep other requests waiting.
 Status check_text_size(size_t text_bytes, int64_t context) {
@@ -23,33 +27,32 @@ Status check_text_size(size_t text_bytes, int64_t context) {
   return error;
 }
 
-Status write_conversation(const Service& service, PromptCaches& caches,
-                          const DamagedPictures& damaged, int64_t unix_time_s,
-                          const std::atomic<bool>& gone, PreparedRequest& prepared) {
+Status write_conversation(const Service& service, const PromptCaches& caches,
+                          const DamagedPictures& damaged, int64_t unix_time_s, Budget& budget,
+                          PreparedRequest& prepared) {
   chat::Conversation& conversation = prepared.request.conversation;
   service.defaults.fill_in(conversation);
   conversation.unix_time_s = unix_time_s;
   VARVE_TRY(check_text_size(chat::count_bytes(conversation), service.options.engine.max_context));
   order_tool_results(conversation.messages);
   VARVE_ASSIGN(prepared.pictures,
-               measure_pictures(conversation.messages, service.picture_scale, damaged));
+               measure_pictures(conversation.messages, service.picture_scale, damaged, budget));
   VARVE_ASSIGN(
       prepared.prompts.emplace_back(),
       service.model.render(
           conversation,
-          prepared.request.reuses_cache ? caches.of(prepared.owner) : chat::PromptCache(), &gone));
+          prepared.request.reuses_cache ? caches.of(prepared.owner) : chat::PromptCache(), budget));
   return {};
 }
 
-Status write_raw_prompts(const Service& service, const std::atomic<bool>& gone,
-                         PreparedRequest& prepared) {
+Status write_raw_prompts(const Service& service, Budget& budget, PreparedRequest& prepared) {
   const GenerationRequest& request = prepared.request;
   const gguf::Vocabulary& vocabulary = service.model.tokenizer().vocabulary();
   const int64_t context = service.options.engine.max_context;
+  size_t copied_bytes = 0;
   for (const chat::RawPrompt& raw : request.raw_prompts) {
     VARVE_TRY(check_text_size(chat::count_bytes(raw), context));
-    VARVE_ASSIGN(chat::RawTokens written, service.model.raw().write(raw, context, &gone));
-    if (gone) return Error{ErrorCode::closed, "the client has gone"};
+    VARVE_ASSIGN(chat::RawTokens written, service.model.raw().write(raw, context, &budget));
     const auto tokens = static_cast<int32_t>(written.tokens.size());
     if (tokens >= context) return prompt_too_long(tokens, context);
     // The other answers go on from there, and compute only the last token's logits.
@@ -59,23 +62,29 @@ Status write_raw_prompts(const Service& service, const std::atomic<bool>& gone,
       prepared.prompt_copies.push_back(request.prompt_copy == PromptCopy::as_sent
                                            ? chat::spell(raw.text, vocabulary)
                                            : chat::spell(written.tokens, vocabulary));
+      copied_bytes += prepared.prompt_copies.back().size() * request.choices;
+      if (copied_bytes > kMostCopiedBytes) {
+        return make_error(ErrorCode::invalid_input,
+                          "the answers would repeat more than {} MiB of prompts",
+                          kMostCopiedBytes >> 20);
+      }
     }
     prepared.prompts.push_back({std::move(written.tokens), std::move(written.boundaries)});
   }
   return {};
 }
 
-Result<PreparedRequest> read_and_render(const Service& service, PromptCaches& caches,
+Result<PreparedRequest> read_and_render(const Service& service, const PromptCaches& caches,
                                         const http::Request& request, Dialect& dialect,
                                         const DamagedPictures& damaged, int64_t unix_time_s,
-                                        const std::atomic<bool>& gone) {
-  if (gone) return Error{ErrorCode::closed, "the client has gone"};
+                                        Budget& budget) {
   const chat::ChatModel& model = service.model;
   PreparedRequest prepared;
-  VARVE_TRY(read_json(request.body, [&](const Field& root) {
+  const auto read = [&](const Field& root) {
     prepared.request = dialect.read(root);
     prepared.owner = owner_of(service.options.server, request, root["cache_salt"].text());
-  }));
+  };
+  VARVE_TRY(read_json(request.body, read, &budget));
   const size_t vocabulary = model.tokenizer().vocabulary().bytes.size();
   for (const wire::LogitBias& bias : prepared.request.sampling.logit_bias) {
     if (static_cast<size_t>(bias.token) < vocabulary) continue;
@@ -84,68 +93,68 @@ Result<PreparedRequest> read_and_render(const Service& service, PromptCaches& ca
                       vocabulary);
   }
   if (prepared.request.raw_prompts.empty()) {
-    VARVE_TRY(write_conversation(service, caches, damaged, unix_time_s, gone, prepared));
+    VARVE_TRY(write_conversation(service, caches, damaged, unix_time_s, budget, prepared));
   } else {
-    VARVE_TRY(write_raw_prompts(service, gone, prepared));
+    VARVE_TRY(write_raw_prompts(service, budget, prepared));
   }
-  VARVE_ASSIGN(prepared.grammar,
-               answer_grammar(prepared.request, prepared.prompts.front().syntax, &gone));
   return prepared;
 }
 
-void refuse(Service& service, http::Exchange& exchange, const Error& cause) {
-  if (cause.code == ErrorCode::closed) {
-    service.runtime.log(LogLevel::info, "a client left while its request was being read");
-    return;
-  }
-  const ApiError error = cause.code == ErrorCode::overloaded
-                             ? ApiError{503, "overloaded", cause.message, 5}
-                             : bad_request(cause);
-  service.runtime.log(LogLevel::warning,
-                      fmt::format("refused {}: {}", exchange.request().path, error.message));
-  exchange.respond(error_response(error));
+Status compile_grammar(Service& service, RequestWork& work, PreparedRequest& prepared) {
+  constexpr uint64_t kMostBytes = 160 * kMiB;  // the schemas' share, their values and the grammar
+  if (!needs_grammar(prepared.request)) return {};
+  VARVE_TRY(work.expand("compiling a schema", kMostBytes, [&](Budget& budget) -> Status {
+    VARVE_ASSIGN(prepared.grammar,
+                 answer_grammar(prepared.request, prepared.prompts.front().syntax, budget));
+    return {};
+  }));
+  const auto bytes = static_cast<int64_t>(std::span(prepared.grammar.edges).size_bytes());
+  prepared.grammar_turn = std::make_unique<Turn>(service.grammar_bytes, bytes);
+  if (bytes <= kGrammarAlwaysTaken || service.grammar_bytes <= kMostGrammarBytes) return {};
+  return Error{ErrorCode::overloaded, "the server is overloaded with large schemas"};
 }
 
-// Prepares the request, and decodes its pictures.
+// Prepares the request, compiles its grammar and decodes its pictures.
 Result<std::vector<supervisor::SharedPixels>> prepare_to_submit(Service& service,
                                                                 http::Exchange& exchange,
                                                                 Dialect& dialect,
                                                                 PreparedRequest& prepared) {
-  // Damage may show only in decoding. A second round writes notes in place of those pictures.
+  // Damage may show only in decoding. A second round, with a new budget so that it decides as the
+  // first did, writes notes in place of those pictures.
   for (DamagedPictures damaged;; prepared = {}) {
-    VARVE_ASSIGN(prepared, prepare(service, exchange, dialect, damaged));
+    RequestWork work(service, exchange);
+    VARVE_ASSIGN(prepared, prepare(service, exchange, dialect, work, damaged));
+    VARVE_TRY(compile_grammar(service, work, prepared));
     const int64_t context = service.options.engine.max_context;
     if (const int64_t tokens = std::ssize(prepared.prompts.front().tokens); tokens >= context) {
       return prompt_too_long(tokens, context);
     }
     const size_t known = damaged.size();
-    auto pixels = load_pixels(service, exchange, prepared.owner, prepared.pictures, damaged);
-    if (!pixels.ok() || damaged.size() == known) return pixels;
+    VARVE_ASSIGN(auto pixels,
+                 load_pixels(service, work, prepared.owner, prepared.pictures, damaged));
+    if (damaged.size() == known) return pixels;
   }
 }
 
 }  // namespace
 
 Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dialect& dialect,
-                                const DamagedPictures& damaged) {
-  std::optional<Result<PreparedRequest>> prepared;
-  PromptCaches caches = service.prompts;  // other requests change the original
+                                RequestWork& work, const DamagedPictures& damaged) {
+  PreparedRequest prepared;
+  const PromptCaches caches = service.prompts;  // other requests change the original
   const int64_t unix_time_s = service.runtime.unix_time_ms() / 1000;
-  const DepartureWatch watch(service.runtime, exchange);
-  service.runtime.offload("tokenizing a prompt", [&] {
-    prepared.emplace(read_and_render(service, caches, exchange.request(), dialect, damaged,
-                                     unix_time_s, watch.gone()));
-  });
-  return *std::move(prepared);
+  VARVE_TRY(work.read("reading a request", [&](Budget& budget) -> Status {
+    VARVE_ASSIGN(prepared, read_and_render(service, caches, exchange.request(), dialect, damaged,
+                                           unix_time_s, budget));
+    return {};
+  }));
+  return prepared;
 }
 
 void serve_generation(Service& service, http::Exchange& exchange, Dialect& dialect) {
   PreparedRequest prepared;
   auto pixels = prepare_to_submit(service, exchange, dialect, prepared);
-  if (!pixels.ok()) {
-    refuse(service, exchange, pixels.error());
-    return;
-  }
+  if (!pixels.ok()) return refuse(service, exchange, pixels.error());
   Relay relay(service, exchange, dialect, prepared, *std::move(pixels));
   prepared.pictures = {};
   const wire::RequestId id = relay.first_job().figures().id;
@@ -155,10 +164,6 @@ void serve_generation(Service& service, http::Exchange& exchange, Dialect& diale
     return;
   }
   const Status relayed = relay.run();
-  if (prepared.request.raw_prompts.empty()) {
-    service.prompts.of(prepared.owner)
-        .remember(service.model.transcript(prepared.prompts.front(), relay.first_parser()));
-  }
   if (relayed.is(ErrorCode::timed_out)) {
     service.runtime.log(LogLevel::warning,
                         fmt::format("request {}: {}", id, relayed.error().message));

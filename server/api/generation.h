@@ -3,6 +3,7 @@
 #include "server/api/dialect.h"
 #include "server/api/pictures.h"
 #include "server/api/service.h"
+#include "server/api/turn.h"
 #include "server/http/exchange.h"
 
 namespace varve::api {
@@ -13,14 +14,14 @@ struct PreparedRequest {
   std::vector<std::string> prompt_copies;  // of each, if the request wants them
   bool prompt_was_cut = false;
   wire::Grammar grammar;
+  std::unique_ptr<Turn> grammar_turn;  // counts its bytes in Service::grammar_bytes
   MeasuredPictures pictures;
   std::string owner;  // see owner_of()
 };
 
-// Parses and tokenizes the exchange's body, off the server's thread. An error is the client's,
-// and `closed` if it has gone.
+// Parses and tokenizes the exchange's body, which leaves the grammar empty.
 Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dialect& dialect,
-                                const DamagedPictures& damaged = {});
+                                RequestWork& work, const DamagedPictures& damaged = {});
 
 // Takes a request of any API from its body to its last byte.
 void serve_generation(Service& service, http::Exchange& exchange, Dialect& dialect);

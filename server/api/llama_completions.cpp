@@ -1,27 +1,15 @@
 // llama.cpp's own form of an answer.
 
-#include <nlohmann/json.hpp>
-
 #include "server/api/chat_completions.h"
 #include "server/api/common_fields.h"
 #include "server/api/completions.h"
+#include "server/api/json.h"
 #include "server/api/raw_request.h"
 
 namespace varve::api {
 namespace {
 
 constexpr size_t kMostResponseFields = 64;
-
-Json probabilities_json(std::span<const ScoredToken> scores) {
-  Json list = scores_json(scores);
-  for (size_t i = 0; i < scores.size(); ++i) {
-    list[i]["id"] = scores[i].chosen.token;
-    for (size_t rank = 0; rank < scores[i].alternatives.size(); ++rank) {
-      list[i]["top_logprobs"][rank]["id"] = scores[i].alternatives[rank].token;
-    }
-  }
-  return list;
-}
 
 std::string_view stop_type(StopReason reason) {
   if (reason == StopReason::length) return "limit";
@@ -101,7 +89,7 @@ class LlamaCompletions final : public Dialect {
                  {"tokens_evaluated", answer.figures.prompt_tokens}};
     if (sent.scores < answer.scores.size()) {
       json["completion_probabilities"] =
-          probabilities_json(std::span(answer.scores).subspan(sent.scores));
+          scores_json(std::span(answer.scores).subspan(sent.scores), TokenIds::shown);
     }
     return json;
   }

@@ -1,6 +1,6 @@
-#include <nlohmann/json.hpp>
 
 #include "engine/options/values.h"
+#include "server/api/json.h"
 #include "server/api/status_json.h"
 #include "server/api/status_routes.h"
 

@@ -1,15 +1,14 @@
 #include "server/api/pictures.h"
 
+#include <ranges>
+#include <set>
 #include <utility>
 
 #include "server/api/request.h"
-#include "server/api/turn.h"
 
 namespace varve::api {
 namespace {
 
-// One can take some 400 MB.
-constexpr int32_t kPicturesDecodedAtOnce = 4;
 // With Qwen's encoders, that is OpenAI's 512 x 512 pixels.
 constexpr int32_t kLowDetailTokens = 256;
 
@@ -19,30 +18,74 @@ bool is_fresh(const chat::Message& message, const std::vector<chat::Message>& me
   return &message == &messages.back() && message.role == chat::Role::user && !follows_tool;
 }
 
+bool is_seen(const chat::Message& message, std::optional<pictures::Scale> scale) {
+  return scale && (message.role == chat::Role::user || message.role == chat::Role::tool);
+}
+
+Result<pictures::File> read_header(const chat::Picture& picture, pictures::Scale scale) {
+  if (!picture.has_low_detail) return pictures::read_data_url(picture.url, scale);
+  scale.most_tokens = std::min(scale.most_tokens, kLowDetailTokens);
+  VARVE_ASSIGN(pictures::File file, pictures::read_data_url(picture.url, scale));
+  file.hash_low = ~file.hash_low;  // caches must not take it for the picture in full detail
+  return file;
+}
+
+// Reads the headers of those that the model sees, by their places. The newest are paid for first,
+// from half of the budget, whether or not they are cached: a prompt must not depend on that.
+std::map<size_t, Result<pictures::File>> read_files(std::vector<chat::Message>& messages,
+                                                    std::optional<pictures::Scale> scale,
+                                                    Budget& budget) {
+  size_t count = 0;
+  for (const chat::Message& message : messages) count += message.pictures.size();
+  const uint64_t steps_for_others = budget.steps_left() / 2;
+  std::set<uint64_t> paid;
+  size_t place = count;
+  const auto read = [&](const chat::Picture& picture) -> Result<pictures::File> {
+    if (count - place > kMaxPictures) {
+      return make_error(ErrorCode::invalid_input, "is the oldest of more than {} pictures",
+                        kMaxPictures);
+    }
+    VARVE_ASSIGN(pictures::File file, read_header(picture, *scale));
+    const uint64_t steps = paid.contains(file.hash_low) ? 0 : cost_of_decoding(file).steps;
+    if (steps + steps_for_others > budget.steps_left()) {
+      return Error{ErrorCode::invalid_input,
+                   "has too many pixels, with the later ones, for a request of this size"};
+    }
+    budget.spend(steps);
+    paid.insert(file.hash_low);
+    return file;
+  };
+  std::map<size_t, Result<pictures::File>> files;
+  for (chat::Message& message : std::views::reverse(messages)) {
+    for (chat::Picture& picture : std::views::reverse(message.pictures)) {
+      --place;
+      if (is_seen(message, scale)) files.emplace(place, read(picture));
+      picture.url = std::string();
+    }
+  }
+  return files;
+}
+
 class PictureMeasurer {
  public:
-  PictureMeasurer(size_t count, std::optional<pictures::Scale> scale,
-                  const DamagedPictures& damaged)
-      : count_(count), scale_(scale), damaged_(damaged) {}
+  explicit PictureMeasurer(std::map<size_t, Result<pictures::File>> files)
+      : files_(std::move(files)) {}
 
   Status measure(chat::Message& message, bool refuses) {
-    const bool is_seen =
-        scale_ && (message.role == chat::Role::user || message.role == chat::Role::tool);
     const std::string text = std::exchange(message.text, {});
     size_t done = 0;
     const auto keep_up_to = [&](size_t end) {
       if (end > done) append_part(message, std::string_view(text).substr(done, end - done));
       done = end;
     };
-    for (chat::Picture& picture : std::exchange(message.pictures, {})) {
+    for (const chat::Picture& picture : std::exchange(message.pictures, {})) {
       keep_up_to(picture.offset);
       const size_t place = next_++;
-      if (!is_seen) {
+      if (!files_.contains(place)) {
         append_part(message, "[a picture, which this model cannot see]");
         continue;
       }
-      Result<pictures::File> file =
-          read(place, std::exchange(picture.url, {}), picture.has_low_detail);
+      Result<pictures::File>& file = files_.at(place);
       if (file.ok()) {
         message.pictures.push_back(
             {.offset = message.text.size(), .tokens = static_cast<int32_t>(file->tokens.area())});
@@ -62,22 +105,7 @@ class PictureMeasurer {
   MeasuredPictures take() { return std::move(measured_); }
 
  private:
-  Result<pictures::File> read(size_t place, const std::string& url, bool has_low_detail) const {
-    if (count_ - place > kMaxPictures) {
-      return make_error(ErrorCode::invalid_input, "is the oldest of more than {} pictures",
-                        kMaxPictures);
-    }
-    if (const auto found = damaged_.find(place); found != damaged_.end()) return found->second;
-    if (!has_low_detail) return pictures::read_data_url(url, *scale_);
-    const pictures::Scale low{scale_->token_side, std::min(scale_->most_tokens, kLowDetailTokens)};
-    VARVE_ASSIGN(pictures::File file, pictures::read_data_url(url, low));
-    file.hash_low = ~file.hash_low;  // caches must not take it for the picture in full detail
-    return file;
-  }
-
-  size_t count_;
-  std::optional<pictures::Scale> scale_;
-  const DamagedPictures& damaged_;
+  std::map<size_t, Result<pictures::File>> files_;
   size_t next_ = 0;
   MeasuredPictures measured_;
 };
@@ -86,10 +114,10 @@ class PictureMeasurer {
 
 Result<MeasuredPictures> measure_pictures(std::vector<chat::Message>& messages,
                                           std::optional<pictures::Scale> scale,
-                                          const DamagedPictures& damaged) {
-  size_t count = 0;
-  for (const chat::Message& message : messages) count += message.pictures.size();
-  PictureMeasurer measurer(count, scale, damaged);
+                                          const DamagedPictures& damaged, Budget& budget) {
+  auto files = read_files(messages, scale, budget);
+  for (const auto& [place, error] : damaged) files.at(place) = error;
+  PictureMeasurer measurer(std::move(files));
   for (chat::Message& message : messages) {
     if (!message.pictures.empty())
       VARVE_TRY(measurer.measure(message, is_fresh(message, messages)));
@@ -97,28 +125,29 @@ Result<MeasuredPictures> measure_pictures(std::vector<chat::Message>& messages,
   return measurer.take();
 }
 
-Result<std::vector<supervisor::SharedPixels>> load_pixels(Service& service,
-                                                          http::Exchange& exchange,
+Result<std::vector<supervisor::SharedPixels>> load_pixels(Service& service, RequestWork& work,
                                                           const std::string& owner,
                                                           const MeasuredPictures& measured,
                                                           DamagedPictures& damaged) {
   std::vector<supervisor::SharedPixels> all;
+  std::map<uint64_t, Error> unreadable;  // by hash, since only one decoding of a file is paid for
   for (const pictures::File& file : measured.files) {
+    const size_t place = measured.places[&file - measured.files.data()];
+    if (const auto known = unreadable.find(file.hash_low); known != unreadable.end()) {
+      damaged.emplace(place, known->second);
+      continue;
+    }
     supervisor::SharedPixels pixels = service.pixels.find(owner, file);
     if (!pixels) {
-      while (true) {
-        if (exchange.client_gone()) return Error{ErrorCode::closed, "the client has gone"};
-        if (service.decoding_pictures < kPicturesDecodedAtOnce) break;
-        service.runtime.sleep(service.runtime.within(5ms, "other pictures to be decoded"));
-      }
-      const Turn turn(service.decoding_pictures);
       std::optional<Result<std::vector<uint8_t>>> decoded;
-      service.runtime.offload("decoding a picture", [&] {
-        decoded.emplace(pictures::decode(file, *service.picture_scale));
-      });
-      if (decoded->is(ErrorCode::out_of_memory)) return decoded->error();
+      const uint64_t bytes = cost_of_decoding(file).bytes;
+      VARVE_TRY(work.expand("decoding a picture", bytes, [&](Budget& budget) {
+        decoded.emplace(pictures::decode(file, *service.picture_scale, budget));
+        return Status();
+      }));
       if (!decoded->ok()) {
-        damaged.emplace(measured.places[&file - measured.files.data()], decoded->error());
+        damaged.emplace(place, decoded->error());
+        unreadable.emplace(file.hash_low, decoded->error());
         continue;
       }
       VARVE_ASSIGN(pixels, service.pixels.add(owner, file, **std::move(decoded)));

@@ -2,8 +2,7 @@
 
 #include <map>
 
-#include "server/api/service.h"
-#include "server/http/exchange.h"
+#include "server/api/request_work.h"
 
 // A request's pictures, from its conversation to its job. One that cannot be read becomes a note to
 // the model, since a client sends its history again and again and would be stuck on an error. Only
@@ -23,12 +22,11 @@ struct MeasuredPictures {
 // Gives each picture its number of tokens, or replaces it by a note. Runs off the server's thread.
 Result<MeasuredPictures> measure_pictures(std::vector<chat::Message>& messages,
                                           std::optional<pictures::Scale> scale,
-                                          const DamagedPictures& damaged);
+                                          const DamagedPictures& damaged, Budget& budget);
 
 // Decodes those that are not cached, off the server's thread. If it adds to `damaged`, the prompt
-// has to be prepared again. `closed` if the client has gone.
-Result<std::vector<supervisor::SharedPixels>> load_pixels(Service& service,
-                                                          http::Exchange& exchange,
+// has to be prepared again.
+Result<std::vector<supervisor::SharedPixels>> load_pixels(Service& service, RequestWork& work,
                                                           const std::string& owner,
                                                           const MeasuredPictures& measured,
                                                           DamagedPictures& damaged);

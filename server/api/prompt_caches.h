@@ -14,17 +14,27 @@ namespace varve::api {
 class PromptCaches {
  public:
   static constexpr size_t kMostOwners = 16;
+  // Beyond this, only the latest owner's stays.
+  static constexpr size_t kMostBytes = 256 << 20;
 
-  // It replaces the one that was used longest ago, if need be. Valid until the next call.
-  chat::PromptCache& of(const std::string& owner) {
+  chat::PromptCache of(const std::string& owner) const {
     const auto found = std::ranges::find(entries_, owner, &Entry::owner);
-    if (found != entries_.end()) {
-      std::rotate(found, found + 1, entries_.end());
-    } else {
-      if (entries_.size() == kMostOwners) entries_.erase(entries_.begin());
-      entries_.push_back({owner});
+    return found == entries_.end() ? chat::PromptCache() : found->cache;
+  }
+
+  // The caches that were used longest ago make room.
+  void remember(const std::string& owner, chat::Transcript transcript) {
+    Entry latest{owner, of(owner)};
+    latest.cache.remember(std::move(transcript));
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.owner == owner; });
+    size_t bytes = latest.cache.bytes();
+    size_t kept = 0;
+    for (; kept < std::min(entries_.size(), kMostOwners - 1); ++kept) {
+      bytes += entries_[kept].cache.bytes();
+      if (bytes > kMostBytes) break;
     }
-    return entries_.back().cache;
+    entries_.resize(kept);
+    entries_.insert(entries_.begin(), std::move(latest));
   }
 
  private:
@@ -33,7 +43,7 @@ class PromptCaches {
     chat::PromptCache cache;
   };
 
-  std::vector<Entry> entries_;
+  std::vector<Entry> entries_;  // the latest first
 };
 
 }  // namespace varve::api

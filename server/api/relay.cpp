@@ -10,6 +10,7 @@ namespace {
 constexpr Duration kLookForDisconnectEvery = 250ms;
 // Spelling out more tokens than these at once would keep other connections waiting.
 constexpr size_t kTokensInATurn = 32;
+constexpr size_t kPromptBytesInATurn = 64 << 10;
 
 }  // namespace
 
@@ -30,7 +31,10 @@ Relay::Relay(Service& service, http::Exchange& exchange, Dialect& dialect,
 void Relay::start_next() {
   const size_t index = choices_.size();
   const size_t prompt = index / request_.choices;
-  auto job = service_.supervisor.submit(submissions_[index], pixels_,
+  wire::Submit submit;
+  const auto copy = [&] { submit = submissions_[index]; };
+  has_large_grammar() ? runtime_.offload("copying a grammar", copy) : copy();
+  auto job = service_.supervisor.submit(std::move(submit), pixels_,
                                         choices_.empty() ? nullptr : &first_job());
   Answer answer{.id = answer_id_,
                 .index = index,
@@ -43,6 +47,11 @@ void Relay::start_next() {
        AnswerBuilder(service_, request_, prepared_.prompts[prompt].syntax, std::move(answer))});
 }
 
+// Each job has a copy of it.
+bool Relay::has_large_grammar() const {
+  return std::span(prepared_.grammar.edges).size_bytes() > kMiB;
+}
+
 // No more at once than the engine runs, so that other requests get their turn in its queue.
 bool Relay::may_start_next() const {
   const size_t next = choices_.size();
@@ -51,14 +60,18 @@ bool Relay::may_start_next() const {
       std::ranges::count_if(choices_, [](const Choice& choice) { return !choice.job->ending(); });
   if (unended == 0) return true;
   const size_t first_of_prompt = next - next % request_.choices;
-  return unended < service_.options.engine.parallel &&
+  return !has_large_grammar() && unended < service_.options.engine.parallel &&
          std::ssize(service_.supervisor.jobs()) < service_.options.server.max_requests &&
          (first_of_prompt == next || !choices_[first_of_prompt].job->tokens().empty());
 }
 
 Status Relay::run() {
   Status relayed;
-  const Status thrown = catch_exceptions([&] { relayed = relay(); });
+  const Status thrown = catch_exceptions([&] {
+    relayed = relay();
+    // The client may well send the same again.
+    if (closed_ < submissions_.size()) remember(prepared_.prompts.front().turns);
+  });
   if (thrown.ok()) return relayed;
   for (Choice& choice : choices_) choice.job->abort(thrown.error());
   // A response that has begun, and is not an open stream, can only be cut off.
@@ -73,7 +86,7 @@ Status Relay::run() {
 Status Relay::relay() {
   if (request_.stream) {
     VARVE_TRY(exchange_.begin_stream());
-    VARVE_TRY(send(dialect_.open(choices_.front().builder.answer())));
+    VARVE_TRY(open(choices_.front()));
     stream_is_open_ = true;
   }
   const auto has_news = [](const Choice& choice) {
@@ -82,7 +95,7 @@ Status Relay::relay() {
   while (closed_ < submissions_.size()) {
     while (may_start_next()) {
       start_next();
-      if (request_.stream) VARVE_TRY(send(dialect_.open(choices_.back().builder.answer())));
+      if (request_.stream) VARVE_TRY(open(choices_.back()));
     }
     first_job().wait_until(runtime_.within(kLookForDisconnectEvery, "the next token"),
                            [&] { return std::ranges::any_of(choices_, has_news); });
@@ -98,19 +111,33 @@ Status Relay::relay() {
   return {};
 }
 
+Status Relay::open(const Choice& choice) {
+  const Answer& answer = choice.builder.answer();
+  return send(
+      spell(answer.prompt.size() > kPromptBytesInATurn, [&] { return dialect_.open(answer); }));
+}
+
 Status Relay::pass_on_tokens(Choice& choice) {
   const Answer& answer = choice.builder.answer();
   const Duration since_first_token =
       runtime_.now() - choice.job->figures().first_token.value_or(runtime_.now());
-  std::string events;
-  for (const size_t end = choice.seen + kTokensInATurn;
-       choice.seen < end && choice.has_unread_tokens(); ++choice.seen) {
-    if (request_.max_tokens == 0) continue;
-    choice.builder.feed(choice.job->tokens()[choice.seen], since_first_token,
-                        [&](const AnswerEvent& event) {
-                          if (request_.stream) events += dialect_.event(answer, event);
-                        });
-  }
+  // A copy, since more may arrive while another thread reads these.
+  const auto unread = std::span(choice.job->tokens()).subspan(choice.seen);
+  const size_t count = choice.has_unread_tokens() ? std::min(unread.size(), kTokensInATurn) : 0;
+  const std::vector<wire::Token> tokens(unread.begin(), unread.begin() + count);
+  // Reading a call takes its schema, and the end of a text may repeat all its scores.
+  const bool may_take_long =
+      count > 0 && (!request_.conversation.tools.empty() || request_.logprobs);
+  std::string events = spell(may_take_long, [&] {
+    std::string text;
+    const auto add = [&](const AnswerEvent& event) {
+      if (request_.stream) text += dialect_.event(answer, event);
+    };
+    for (size_t i = 0; i < count && !choice.builder.was_cut(); ++i, ++choice.seen) {
+      if (request_.max_tokens != 0) choice.builder.feed(tokens[i], since_first_token, add);
+    }
+    return text;
+  });
   if (choice.builder.was_cut()) choice.job->complete_early();
   if (request_.stream && events.empty() && runtime_.now() - last_sent_ >= kKeepAliveEvery) {
     events = dialect_.keep_alive(answer);
@@ -132,39 +159,46 @@ Status Relay::close(Choice& choice) {
   runtime_.log(LogLevel::info, fmt::format("request {}: finish reason {}", answer.figures.id,
                                            finish_reason(answer.stop_reason)));
   choice.is_closed = true;
-  if (++closed_ < submissions_.size()) return send(request_.stream ? dialect_.close(answer) : "");
+  if (answer.index > 0) choice.builder.drop_parser();
+  if (++closed_ < submissions_.size()) {
+    return request_.stream ? send(spell(true, [&] { return dialect_.close(answer); })) : Status();
+  }
 
   std::vector<const Answer*> answers;
   answers.reserve(choices_.size());
   for (const Choice& each : choices_) answers.push_back(&each.builder.answer());
-  if (!request_.stream) {
-    exchange_.respond({.body = spell([&] { return dialect_.whole(answers); })});
-    return {};
-  }
-  return end_stream(spell([&] {
-    const std::string closing = dialect_.close(answer);
-    return closing + dialect_.end(answers);
-  }));
+  chat::Transcript transcript;
+  std::string text = spell(true, [&] {
+    if (request_.raw_prompts.empty()) {
+      transcript =
+          service_.model.transcript(prepared_.prompts.front(), choices_.front().builder.parser());
+    }
+    if (!request_.stream) return dialect_.whole(answers);
+    std::string closing = dialect_.close(answer);
+    return std::move(closing) + dialect_.end(answers);
+  });
+  remember(std::move(transcript));  // before the client can send a follow-up
+  if (request_.stream) return end_stream(text);
+  exchange_.respond({.body = std::move(text)});
+  return {};
+}
+
+void Relay::remember(chat::Transcript transcript) {
+  if (request_.raw_prompts.empty())
+    service_.prompts.remember(prepared_.owner, std::move(transcript));
 }
 
 Status Relay::fail(Choice& choice) {
   const ApiError error = to_api_error(*choice.job->ending());
   if (request_.stream) {
-    return end_stream(spell([&] { return dialect_.fail(finish(choice), error); }));
+    return end_stream(dialect_.fail(finish(choice), error));
   }
   exchange_.respond(error_response(error));
   return {};
 }
 
-std::string Relay::spell(const std::function<std::string()>& speller) {
-  constexpr size_t kPromptBytesInATurn = 64 << 10;
-  size_t tokens = 0;
-  size_t prompt_bytes = 0;
-  for (const Choice& choice : choices_) {
-    tokens += choice.seen;
-    prompt_bytes += choice.builder.answer().prompt.size();
-  }
-  if (tokens <= kTokensInATurn && prompt_bytes <= kPromptBytesInATurn) return speller();
+std::string Relay::spell(bool may_take_long, const std::function<std::string()>& speller) {
+  if (!may_take_long) return speller();
   std::string text;
   runtime_.offload("writing out an answer", [&] { text = speller(); });
   return text;

@@ -20,7 +20,6 @@ class Relay {
         const PreparedRequest& prepared, std::vector<supervisor::SharedPixels> pixels);
 
   const supervisor::Job& first_job() const { return *choices_.front().job; }
-  const chat::OutputParser& first_parser() const { return choices_.front().builder.parser(); }
 
   Status run();
 
@@ -35,13 +34,17 @@ class Relay {
   };
 
   void start_next();
+  bool has_large_grammar() const;
   bool may_start_next() const;
   Status relay();
+  Status open(const Choice& choice);
   Status pass_on_tokens(Choice& choice);
   const Answer& finish(Choice& choice);
   Status close(Choice& choice);
   Status fail(Choice& choice);
-  std::string spell(const std::function<std::string()>& speller);
+  void remember(chat::Transcript transcript);
+  // Off the thread that serves, if it may take long.
+  std::string spell(bool may_take_long, const std::function<std::string()>& speller);
   Status end_stream(std::string_view last_events);
   Status send(std::string_view events);
 

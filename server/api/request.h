@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/wire/messages.h"
-#include "server/api/json.h"
+#include "server/api/field.h"
 #include "server/api/line_limits.h"
 #include "server/chat/conversation.h"
 #include "server/chat/model_sampling.h"

@@ -1,9 +1,8 @@
 #include "server/api/responses.h"
 
-#include <nlohmann/json.hpp>
-
 #include "server/api/chat_completions.h"
 #include "server/api/custom_tools.h"
+#include "server/api/json.h"
 
 namespace varve::api {
 namespace {
@@ -26,7 +25,7 @@ class Responses final : public Dialect {
     custom_tools_ = request.generation.custom_tools;
     for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls",
                             "temperature", "tool_choice", "tools", "top_p"}) {
-      if (body[key].present()) echoed_[key] = Json::parse(body[key].json_text());
+      if (body[key].present()) echoed_[key] = verbatim(body[key].json_text());
     }
     return std::move(request.generation);
   }
@@ -34,6 +33,7 @@ class Responses final : public Dialect {
   // By way of the stream's own items, so that the two agree.
   std::string whole(Answers answers) override {
     const Answer& answer = *answers.front();
+    is_stream_ = false;
     if (!answer.reasoning.empty()) event(answer, chat::ReasoningDelta{answer.reasoning});
     if (!answer.text.empty()) event(answer, chat::TextDelta{answer.text});
     for (const chat::ToolCall& call : answer.tool_calls) event(answer, call);
@@ -62,8 +62,8 @@ class Responses final : public Dialect {
   }
 
   std::string close(const Answer& answer) override {
-    const std::string events = finish_item(final_status(answer));
-    return events + send(final_status(answer), {{"response", final_response(answer)}});
+    std::string events = finish_item(final_status(answer));
+    return std::move(events) + send(final_status(answer), {{"response", final_response(answer)}});
   }
 
   std::string fail(const Answer& answer, const ApiError& error) override {
@@ -109,6 +109,7 @@ class Responses final : public Dialect {
   }
 
   std::string send(std::string_view kind, Json fields) {
+    if (!is_stream_) return "";
     const std::string type = fmt::format("response.{}", kind);
     fields["type"] = type;
     fields["sequence_number"] = sequence_++;
@@ -145,7 +146,7 @@ class Responses final : public Dialect {
                                 {{"type", "reasoning"}, {"summary", none}, {"content", none}});
     open_ = kind;
     Json part = {{"type", part_type()}, {"text", ""}};
-    if (is_message) part.update({{"annotations", none}, {"logprobs", none}});
+    if (is_message) part.update({{"annotations", none}, {"logprobs", verbatim("[]")}});
     output_.back()["content"].push_back(part);
     return events + send_about_item("content_part.added", {{"part", std::move(part)}});
   }
@@ -167,22 +168,21 @@ class Responses final : public Dialect {
     part["text"].get_ref<std::string&>() += text;
     Json delta = {{"delta", text}};
     if (kind == Item::message) {
-      const Json& added = delta["logprobs"] = scores_json(take_scores(answer));
-      for (const Json& score : added) part["logprobs"].push_back(score);
+      append_items(part["logprobs"], delta["logprobs"] = scores_json(take_scores(answer)));
     }
     return events + send_about_item(part_type() + ".delta", std::move(delta));
   }
 
   std::string finish_item(std::string_view status) {
     if (open_ == Item::none) return "";
-    const Json part = output_.back()["content"][0];
+    const Json& part = output_.back()["content"][0];
     Json done = {{"text", part["text"]}};
     if (open_ == Item::message) done["logprobs"] = part["logprobs"];
     std::string events = send_about_item(part_type() + ".done", std::move(done));
     events += send_about_item("content_part.done", {{"part", part}});
     open_ = Item::none;
     output_.back()["status"] = status;
-    return events + send_item("output_item.done");
+    return std::move(events) + send_item("output_item.done");
   }
 
   std::string add_call(const Answer& answer, const chat::ToolCall& call) {
@@ -211,6 +211,7 @@ class Responses final : public Dialect {
   Item open_ = Item::none;  // the last of output_, while it takes text
   size_t scores_used_ = 0;
   int64_t sequence_ = 0;
+  bool is_stream_ = true;
 };
 
 }  // namespace

@@ -34,10 +34,7 @@ struct Route {
 
 template <auto kMakeDialect>
 void generate(Service& service, http::Exchange& exchange) {
-  std::unique_ptr<Dialect> dialect = kMakeDialect();
-  serve_generation(service, exchange, *dialect);
-  // It may hold a long answer's log-probabilities, in a million pieces.
-  service.runtime.offload("freeing an answer", [&] { dialect.reset(); });
+  serve_generation(service, exchange, *kMakeDialect());
 }
 
 template <auto kMakeResponse>

@@ -6,6 +6,7 @@
 #include "engine/runtime/runtime.h"
 #include "server/api/defaults.h"
 #include "server/api/prompt_caches.h"
+#include "server/api/work_queue.h"
 #include "server/chat/chat_model.h"
 #include "server/http/http_server.h"
 #include "server/pictures/pixel_cache.h"
@@ -32,10 +33,13 @@ struct Service {
   PromptCaches prompts;
   pictures::PixelCache pixels;
   RefusedKeys refused_keys;
+  // See RequestWork.
+  WorkQueue reading;
+  WorkQueue expanding;
   // Each is counted by a Turn.
-  int32_t drawing_timeline = 0;
-  int32_t in_session_folder = 0;
-  int32_t decoding_pictures = 0;
+  int64_t drawing_timeline = 0;
+  int64_t in_session_folder = 0;
+  int64_t grammar_bytes = 0;
   const http::Server* http = nullptr;  // set before any route is called
 };
 

@@ -6,7 +6,7 @@
 #include "engine/wire/session_head.h"
 #include "server/api/access.h"
 #include "server/api/errors.h"
-#include "server/api/json.h"
+#include "server/api/field.h"
 #include "server/api/turn.h"
 
 namespace varve::api {

@@ -1,7 +1,7 @@
 #include "server/api/status_json.h"
+#include "server/api/json.h"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 namespace varve::api {
 

@@ -1,9 +1,8 @@
 #include "server/api/status_routes.h"
 
-#include <nlohmann/json.hpp>
-
 #include "server/api/access.h"
 #include "server/api/dialect.h"
+#include "server/api/json.h"
 #include "server/api/status_json.h"
 #include "server/recorder/header.h"
 

@@ -2,11 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
-
 #include "server/api/chat_completions.h"
-#include "server/api/departure_watch.h"
 #include "server/api/generation.h"
+#include "server/api/json.h"
 #include "server/api/raw_request.h"
 #include "server/chat/utf8.h"
 
@@ -14,7 +12,7 @@ namespace varve::api {
 namespace {
 
 using Controls = chat::RawFormat::Controls;
-using Work = std::function<Result<std::string>(const std::atomic<bool>& gone)>;
+using Work = std::function<Result<std::string>(Budget&)>;
 
 // Of the text that goes into /tokenize, or comes out of /detokenize.
 constexpr size_t kMostTextBytes = 8 << 20;
@@ -25,16 +23,16 @@ Error too_much_text(std::string_view field) {
                     kMostTextBytes >> 20);
 }
 
-// Answers with the JSON that `work` makes on another thread.
-void respond_with(Service& service, http::Exchange& exchange, const Work& work) {
-  std::optional<Result<std::string>> body;
-  {
-    const DepartureWatch watch(service.runtime, exchange);
-    service.runtime.offload("tokenizing", [&] { body.emplace(work(watch.gone())); });
-    if (watch.gone()) return;
-  }
-  exchange.respond(body->ok() ? http::Response{.body = std::move(**body)}
-                              : error_response(bad_request(body->error())));
+// Answers with the JSON that `write` makes on another thread.
+void respond_with(Service& service, http::Exchange& exchange, const Work& write) {
+  std::string body;
+  const Status done = RequestWork(service, exchange).read("tokenizing", [&](Budget& budget) {
+    Result<std::string> written = write(budget);
+    if (written.ok()) body = std::move(*written);
+    return written.status();
+  });
+  if (!done.ok()) return refuse(service, exchange, done.error());
+  exchange.respond({.body = std::move(body)});
 }
 
 // A piece that is not whole characters is a list of its bytes.
@@ -52,33 +50,35 @@ std::string pieces_json(std::span<const wire::TokenId> tokens, const gguf::Vocab
 }
 
 Result<std::string> tokens_json(const chat::ChatModel& model, std::string_view request,
-                                const std::atomic<bool>& gone) {
+                                Budget& budget) {
   chat::RawText content;
   bool adds_bos = false;
   bool parses_controls = true;
   bool with_pieces = false;
-  VARVE_TRY(read_json(request, [&](const Field& body) {
+  const auto read = [&](const Field& body) {
     content = read_raw_text(body["content"].required());
     adds_bos = body["add_special"].boolean().value_or(false);
     parses_controls = body["parse_special"].boolean().value_or(true);
     with_pieces = body["with_pieces"].boolean().value_or(false);
-  }));
+  };
+  VARVE_TRY(read_json(request, read, &budget));
   if (chat::count_bytes(content) > kMostTextBytes) return too_much_text("content");
   VARVE_ASSIGN(
       std::vector<wire::TokenId> tokens,
       model.raw().tokenize(content, parses_controls ? Controls::become_tokens : Controls::stay_text,
-                           &gone));
+                           &budget));
   if (adds_bos) model.raw().add_bos(content, tokens);
   if (!with_pieces) return fmt::format(R"({{"tokens":[{}]}})", fmt::join(tokens, ","));
   return fmt::format(R"({{"tokens":[{}]}})", pieces_json(tokens, model.tokenizer().vocabulary()));
 }
 
-Result<std::string> content_json(const gguf::Vocabulary& vocabulary, std::string_view request) {
+Result<std::string> content_json(const gguf::Vocabulary& vocabulary, std::string_view request,
+                                 Budget& budget) {
   std::vector<int64_t> tokens;
   const auto read = [&](const Field& body) {
     tokens = body["tokens"].required().integers(0, std::ssize(vocabulary.bytes) - 1);
   };
-  VARVE_TRY(read_json(request, read, kMostTokensToSpell));
+  VARVE_TRY(read_json(request, read, &budget, kMostTokensToSpell));
   std::string content;
   for (const int64_t token : tokens) {
     content += vocabulary.bytes[token];
@@ -100,21 +100,22 @@ std::string prompt_json(const chat::ChatModel& model, const chat::Prompt& prompt
 }  // namespace
 
 void tokenize_text(Service& service, http::Exchange& exchange) {
-  respond_with(service, exchange, [&](const std::atomic<bool>& gone) {
-    return tokens_json(service.model, exchange.request().body, gone);
+  respond_with(service, exchange, [&](Budget& budget) {
+    return tokens_json(service.model, exchange.request().body, budget);
   });
 }
 
 void detokenize_tokens(Service& service, http::Exchange& exchange) {
-  respond_with(service, exchange, [&](const std::atomic<bool>& /*gone*/) {
-    return content_json(service.model.tokenizer().vocabulary(), exchange.request().body);
+  respond_with(service, exchange, [&](Budget& budget) {
+    return content_json(service.model.tokenizer().vocabulary(), exchange.request().body, budget);
   });
 }
 
 void apply_template(Service& service, http::Exchange& exchange) {
-  const Result<PreparedRequest> prepared = prepare(service, exchange, *chat_completions_dialect());
-  respond_with(service, exchange, [&](const std::atomic<bool>& /*gone*/) -> Result<std::string> {
-    VARVE_TRY(prepared);
+  RequestWork work(service, exchange);
+  const auto prepared = prepare(service, exchange, *chat_completions_dialect(), work);
+  if (!prepared.ok()) return refuse(service, exchange, prepared.error());
+  respond_with(service, exchange, [&](Budget& /*budget*/) {
     return prompt_json(service.model, prepared->prompts.front());
   });
 }

@@ -4,17 +4,19 @@
 
 namespace varve::api {
 
-// Counts itself while it lives. Work for Runtime::offload() that may take long, or much memory,
-// is limited by such a count.
+// Counts an amount while it lives, so that others can tell whether there is room for theirs.
 class Turn {
  public:
-  explicit Turn(int32_t& taken) : taken_(taken) { ++taken_; }
-  ~Turn() { --taken_; }
+  explicit Turn(int64_t& taken, int64_t amount = 1) : taken_(taken), amount_(amount) {
+    taken_ += amount_;
+  }
+  ~Turn() { taken_ -= amount_; }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
  private:
-  int32_t& taken_;
+  int64_t& taken_;
+  int64_t amount_;
 };
 
 }  // namespace varve::api

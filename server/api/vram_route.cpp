@@ -1,8 +1,7 @@
 #include "server/api/vram_route.h"
 
-#include <nlohmann/json.hpp>
-
 #include "server/api/errors.h"
+#include "server/api/json.h"
 #include "server/api/status_json.h"
 
 namespace varve::api {

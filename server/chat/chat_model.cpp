@@ -160,8 +160,13 @@ void ChatModel::warn_of_formats() {
   }
 }
 
+Result<Prompt> ChatModel::render(const Conversation& conversation, const PromptCache& cache) const {
+  Budget budget(count_bytes(conversation));
+  return render(conversation, cache, budget);
+}
+
 Result<Prompt> ChatModel::render(const Conversation& conversation, const PromptCache& cache,
-                                 const std::atomic<bool>* abandoned) const {
+                                 Budget& budget) const {
   if (conversation.messages.empty()) {
     return make_error(ErrorCode::invalid_input, "the conversation has no messages");
   }
@@ -169,7 +174,7 @@ Result<Prompt> ChatModel::render(const Conversation& conversation, const PromptC
   if (!conversation.tools.empty() && conversation.may_call_tools && !format.traits().calls) {
     return make_error(ErrorCode::invalid_input, "'tools' cannot be used: {}", kUnreadableCalls);
   }
-  VARVE_ASSIGN(WrittenPrompt written, format.write(conversation, abandoned));
+  VARVE_ASSIGN(WrittenPrompt written, format.write(conversation, budget));
   const auto turns = std::span(written.turns).first(written.turns.size() - 1);
 
   Prompt prompt{.turns = cache.longest_start(turns),
@@ -182,10 +187,9 @@ Result<Prompt> ChatModel::render(const Conversation& conversation, const PromptC
                              .unix_time_s = conversation.unix_time_s},
                 .format = &format};
   for (TurnText& text : std::span(written.turns).subspan(prompt.turns.size())) {
-    std::vector<TokenId> tokens = tokenize(text, tokenizer_, abandoned);
+    VARVE_ASSIGN(auto tokens, catch_failure([&] { return tokenize(text, tokenizer_, &budget); }));
     prompt.turns.push_back(std::make_shared<Turn>(Turn{std::move(text), std::move(tokens)}));
   }
-  if (abandoned != nullptr && *abandoned) return Error{ErrorCode::closed, "the client has gone"};
   const std::optional<TokenId> pad = tokenizer_.added_token(kPicturePad);
   for (const auto& turn : prompt.turns) {
     if (pad) find_pictures(*turn, *pad, prompt);
@@ -204,7 +208,8 @@ Transcript ChatModel::transcript(const Prompt& prompt, const OutputParser& answe
   // The answer as it will be written when a client sends it back.
   Conversation exchange = prompt.settings;
   exchange.messages = {{Role::user, "?"}, answer.message()};
-  Result<WrittenPrompt> written = prompt.format->write(exchange);
+  Budget budget(count_bytes(exchange));
+  Result<WrittenPrompt> written = prompt.format->write(exchange, budget);
   if (!written.ok() || written->turns.size() < 2) return turns;
   Turn turn{.text = std::move(written->turns.end()[-2])};
   if (!says_the_same(turn.text, prompt.opening, answer.message())) return turns;
@@ -241,8 +246,9 @@ wire::Sampling ChatModel::default_sampling(const Conversation& conversation,
 }
 
 AnswerSyntax ChatModel::usual_syntax(std::optional<bool> thinking) const {
+  Budget budget;
   const Result<WrittenPrompt> written =
-      tool_format_->write({.messages = {{Role::user, "?"}}, .thinking = thinking});
+      tool_format_->write({.messages = {{Role::user, "?"}}, .thinking = thinking}, budget);
   return written.ok() ? written->syntax : AnswerSyntax();
 }
 

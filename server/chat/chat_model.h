@@ -40,9 +40,11 @@ class ChatModel {
                                                    std::string_view format = "auto");
   ~ChatModel();
 
-  // An error is the request's fault, or `closed` if another thread has set `abandoned`.
-  Result<Prompt> render(const Conversation& conversation, const PromptCache& cache = {},
-                        const std::atomic<bool>* abandoned = nullptr) const;
+  // An error is the request's fault, or `closed` if the budget was stopped.
+  Result<Prompt> render(const Conversation& conversation, const PromptCache& cache,
+                        Budget& budget) const;
+  // With a budget of its own.
+  Result<Prompt> render(const Conversation& conversation, const PromptCache& cache = {}) const;
   // For PromptCache::remember: the prompt's turns, and the answer's if it ended cleanly.
   Transcript transcript(const Prompt& prompt, const OutputParser& answer) const;
 

@@ -1,20 +1,6 @@
 #include "server/chat/format.h"
 
 namespace varve::chat {
-namespace {
-
-// What a message, a call or a tool counts as in a template's budget, besides its text.
-constexpr size_t kBytesPerItem = 256;
-
-size_t budget_bytes(const Conversation& conversation) {
-  size_t items = conversation.messages.size() + conversation.tools.size();
-  for (const Message& message : conversation.messages) {
-    items += message.tool_calls.size() + message.pictures.size();
-  }
-  return count_bytes(conversation) + items * kBytesPerItem;
-}
-
-}  // namespace
 
 Result<Format> Format::create(std::string_view source, const Tokenizer& tokenizer,
                               const SpecialTokens& special) {
@@ -29,9 +15,7 @@ Result<Format> Format::create(std::string_view source, const Tokenizer& tokenize
   return format;
 }
 
-Result<WrittenPrompt> Format::write(const Conversation& conversation,
-                                    const std::atomic<bool>* abandoned) const {
-  jinja::Budget budget(budget_bytes(conversation), abandoned);
+Result<WrittenPrompt> Format::write(const Conversation& conversation, Budget& budget) const {
   Result<WrittenPrompt> written = try_write(conversation, Reshaping::as_needed, budget);
   if (written.is(ErrorCode::invalid_input)) {
     written = try_write(conversation, Reshaping::strict, budget);
@@ -41,15 +25,14 @@ Result<WrittenPrompt> Format::write(const Conversation& conversation,
   if (written.is(ErrorCode::invalid_input) && has_tags && !conversation.tools.empty()) {
     written = try_write(conversation, Reshaping::tools_as_text, budget);
   }
-  if (written.is(ErrorCode::closed)) return Error{ErrorCode::closed, "the client has gone"};
-  if (written.ok()) return written;
+  if (written.ok() || written.is(ErrorCode::closed)) return written;
   return make_error(ErrorCode::invalid_input, "the model's chat template fails on this request: {}",
                     written.error().message);
 }
 
 Result<WrittenPrompt> Format::try_write(const Conversation& conversation, Reshaping reshaping,
-                                        jinja::Budget& budget) const {
-  VARVE_ASSIGN(const jinja::Text prompt, jinja::catch_failure([&] {
+                                        Budget& budget) const {
+  VARVE_ASSIGN(const jinja::Text prompt, catch_failure([&] {
                  return write_prompt(template_, traits_, conversation, reshaping, budget);
                }));
   if (prompt.bytes().empty()) return Error{ErrorCode::invalid_input, "it writes nothing"};

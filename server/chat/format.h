@@ -1,7 +1,6 @@
 // A chat template together with what is known of it: it writes conversations as turns.
 #pragma once
 
-#include <atomic>
 #include <string>
 #include <vector>
 
@@ -30,10 +29,9 @@ class Format {
   static Result<Format> create(std::string_view source, const Tokenizer& tokenizer,
                                const SpecialTokens& special);
 
-  // There is at least one message. An error is the request's fault, or `closed` if another thread
-  // has set `abandoned`.
-  Result<WrittenPrompt> write(const Conversation& conversation,
-                              const std::atomic<bool>* abandoned = nullptr) const;
+  // There is at least one message. An error is the request's fault, or `closed` if the budget was
+  // stopped.
+  Result<WrittenPrompt> write(const Conversation& conversation, Budget& budget) const;
 
   const TemplateTraits& traits() const { return traits_; }
   // The nearest value of --chat-format, or "other".
@@ -44,7 +42,7 @@ class Format {
       : template_(std::move(chat_template)), traits_(std::move(traits)), tokenizer_(&tokenizer) {}
 
   Result<WrittenPrompt> try_write(const Conversation& conversation, Reshaping reshaping,
-                                  jinja::Budget& budget) const;
+                                  Budget& budget) const;
   Reasoning reasoning_after(const jinja::Text& prompt, const Conversation& conversation) const;
 
   ChatTemplate template_;

@@ -27,9 +27,16 @@ class PromptCache {
   void remember(Transcript transcript);
   // The longest remembered start of `turns`; among equals, the latest.
   Transcript longest_start(std::span<const TurnText> turns) const;
+  // At most: turns that transcripts share count for each.
+  size_t bytes() const;
 
  private:
-  std::vector<std::shared_ptr<const Transcript>> transcripts_;  // oldest first
+  struct Entry {
+    std::shared_ptr<const Transcript> transcript;
+    size_t bytes = 0;
+  };
+
+  std::vector<Entry> entries_;  // oldest first
 };
 
 }  // namespace varve::chat

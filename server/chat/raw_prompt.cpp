@@ -95,7 +95,7 @@ bool RawFormat::is_control(TokenId token) const {
 }
 
 void RawFormat::encode(std::string_view text, Controls controls, std::vector<TokenId>& tokens,
-                       const std::atomic<bool>* abandoned) const {
+                       Budget* budget) const {
   size_t done = 0;
   for (size_t at = 0; at < text.size();) {
     const std::optional<TokenId> token = tokenizer_->leading_added_token(text.substr(at));
@@ -103,20 +103,20 @@ void RawFormat::encode(std::string_view text, Controls controls, std::vector<Tok
       ++at;
       continue;
     }
-    tokenizer_->encode(text.substr(done, at - done), tokens, abandoned);
+    tokenizer_->encode(text.substr(done, at - done), tokens, budget);
     tokens.push_back(*token);
     done = at += tokenizer_->vocabulary().bytes[*token].size();
   }
-  tokenizer_->encode(text.substr(done), tokens, abandoned);
+  tokenizer_->encode(text.substr(done), tokens, budget);
 }
 
 Result<std::vector<TokenId>> RawFormat::tokenize(const RawText& text, Controls controls,
-                                                 const std::atomic<bool>* abandoned) const {
+                                                 Budget* budget) const {
   const size_t vocabulary = tokenizer_->vocabulary().bytes.size();
   std::vector<TokenId> tokens;
   for (const auto& piece : text) {
     if (const auto* words = std::get_if<std::string>(&piece)) {
-      encode(*words, controls, tokens, abandoned);
+      encode(*words, controls, tokens, budget);
     } else if (const TokenId token = std::get<TokenId>(piece);
                static_cast<size_t>(token) < vocabulary) {
       tokens.push_back(token);
@@ -131,11 +131,11 @@ Result<std::vector<TokenId>> RawFormat::tokenize(const RawText& text, Controls c
 
 // The names and the separator are llama.cpp's, so that both servers give a model the same prompt.
 std::vector<TokenId> RawFormat::write_files(std::span<const ProjectFile> files,
-                                            const std::atomic<bool>* abandoned) const {
+                                            Budget* budget) const {
   std::vector<TokenId> tokens;
   const auto add = [&](std::optional<TokenId> marker, std::string_view text) {
     if (marker) tokens.push_back(*marker);
-    encode(text, Controls::stay_text, tokens, abandoned);
+    encode(text, Controls::stay_text, tokens, budget);
   };
   if (repository_) add(repository_, "myproject\n");
   for (const ProjectFile& file : files) {
@@ -147,7 +147,7 @@ std::vector<TokenId> RawFormat::write_files(std::span<const ProjectFile> files,
 }
 
 Result<RawTokens> RawFormat::write_gap(const RawPrompt& prompt, int64_t context,
-                                       const std::atomic<bool>* abandoned) const {
+                                       Budget* budget) const {
   if (!gap_markers()) {
     return make_error(ErrorCode::invalid_input,
                       "'{}' cannot be used: the model has no tokens for filling in a gap, such as "
@@ -156,11 +156,11 @@ Result<RawTokens> RawFormat::write_gap(const RawPrompt& prompt, int64_t context,
   }
   GapParts parts;
   RawTokens written;
-  VARVE_ASSIGN(parts.prefix, tokenize(prompt.text, Controls::stay_text, abandoned));
-  VARVE_ASSIGN(parts.suffix, tokenize(*prompt.suffix, Controls::stay_text, abandoned));
+  VARVE_ASSIGN(parts.prefix, tokenize(prompt.text, Controls::stay_text, budget));
+  VARVE_ASSIGN(parts.suffix, tokenize(*prompt.suffix, Controls::stay_text, budget));
   if (prompt.editor) {
-    parts.files = write_files(prompt.editor->files, abandoned);
-    encode(prompt.editor->line_start, Controls::stay_text, parts.line_start, abandoned);
+    parts.files = write_files(prompt.editor->files, budget);
+    encode(prompt.editor->line_start, Controls::stay_text, parts.line_start, budget);
     written.was_cut = parts.cut_to_fit(context);
   }
   std::vector<TokenId>& tokens = written.tokens = std::move(parts.files);
@@ -180,11 +180,9 @@ Result<RawTokens> RawFormat::write_gap(const RawPrompt& prompt, int64_t context,
   return written;
 }
 
-Result<RawTokens> RawFormat::write(const RawPrompt& prompt, int64_t context,
-                                   const std::atomic<bool>* abandoned) const {
-  if (prompt.suffix) return write_gap(prompt, context, abandoned);
-  VARVE_ASSIGN(std::vector<TokenId> tokens,
-               tokenize(prompt.text, Controls::become_tokens, abandoned));
+Result<RawTokens> RawFormat::write(const RawPrompt& prompt, int64_t context, Budget* budget) const {
+  if (prompt.suffix) return write_gap(prompt, context, budget);
+  VARVE_ASSIGN(std::vector<TokenId> tokens, tokenize(prompt.text, Controls::become_tokens, budget));
   if (prompt.adds_bos) add_bos(prompt.text, tokens);
   if (tokens.empty()) return Error{ErrorCode::invalid_input, "'prompt' is empty"};
   return RawTokens{std::move(tokens)};

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <optional>
 #include <span>
 #include <string>
@@ -42,21 +41,20 @@ struct RawTokens {
   bool was_cut = false;
 };
 
-// Immutable, so any thread may use it. An error is the request's fault. Once another thread sets
-// `abandoned`, results are incomplete.
+// Immutable, so any thread may use it. An error is the request's fault. A budget's shortfall is
+// thrown as a Failure.
 class RawFormat {
  public:
   // It refers to the tokenizer. `bos` is set if prompts start with it.
   RawFormat(const gguf::Metadata& metadata, const Tokenizer& tokenizer, std::optional<TokenId> bos,
             std::vector<TokenId> chat_stops);
 
-  Result<RawTokens> write(const RawPrompt& prompt, int64_t context,
-                          const std::atomic<bool>* abandoned = nullptr) const;
+  Result<RawTokens> write(const RawPrompt& prompt, int64_t context, Budget* budget = nullptr) const;
 
   // A user-defined token, such as <think>, is found in any text, as the model's own tokenizer does.
   enum class Controls { stay_text, become_tokens };
   Result<std::vector<TokenId>> tokenize(const RawText& text, Controls controls,
-                                        const std::atomic<bool>* abandoned = nullptr) const;
+                                        Budget* budget = nullptr) const;
 
   // To the tokens of `text`, unless they have it. A text that starts with an id is taken as it is.
   void add_bos(const RawText& text, std::vector<TokenId>& tokens) const;
@@ -69,11 +67,9 @@ class RawFormat {
  private:
   bool is_control(TokenId token) const;
   void encode(std::string_view text, Controls controls, std::vector<TokenId>& tokens,
-              const std::atomic<bool>* abandoned) const;
-  std::vector<TokenId> write_files(std::span<const ProjectFile> files,
-                                   const std::atomic<bool>* abandoned) const;
-  Result<RawTokens> write_gap(const RawPrompt& prompt, int64_t context,
-                              const std::atomic<bool>* abandoned) const;
+              Budget* budget) const;
+  std::vector<TokenId> write_files(std::span<const ProjectFile> files, Budget* budget) const;
+  Result<RawTokens> write_gap(const RawPrompt& prompt, int64_t context, Budget* budget) const;
 
   const Tokenizer* tokenizer_;
   std::optional<TokenId> bos_;

@@ -34,7 +34,7 @@ struct Draft {
 class PromptWriter {
  public:
   PromptWriter(const TemplateTraits& traits, const Conversation& conversation, Reshaping reshaping,
-               jinja::Budget& budget)
+               Budget& budget)
       : traits_(traits),
         conversation_(conversation),
         budget_(budget),
@@ -54,7 +54,7 @@ class PromptWriter {
     if (!traits_.shows_system) give_system_to_the_user();
     Result<Text> prompt =
         chat_template.program.render(variables(chat_template), conversation_.unix_time_s, budget_);
-    if (!prompt.ok()) throw jinja::Failure(prompt.error());
+    if (!prompt.ok()) throw Failure(prompt.error());
     const bool has_stand_ins =
         !late_systems_.empty() || conversation_.ending == PromptEnd::continued;
     return has_stand_ins ? resolve_stand_ins(*prompt) : *std::move(prompt);
@@ -388,7 +388,7 @@ class PromptWriter {
 
   const TemplateTraits& traits_;
   const Conversation& conversation_;
-  jinja::Budget& budget_;
+  Budget& budget_;
   bool strict_;
   bool hides_tools_;
   bool shows_late_systems_;
@@ -401,7 +401,7 @@ class PromptWriter {
 }  // namespace
 
 Text write_prompt(const ChatTemplate& chat_template, const TemplateTraits& traits,
-                  const Conversation& conversation, Reshaping reshaping, jinja::Budget& budget) {
+                  const Conversation& conversation, Reshaping reshaping, Budget& budget) {
   return PromptWriter(traits, conversation, reshaping, budget).write(chat_template);
 }
 

@@ -20,9 +20,8 @@ enum class Reshaping {
   tools_as_text,  // the same, and varve describes the tools, on whose schemas the template may fail
 };
 
-// Throws jinja::Failure. Each picture is written with one pad.
+// Throws Failure. Each picture is written with one pad.
 jinja::Text write_prompt(const ChatTemplate& chat_template, const TemplateTraits& traits,
-                         const Conversation& conversation, Reshaping reshaping,
-                         jinja::Budget& budget);
+                         const Conversation& conversation, Reshaping reshaping, Budget& budget);
 
 }  // namespace varve::chat

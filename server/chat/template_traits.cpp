@@ -106,8 +106,8 @@ class Prober {
  private:
   // Each probe is rendered with what the earlier ones have found.
   Result<std::string> try_render(const Conversation& conversation) const {
-    jinja::Budget budget(0);
-    return jinja::catch_failure([&] {
+    Budget budget(0);
+    return catch_failure([&] {
       return std::string(
           write_prompt(template_, traits_, conversation, Reshaping::as_needed, budget).bytes());
     });

@@ -55,7 +55,17 @@ Result<MergesByPair> read_merges(const gguf::Metadata& metadata, const TokensByB
 // Merges one word after another, lowest rank first and leftmost among equals, in time n log n.
 class WordMerger {
  public:
-  explicit WordMerger(const MergesByPair& merges) : merges_(merges) {}
+  WordMerger(const MergesByPair& merges, Budget* budget) : merges_(merges), budget_(budget) {}
+
+  void start_word(size_t bytes) {
+    heed_a_stop();
+    if (bytes <= symbols_.capacity()) return;
+    if (budget_ != nullptr) {
+      memory_.emplace(*budget_).grow(bytes * (sizeof(Symbol) + 2 * sizeof(uint64_t)));
+    }
+    symbols_.reserve(std::max(bytes, kUsualWordBytes));
+    queue_.reserve(2 * symbols_.capacity());  // a merge takes one candidate, and offers two
+  }
 
   void add(TokenId token) {
     const auto index = static_cast<int32_t>(symbols_.size());
@@ -65,6 +75,7 @@ class WordMerger {
 
   void finish_word(std::vector<TokenId>& tokens) {
     while (!queue_.empty()) {
+      heed_a_stop();
       std::ranges::pop_heap(queue_, std::greater());
       const uint64_t candidate = queue_.back();
       queue_.pop_back();
@@ -78,6 +89,7 @@ class WordMerger {
   }
 
  private:
+  static constexpr size_t kUsualWordBytes = 32;
   static constexpr Merge kNoMerge = {UINT32_MAX, kNoToken};
 
   struct Symbol {
@@ -86,6 +98,11 @@ class WordMerger {
     int32_t next;
     Merge merge = kNoMerge;  // with the next; a candidate of another rank is stale
   };
+
+  // It pays no steps: its time is nearly linear, and depends on what is cached.
+  void heed_a_stop() const {
+    if (budget_ != nullptr) budget_->spend(0);
+  }
 
   bool exists(int32_t index) const { return index >= 0 && index < std::ssize(symbols_); }
 
@@ -113,6 +130,8 @@ class WordMerger {
   }
 
   const MergesByPair& merges_;
+  Budget* budget_;
+  std::optional<Reservation> memory_;
   std::vector<Symbol> symbols_;
   std::vector<uint64_t> queue_;  // a heap of (rank, index)
 };
@@ -156,19 +175,17 @@ Tokenizer::Tokenizer(std::unique_ptr<const Parts> parts) : parts_(std::move(part
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-void Tokenizer::encode(std::string_view text, std::vector<TokenId>& tokens,
-                       const std::atomic<bool>* abandoned) const {
-  const auto is_abandoned = [&] { return abandoned != nullptr && *abandoned; };
-  if (text.empty() || is_abandoned()) return;
-  WordMerger merger(parts_->merges);
+void Tokenizer::encode(std::string_view text, std::vector<TokenId>& tokens, Budget* budget) const {
+  if (text.empty()) return;
+  WordMerger merger(parts_->merges, budget);
   parts_->pre_tokenizer.split(repair_utf8(text), [&](std::string_view word) {
-    if (is_abandoned()) return;
     if (parts_->pre_tokenizer.takes_whole_words()) {
       if (const TokenId token = find_token(parts_->ordinary, word); token != kNoToken) {
         tokens.push_back(token);
         return;
       }
     }
+    merger.start_word(word.size());
     for (const char byte : word) {
       // Some vocabularies lack a few control bytes, which their own tokenizers drop.
       const TokenId token = parts_->byte_tokens[static_cast<uint8_t>(byte)];

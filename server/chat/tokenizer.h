@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -8,6 +7,7 @@
 
 #include "engine/gguf/metadata.h"
 #include "engine/gguf/vocabulary.h"
+#include "engine/runtime/budget.h"
 #include "engine/wire/messages.h"
 
 namespace varve::chat {
@@ -21,10 +21,9 @@ class Tokenizer {
   Tokenizer(Tokenizer&&) noexcept;
   ~Tokenizer();
 
-  // Appends ordinary tokens only, whatever the text spells. Invalid UTF-8 becomes U+FFFD. Once
-  // another thread sets `abandoned`, it skips the remaining words.
-  void encode(std::string_view text, std::vector<TokenId>& tokens,
-              const std::atomic<bool>* abandoned = nullptr) const;
+  // Appends ordinary tokens only, whatever the text spells. Invalid UTF-8 becomes U+FFFD. If
+  // there is a budget, it may throw a Failure.
+  void encode(std::string_view text, std::vector<TokenId>& tokens, Budget* budget = nullptr) const;
   // The control or user-defined token with this text.
   std::optional<TokenId> added_token(std::string_view text) const;
   // The longest added token that `text` starts with.

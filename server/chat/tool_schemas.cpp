@@ -10,14 +10,14 @@
 namespace varve::chat {
 namespace {
 
-// For one answer. This work is done on the thread that serves.
-constexpr int64_t kStepsForTyping = 1'000'000;
+// For one answer, whose tokens wait meanwhile.
+constexpr Budget::Cost kCostOfTyping{1'000'000, schema::kMostCost.bytes};
 
 }  // namespace
 
 class ToolSchemas::Schema {
  public:
-  Schema(std::string_view parameters, schema::Budget& budget)
+  Schema(std::string_view parameters, Budget& budget)
       : document_(schema::parse_value(parameters).value_or(schema::Value()), schema::Mode::loose,
                   budget),
         finder_(document_) {
@@ -128,7 +128,7 @@ class ToolSchemas::Schema {
   std::set<std::string_view> declared_;
 };
 
-ToolSchemas::ToolSchemas(std::vector<Tool> tools) : budget_(nullptr, kStepsForTyping) {
+ToolSchemas::ToolSchemas(std::vector<Tool> tools) : budget_(kCostOfTyping) {
   for (Tool& tool : tools) {
     are_all_strict_ = are_all_strict_ && !tool.strict_schema.empty();
     tools_.emplace(std::string(tool.name), std::move(tool));

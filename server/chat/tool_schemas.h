@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/runtime/budget.h"
 #include "server/chat/conversation.h"
-#include "server/schema/budget.h"
 
 namespace varve::chat {
 
@@ -38,7 +38,7 @@ class ToolSchemas {
 
   std::map<std::string, Tool, std::less<>> tools_;
   bool are_all_strict_ = true;
-  schema::Budget budget_;
+  Budget budget_;
   std::map<std::string_view, std::unique_ptr<Schema>> schemas_;
 };
 

@@ -50,17 +50,16 @@ bool widen_pads(std::vector<TurnText>& turns, TokenId pad, std::span<const int32
   return sizes.empty();
 }
 
-std::vector<TokenId> tokenize(const TurnText& turn, const Tokenizer& tokenizer,
-                              const std::atomic<bool>* abandoned) {
+std::vector<TokenId> tokenize(const TurnText& turn, const Tokenizer& tokenizer, Budget* budget) {
   const std::string_view text = turn.text;
   std::vector<TokenId> tokens;
   size_t done = 0;
   for (const auto& [offset, token] : turn.markers) {
-    tokenizer.encode(text.substr(done, offset - done), tokens, abandoned);
+    tokenizer.encode(text.substr(done, offset - done), tokens, budget);
     tokens.push_back(token);
     done = offset;
   }
-  tokenizer.encode(text.substr(done), tokens, abandoned);
+  tokenizer.encode(text.substr(done), tokens, budget);
   return tokens;
 }
 

@@ -2,7 +2,6 @@
 // turns, so that a follow-up has only its new turns tokenized.
 #pragma once
 
-#include <atomic>
 #include <span>
 #include <string>
 #include <vector>
@@ -44,7 +43,7 @@ std::vector<TurnText> cut_into_turns(const jinja::Text& prompt, const Tokenizer&
 bool widen_pads(std::vector<TurnText>& turns, TokenId pad, std::span<const int32_t> sizes);
 
 std::vector<TokenId> tokenize(const TurnText& turn, const Tokenizer& tokenizer,
-                              const std::atomic<bool>* abandoned = nullptr);
+                              Budget* budget = nullptr);
 // For varve's own words, in which an added token's spelling is that token.
 std::vector<TokenId> tokenize_markup(std::string_view markup, const Tokenizer& tokenizer);
 

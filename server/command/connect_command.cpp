@@ -1,7 +1,7 @@
 #include <array>
 
 #include "engine/runtime/real/real_runtime.h"
-#include "server/api/json.h"
+#include "server/api/field.h"
 #include "server/command/agent_setups.h"
 #include "server/command/commands.h"
 #include "server/http/message.h"

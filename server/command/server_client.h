@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "server/api/json.h"
+#include "server/api/field.h"
 
 namespace varve {
 

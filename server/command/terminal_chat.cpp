@@ -5,9 +5,9 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <csignal>
 #include <cstdio>
-#include <nlohmann/json.hpp>
 
 #include "engine/options/values.h"
+#include "server/api/json.h"
 #include "server/command/line_editor.h"
 
 namespace varve {

@@ -1,7 +1,7 @@
 // The keys of a config file, as options.
 #pragma once
 
-#include "server/api/json.h"
+#include "server/api/field.h"
 #include "server/config/settings.h"
 
 namespace varve::config {

@@ -7,9 +7,9 @@
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <cctype>
-#include <nlohmann/json.hpp>
 
 #include "server/api/defaults.h"
+#include "server/api/json.h"
 #include "server/config/keys.h"
 #include "server/config/strata.h"
 

@@ -34,7 +34,7 @@ JsonRules::JsonRules(Builder& builder)
   builder.call_with_room(builder.literal(space_, "\n"), indent, kMaxIndent, kEnd);
   builder.skip(punctuation(comma_, ","), kEnd);
 
-  schema::Budget budget;
+  Budget budget;
   builder.one_of(value_, {"true", "false", "null"}, kEnd);
   string(value_, {schema::any_text()}, kEnd);
   builder.call(value_, *number({}, budget), kEnd);
@@ -141,7 +141,7 @@ void JsonRules::hex(State from, char32_t low, char32_t high, int digits, State t
   }
 }
 
-std::optional<State> JsonRules::number(const schema::NumberShape& shape, schema::Budget& budget) {
+std::optional<State> JsonRules::number(const schema::NumberShape& shape, Budget& budget) {
   std::string key = std::to_string(shape.kinds);
   for (const schema::Bound bound : {shape.low, shape.high}) {
     key += (bound.is_exclusive ? " <" : " =") + (bound.limit == nullptr ? "" : bound.limit->text);

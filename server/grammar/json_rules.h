@@ -32,7 +32,7 @@ class JsonRules {
   // As it is.
   void bare_string(State from, const schema::StringShape& shape, State to);
   // A rule, or nothing as for number_rule().
-  std::optional<State> number(const schema::NumberShape& shape, schema::Budget& budget);
+  std::optional<State> number(const schema::NumberShape& shape, Budget& budget);
 
  private:
   void text(State from, const schema::StringShape& shape, bool escaped, State to);

@@ -98,7 +98,7 @@ struct Magnitudes {
   Fraction fraction = Fraction::none;
   Multiples multiples;
 
-  std::optional<Automaton> automaton(schema::Budget& budget) const {
+  std::optional<Automaton> automaton(Budget& budget) const {
     const Progress start{.to_high = high ? 0 : -1};
     return schema::explore(start, budget, [&](const Progress& at, const auto& move) {
       const bool in_whole = at.part == Part::whole || at.part == Part::zero;
@@ -175,7 +175,7 @@ struct Magnitudes {
 // The numbers of one sign, as seen from zero.
 class Side {
  public:
-  Side(Builder& builder, schema::Budget& budget, const schema::NumberShape& shape, double sign,
+  Side(Builder& builder, Budget& budget, const schema::NumberShape& shape, double sign,
        Multiples multiples)
       : builder_(builder),
         budget_(budget),
@@ -294,7 +294,7 @@ class Side {
   }
 
   Builder& builder_;
-  schema::Budget& budget_;
+  Budget& budget_;
   schema::Kinds kinds_;
   Multiples multiples_;
   bool is_negative_;
@@ -308,7 +308,7 @@ class Side {
 }  // namespace
 
 std::optional<State> number_rule(Builder& builder, const schema::NumberShape& shape,
-                                 schema::Budget& budget) {
+                                 Budget& budget) {
   const std::optional<Multiples> multiples = common_multiples(shape.multiples_of);
   if (!multiples) return std::nullopt;
   const State digits = builder.state();

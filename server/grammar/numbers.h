@@ -8,6 +8,6 @@ namespace varve::grammar {
 
 // A rule. Nothing if the multiples take too many states, or the budget is spent.
 std::optional<State> number_rule(Builder& builder, const schema::NumberShape& shape,
-                                 schema::Budget& budget);
+                                 Budget& budget);
 
 }  // namespace varve::grammar

@@ -57,9 +57,8 @@ Result<State> SchemaRules::value() {
   const State rule = rule_for({document_.root()}, Syntax::json);
   VARVE_TRY(write_rules());
   if (document_.budget().spent()) {
-    return make_error(ErrorCode::invalid_input,
-                      "it is too large: it takes more than {} steps or {} MiB",
-                      schema::Budget::kSteps, schema::Budget::kBytes >> 20);
+    return Error{ErrorCode::invalid_input,
+                 "it is too large: " + document_.budget().shortfall().message};
   }
   return rule;
 }

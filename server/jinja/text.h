@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/jinja/budget.h"
+#include "server/jinja/failure.h"
 
 namespace varve::jinja {
 

@@ -19,7 +19,7 @@ struct Format {
   std::string_view name;
   std::string_view first_bytes;
   Result<Header> (*read_header)(std::string_view file);
-  Result<std::vector<uint8_t>> (*decode)(std::string_view file);
+  Result<std::vector<uint8_t>> (*decode)(std::string_view file, Budget& budget);
 
   Error damaged(const Error& error) const {
     return unreadable(fmt::format("is a {} file that cannot be read: {}", name, error.message));
@@ -113,14 +113,20 @@ Size tokens_for(Size pixels, Scale scale) {
   return tokens;
 }
 
-Result<std::vector<uint8_t>> decode(const File& file, Scale scale) {
+Result<std::vector<uint8_t>> decode(const File& file, Scale scale, Budget& budget) {
   VARVE_ASSIGN(const Format format, format_of(file.bytes));
-  const Result<std::vector<uint8_t>> stored = format.decode(file.bytes);
+  const Result<std::vector<uint8_t>> stored = format.decode(file.bytes, budget);
   if (!stored.ok()) return format.damaged(stored.error());
   const Size scaled{file.tokens.width * scale.token_side, file.tokens.height * scale.token_side};
-  if (file.orientation == Orientation()) return resize(*stored, file.size, scaled);
+  if (file.orientation == Orientation()) return resize(*stored, file.size, scaled, budget);
   return resize(turn_upright(*stored, file.size, file.orientation),
-                file.orientation.upright(file.size), scaled);
+                file.orientation.upright(file.size), scaled, budget);
+}
+
+// A progressive JPEG takes the most memory, for the coefficients of up to four inks.
+Budget::Cost cost_of_decoding(const File& file) {
+  const auto pixels = static_cast<uint64_t>(file.size.area());
+  return {.steps = pixels / 8, .bytes = 11 * pixels};
 }
 
 }  // namespace varve::pictures

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/status.h"
+#include "engine/runtime/budget.h"
 #include "server/pictures/orientation.h"
 #include "server/pictures/size.h"
 
@@ -39,6 +39,8 @@ Result<File> read_file_header(std::string bytes, Scale scale);
 Size tokens_for(Size pixels, Scale scale);
 
 // Red, green and blue, upright and at the size of its tokens. What is transparent becomes white.
-Result<std::vector<uint8_t>> decode(const File& file, Scale scale);
+// The caller has paid its cost. Soon after the budget is stopped, it throws a Failure.
+Result<std::vector<uint8_t>> decode(const File& file, Scale scale, Budget& budget);
+Budget::Cost cost_of_decoding(const File& file);
 
 }  // namespace varve::pictures

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/status.h"
+#include "engine/runtime/budget.h"
 #include "server/pictures/orientation.h"
 #include "server/pictures/size.h"
 
@@ -24,11 +24,12 @@ Result<Header> read_png_header(std::string_view file);
 Result<Header> read_gif_header(std::string_view file);
 Result<Header> read_webp_header(std::string_view file);
 
-// Red, green and blue of the first frame, at the header's size and as stored.
-Result<std::vector<uint8_t>> decode_jpeg(std::string_view file);
-Result<std::vector<uint8_t>> decode_png(std::string_view file);
-Result<std::vector<uint8_t>> decode_gif(std::string_view file);
-Result<std::vector<uint8_t>> decode_webp(std::string_view file);
+// Red, green and blue of the first frame, at the header's size and as stored. They pay nothing,
+// but throw a Failure soon after the budget is stopped.
+Result<std::vector<uint8_t>> decode_jpeg(std::string_view file, Budget& budget);
+Result<std::vector<uint8_t>> decode_png(std::string_view file, Budget& budget);
+Result<std::vector<uint8_t>> decode_gif(std::string_view file, Budget& budget);
+Result<std::vector<uint8_t>> decode_webp(std::string_view file, Budget& budget);
 
 // From four bytes a pixel, the last its opacity, to three. `to` may begin where `from` does.
 inline void lay_on_white(std::span<const uint8_t> from, uint8_t* to) {

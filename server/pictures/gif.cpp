@@ -39,7 +39,7 @@ class GifReader {
                    std::max(gif_->SHeight, frame.Top + frame.Height)}};
   }
 
-  Result<std::vector<uint8_t>> decode() {
+  Result<std::vector<uint8_t>> decode(Budget& budget) {
     VARVE_ASSIGN(const Header header, read_header());
     const GifImageDesc& frame = gif_->Image;
     const ColorMapObject* map = frame.ColorMap != nullptr ? frame.ColorMap : gif_->SColorMap;
@@ -55,6 +55,7 @@ class GifReader {
     for (const auto& [first, step] :
          frame.Interlace ? Passes(kInterlacedPasses) : Passes(kPlainPasses)) {
       for (int64_t row = first; row < frame.Height; row += step) {
+        budget.spend(0);
         VARVE_TRY(check(DGifGetLine(gif_, line.data(), frame.Width)));
         uint8_t* to = &pixels[3 * ((frame.Top + row) * header.size.width + frame.Left)];
         for (const GifPixelType index : line) {
@@ -102,6 +103,8 @@ class GifReader {
 }  // namespace
 
 Result<Header> read_gif_header(std::string_view file) { return GifReader(file).read_header(); }
-Result<std::vector<uint8_t>> decode_gif(std::string_view file) { return GifReader(file).decode(); }
+Result<std::vector<uint8_t>> decode_gif(std::string_view file, Budget& budget) {
+  return GifReader(file).decode(budget);
+}
 
 }  // namespace varve::pictures

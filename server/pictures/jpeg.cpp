@@ -45,7 +45,8 @@ class JpegReader {
         orientation_.value_or(Orientation())};
   }
 
-  Result<std::vector<uint8_t>> decode() {
+  Result<std::vector<uint8_t>> decode(Budget& budget) {
+    budget_ = &budget;
     VARVE_ASSIGN(const Header header, read_header());
     const bool is_for_print = jpeg_.out_color_space == JCS_CMYK;
     if (!is_for_print) jpeg_.out_color_space = JCS_RGB;
@@ -75,6 +76,7 @@ class JpegReader {
       calls();
       return {};
     }
+    if (budget_ != nullptr) budget_->spend(0);
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
     if (jpeg_.input_scan_number > kMostJpegScans) {
       return unreadable(fmt::format("it has more than {} scans", kMostJpegScans));
@@ -100,8 +102,10 @@ class JpegReader {
     }
   }
 
-  static void count_scans(j_common_ptr jpeg) {
-    if (of(jpeg).jpeg_.input_scan_number > kMostJpegScans) give_up(jpeg);
+  static void watch_progress(j_common_ptr jpeg) {
+    const JpegReader& reader = of(jpeg);
+    const bool is_stopped = reader.budget_ != nullptr && reader.budget_->stopped();
+    if (is_stopped || reader.jpeg_.input_scan_number > kMostJpegScans) give_up(jpeg);
   }
 
   // jpeg_save_markers() would take quadratic time over a file of many.
@@ -119,9 +123,10 @@ class JpegReader {
   }
 
   std::string_view file_;
+  Budget* budget_ = nullptr;  // while it decodes
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
-  jpeg_progress_mgr progress_{.progress_monitor = count_scans};
+  jpeg_progress_mgr progress_{.progress_monitor = watch_progress};
   std::jmp_buf failed_{};
   std::optional<Orientation> orientation_;
 };
@@ -129,8 +134,8 @@ class JpegReader {
 }  // namespace
 
 Result<Header> read_jpeg_header(std::string_view file) { return JpegReader(file).read_header(); }
-Result<std::vector<uint8_t>> decode_jpeg(std::string_view file) {
-  return JpegReader(file).decode();
+Result<std::vector<uint8_t>> decode_jpeg(std::string_view file, Budget& budget) {
+  return JpegReader(file).decode(budget);
 }
 
 }  // namespace varve::pictures

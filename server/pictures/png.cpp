@@ -41,7 +41,7 @@ class PngReader {
                   Orientation::from_exif({reinterpret_cast<const char*>(exif), exif_bytes})};
   }
 
-  Result<std::vector<uint8_t>> decode() {
+  Result<std::vector<uint8_t>> decode(Budget& budget) {
     VARVE_ASSIGN(const Header header, read_header());
     const Size size = header.size;
     int passes = 0;
@@ -57,6 +57,7 @@ class PngReader {
     VARVE_TRY(attempt([&] {
       for (int64_t row = 0, rows = int64_t{passes} * size.height; row < rows; ++row) {
         if (row + 1 == rows) unread_ = unread_.substr(0, 4 * row_bytes + kPngSlackBytes);
+        budget.spend(0);
         png_read_row(png_, &pixels[row % size.height * row_bytes], nullptr);
       }
     }));
@@ -99,6 +100,8 @@ class PngReader {
 }  // namespace
 
 Result<Header> read_png_header(std::string_view file) { return PngReader(file).read_header(); }
-Result<std::vector<uint8_t>> decode_png(std::string_view file) { return PngReader(file).decode(); }
+Result<std::vector<uint8_t>> decode_png(std::string_view file, Budget& budget) {
+  return PngReader(file).decode(budget);
+}
 
 }  // namespace varve::pictures

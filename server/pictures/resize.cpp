@@ -39,13 +39,14 @@ std::vector<Blend> blends_for(int32_t from, int32_t to) {
 }
 
 // Resamples the middle index of [lines][from][run].
-std::vector<uint8_t> resample(std::span<const uint8_t> bytes, int32_t from, int32_t to,
-                              int64_t run) {
+std::vector<uint8_t> resample(std::span<const uint8_t> bytes, int32_t from, int32_t to, int64_t run,
+                              Budget& budget) {
   const std::vector<Blend> blends = blends_for(from, to);
   std::vector<uint8_t> result(bytes.size() / from * to);
   uint8_t* output = result.data();
   for (size_t line = 0; line < bytes.size(); line += from * run) {
     for (const Blend& blend : blends) {
+      budget.spend(0);
       for (int64_t i = 0; i < run; ++i) {
         size_t at = line + blend.first * run + i;
         float sum = 0.5F;
@@ -62,8 +63,9 @@ std::vector<uint8_t> resample(std::span<const uint8_t> bytes, int32_t from, int3
 
 }  // namespace
 
-std::vector<uint8_t> resize(std::span<const uint8_t> pixels, Size from, Size to) {
-  return resample(resample(pixels, from.width, to.width, 3), from.height, to.height, 3 * to.width);
+std::vector<uint8_t> resize(std::span<const uint8_t> pixels, Size from, Size to, Budget& budget) {
+  return resample(resample(pixels, from.width, to.width, 3, budget), from.height, to.height,
+                  3 * to.width, budget);
 }
 
 }  // namespace varve::pictures

@@ -36,7 +36,7 @@ Result<Header> read_webp_header(std::string_view file) {
       Orientation::from_exif({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size})};
 }
 
-Result<std::vector<uint8_t>> decode_webp(std::string_view file) {
+Result<std::vector<uint8_t>> decode_webp(std::string_view file, Budget& budget) {
   VARVE_ASSIGN(const Demuxer demuxer, open_webp(file));
   const Size canvas = canvas_of(demuxer);
   WebPIterator frame{};
@@ -50,7 +50,17 @@ Result<std::vector<uint8_t>> decode_webp(std::string_view file) {
   config.output.colorspace = MODE_RGBA;
   config.output.is_external_memory = 1;
   config.output.u.RGBA = {&pixels[corner], 4 * canvas.width, pixels.size() - corner};
-  const VP8StatusCode status = WebPDecode(frame.fragment.bytes, frame.fragment.size, &config);
+  const std::unique_ptr<WebPIDecoder, void (*)(WebPIDecoder*)> decoder(
+      WebPIDecode(nullptr, 0, &config), WebPIDelete);
+  if (!decoder) throw std::bad_alloc();
+  // The library can be stopped only by giving it the file in slices.
+  constexpr size_t kSlices = 16;
+  VP8StatusCode status = VP8_STATUS_SUSPENDED;
+  for (size_t slice = 1; slice <= kSlices && status == VP8_STATUS_SUSPENDED; ++slice) {
+    budget.spend(0);
+    status =
+        WebPIUpdate(decoder.get(), frame.fragment.bytes, frame.fragment.size * slice / kSlices);
+  }
   if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
   if (status != VP8_STATUS_OK) return unreadable("its frame cannot be decoded");
   lay_on_white(pixels, pixels.data());

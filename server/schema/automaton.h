@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/schema/budget.h"
+#include "engine/runtime/budget.h"
 
 namespace varve::schema {
 

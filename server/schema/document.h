@@ -100,6 +100,10 @@ struct Node {
   Problem problem;
 };
 
+// A few bytes of schema can stand for exponentially many cases, so all work that is not linear in
+// the text is paid for. This is the most that the schemas of one request get.
+inline constexpr Budget::Cost kMostCost{10'000'000, 64 << 20};
+
 // What to do where a schema cannot be kept to exactly.
 enum class Mode {
   strict,  // for an answer: allow less, or refuse the schema

@@ -82,8 +82,7 @@ std::vector<std::vector<std::string_view>> statements_of(std::string_view text) 
 class LarkReader {
  public:
   explicit LarkReader(std::string_view grammar)
-      : statements_(statements_of(grammar)),
-        most_bytes_(kPatternBytesBesides + kPatternBytesPerByte * grammar.size()) {}
+      : statements_(statements_of(grammar)), most_bytes_(most_pattern_bytes(grammar)) {}
 
   Result<std::string> read() {
     for (const Words statement : statements_) VARVE_TRY(note(statement));
@@ -278,6 +277,10 @@ class LarkReader {
 };
 
 }  // namespace
+
+size_t most_pattern_bytes(std::string_view grammar) {
+  return kPatternBytesBesides + kPatternBytesPerByte * grammar.size();
+}
 
 Result<std::string> lark_to_pattern(std::string_view grammar) { return LarkReader(grammar).read(); }
 

@@ -74,6 +74,7 @@ void Job::deliver(wire::Token token, Instant now) {
 
 void Job::end(const Ending& ending, Instant now) {
   figures_.ended = now;
+  request_.grammar = {};  // it may be large, and a request may keep many jobs that have ended
   MonitorLock lock(*monitor_);
   // Its last token may have been lost, and the ending decided with it.
   const bool is_incomplete = !aborted_.ok() && ending.outcome == Outcome::completed;

@@ -32,7 +32,8 @@ EngineOptions plain_options(const EngineRequest& request, const EngineOptions& o
 Result<std::vector<uint8_t>> pixels_of(const wire::Picture& picture, pictures::Scale scale) {
   for (int64_t number = 1; number <= kPictures; ++number) {
     VARVE_ASSIGN(const pictures::File file, pictures::read_data_url(picture_url(number), scale));
-    if (file.hash_low == picture.hash_low) return pictures::decode(file, scale);
+    Budget budget;
+    if (file.hash_low == picture.hash_low) return pictures::decode(file, scale, budget);
   }
   return Error{ErrorCode::not_found, "no client has sent this picture"};
 }

@@ -9,6 +9,7 @@ void varve::fuzz(std::string_view input) {
   (void)pictures::read_data_url(input, kScale);
   const Result<pictures::File> file = pictures::read_file_header(std::string(input), kScale);
   if (!file.ok() || file->size.area() > kMostPixelsDecoded) return;
-  const Result<std::vector<uint8_t>> pixels = pictures::decode(*file, kScale);
+  Budget budget;
+  const Result<std::vector<uint8_t>> pixels = pictures::decode(*file, kScale, budget);
   VARVE_CHECK(!pixels.ok() || std::ssize(*pixels) == file->tokens.area() * 4 * 4 * 3);
 }

@@ -44,12 +44,12 @@ void varve::fuzz(std::string_view input) {
   if (!json) return;
   grammar::Builder builder;
   grammar::JsonRules rules(builder);
-  schema::Budget budget(nullptr, 200'000);
+  Budget budget({200'000, schema::kMostCost.bytes});
   schema::Document tool(*json, schema::Mode::loose, budget);
   grammar::SchemaRules(builder, rules, tool).xml_arguments();
 
-  budget = schema::Budget(nullptr, 200'000);
-  schema::Document answer(*json, schema::Mode::strict, budget);
+  Budget answers_budget({200'000, schema::kMostCost.bytes});
+  schema::Document answer(*json, schema::Mode::strict, answers_budget);
   const Result<grammar::State> value = grammar::SchemaRules(builder, rules, answer).value();
   if (!value.ok()) return;
   builder.call(grammar::kStart, *value, grammar::kEnd);

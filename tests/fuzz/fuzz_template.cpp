@@ -5,8 +5,7 @@
 void varve::fuzz(std::string_view input) {
   const Result<jinja::Template> program = jinja::Template::parse(input);
   if (!program.ok()) return;
-  jinja::Budget budget(0);
-  budget.spend(jinja::Budget::kBaseSteps - 50'000);  // or endless loops would take all the time
+  Budget budget({50'000, Budget::kBase.bytes});  // or endless loops would take all the time
   const jinja::Value variables = *jinja::parse_json(
       R"({"messages": [{"role": "system", "content": " é\n"}, {"role": "user", "content": "a b"},
                        {"role": "assistant", "content": "", "tool_calls": [{"function":

@@ -3,14 +3,17 @@
 import gzip
 import http.client
 import json
+import os
 import resource
+import signal
 import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from harness import TIMEOUT_S
-from serving import HELLO, eventually, fetch, get, never_stop
+from serving import HELLO, engine_pid, eventually, fetch, get, never_stop
 
 CHAT = "/v1/chat/completions"
 SHORT = {"messages": HELLO, "max_tokens": 2}
@@ -70,3 +73,32 @@ def test_requests_for_which_there_is_no_memory_fail_alone(varve, tiny_model, spa
         assert fetch(server, CHAT, many_values)[0] in (400, 503)
         assert fetch(server, CHAT, SHORT)[0] == 200
         eventually(lambda: get(server, "/health")["request_body_bytes"] == 0)
+
+
+def refusal(server, path, body):
+    status, text = fetch(server, path, body)
+    assert status == 400, text
+    return json.loads(text)["error"]["message"]
+
+
+def test_what_would_take_many_times_its_size_is_refused_by_name(server):
+    assert "needs more than" in refusal(server, "/tokenize", {"content": "a" * 5_000_000})
+    grammar = {"syntax": "lark", "definition": 'start: "a"' + " " * 3_000_000}
+    body = {"input": "x", "tools": [{"type": "custom", "name": "f", "format": grammar}]}
+    assert "definition' is too large" in refusal(server, "/v1/responses", body)
+
+
+def test_waiting_requests_hold_no_more_than_so_many_large_grammars(varve, tiny_model):
+    body = {**SHORT, "stream": True, "json_schema": {"const": "c" * 490_000}}
+    with varve.serve(tiny_model(), "--device", "cpu") as server, ExitStack() as links:
+        os.kill(engine_pid(server), signal.SIGSTOP)
+
+        def status_of(body):
+            response = http.client.HTTPResponse(links.enter_context(send(server, body)))
+            response.begin()
+            links.callback(response.close)
+            return response.status
+
+        assert next(count for count in range(30) if status_of(body) == 503) > 10
+        assert "overloaded with large schemas" in server.wait_for_log(".*overloaded.*")[0]
+        assert status_of({**body, "json_schema": {"const": "c"}}) == 200

@@ -147,7 +147,7 @@ def test_random_expressions(build_dir, pytestconfig):
         ("{% if a %}", "'endif' is missing at the end"),
         ("{% for i in range(99999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}", "steps"),
         ("{{ 'a' * 10**15 }}", "steps"),
-        ("{{ 'a' * 1000 * 10**9 }}", "it needs more than 32 MiB"),
+        ("{{ 'a' * 1000 * 10**9 }}", "it needs more than 64 MiB"),
         ("{% macro f() %}{{ [f()] | join }}{% endmacro %}{{ f() }}", "it recurses too deep"),
         ("{{ " + "(" * 9999, "a tag has no end"),
         ("{{ " + "(" * 9999 + ")" * 9999 + " }}", "nesting this deep"),

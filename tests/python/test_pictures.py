@@ -148,6 +148,19 @@ def test_such_a_picture_in_a_history_becomes_a_note(server, place):
         assert 20 < prompt_tokens(url, URL) - prompt_tokens(URL) < 150
 
 
+def test_the_oldest_pictures_give_way_where_few_bytes_stand_for_many_pixels(server):
+    urls = [data_url(file_of(Image.new("1", (6000, 6000 + rows)))) for rows in range(5)]
+
+    def prompt(*messages):
+        return fetch(server, "/apply-template", {"messages": messages})[1]
+
+    assert "picture 1 of the request has too many pixels" in prompt(*question(*urls))
+    history = prompt(*question(*urls), {"role": "assistant", "content": "No."}, *question())
+    assert history.count("too many pixels") == 2 and history.count("<|vision_start|>") == 3
+    assert history.rindex("too many pixels") < history.index("<|vision_start|>")
+    assert prompt(*question(*urls[:1] * 5)).count("<|vision_start|>") == 5
+
+
 def test_no_url_is_fetched(server):
     own = server.url + "/health"
     status, text = fetch(server, "/v1/chat/completions", {"messages": question(own)})

@@ -105,12 +105,15 @@ class Loop {
 
   void end_a_long_turn() {
     const Instant now = monotonic_now();
-    if (now - current_->turn_began > kLongestTurn) sleep(now);
+    // The busy tasks share one turn, so that however many there are, the others soon get theirs.
+    if ((now - current_->turn_began) * (1 + std::ssize(giving_way_)) > kLongestTurn)
+      wait(giving_way_, now);
   }
 
  private:
   asio::io_context io_{1};
   Coroutine* current_ = nullptr;
+  Waiters giving_way_;
 };
 
 // With one thread, and no switch while it is held, there is nothing to lock.

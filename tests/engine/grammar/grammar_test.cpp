@@ -65,8 +65,9 @@ class GrammarTest : public testing::Test {
     return matcher_of([](Builder& b, JsonRules& json) { b.call(kStart, json.any_value(), kEnd); });
   }
 
-  static Result<wire::Grammar> compile(std::string_view json,
-                                       schema::Budget budget = schema::Budget()) {
+  static Result<wire::Grammar> compile(std::string_view json, bool is_stopped = false) {
+    Budget budget(schema::kMostCost);
+    if (is_stopped) budget.stop();
     Builder builder;
     JsonRules rules(builder);
     schema::Document document(schema::parse_value(json).value(), schema::Mode::strict, budget);
@@ -226,8 +227,21 @@ TEST_F(GrammarTest, CompilingStopsAtItsBudgetOrWhenTheClientLeaves) {
       fails_with(compile(R"({"allOf": [)" + parts + "]}"), ErrorCode::invalid_input, "too large"));
   EXPECT_TRUE(
       fails_with(compile(R"({"pattern": "a.{30}$"})"), ErrorCode::invalid_input, "too many cases"));
-  const std::atomic<bool> gone = true;
-  EXPECT_FALSE(compile(R"({"type": "string"})", schema::Budget(&gone)).ok());
+  EXPECT_FALSE(compile(R"({"type": "string"})", /*is_stopped=*/true).ok());
+}
+
+TEST(Generation, PenalisesEveryTokenOfALongAnswer) {
+  constexpr int32_t kTokens = 20'000;
+  gguf::Vocabulary vocabulary;
+  vocabulary.bytes.assign(kTokens, "a");
+  vocabulary.kinds.assign(kTokens, gguf::TokenKind::normal);
+  TokenTrie trie(vocabulary);
+  wire::Submit request{.prompt_tokens = 1, .max_tokens = kTokens};
+  request.sampling.presence_penalty = 1;
+  for (int32_t token = 0; token < kTokens; ++token) request.tokens.push_back(token);
+  SampleInput input;
+  Generation(request, trie).describe_next(input);
+  EXPECT_EQ(input.adjustments.size(), kTokens - 1);
 }
 
 TEST_F(GrammarTest, DeadEndsAreRemoved) {

@@ -25,6 +25,8 @@ TEST(ChatRequest, NamesWhatIsWrong) {
   const std::pair<std::string, const char*> cases[] = {
       {"", "malformed JSON: parse error at line 1, column 1"},
       {"{\n\"a\": tru}", "line 2, column 9"},
+      {"[" + std::string(9000, '\n') + " ?", "line 9001, column 2"},
+      {with("\"x\":\"" + std::string(9 << 20, '\xFF') + "\""), "bytes that are not UTF-8"},
       {"[1]", "the JSON must be an object, not an array"},
       {"null", "the JSON must be an object, not null"},
       {"{}", "'messages' is required"},
@@ -63,6 +65,27 @@ TEST(ChatRequest, IgnoresWhatItDoesNotKnow) {
   EXPECT_EQ(request.sampling.top_k, 40);
   ASSERT_EQ(request.conversation.tools.size(), 1);
   EXPECT_EQ(request.conversation.tools[0].parameters, R"({"b":1,"a":2})");
+}
+
+TEST(ChatRequest, PassesOnJsonAsAParserWouldHaveIt) {
+  const GenerationRequest request = must(read(with(
+      R"("seed":1,"seed":18446744073709551614,"chat_template_kwargs":{"a":1, "b":[{},[],null,true,
+         -2,1.50,18446744073709551615,"\u0001\"é"],"a":{"":{}}})")));
+  EXPECT_EQ(request.sampling.seed, -2);
+  EXPECT_EQ(request.conversation.variables,
+            R"({"a":{"":{}},"b":[{},[],null,true,-2,1.5,18446744073709551615,"\u0001\"é"]})");
+}
+
+TEST(ChatRequest, ParsingEndsWithItsBudget) {
+  const auto parse = [](const std::string& text, Budget& budget) {
+    return catch_failure([&] { return read_json(text, [](const Field&) {}, &budget).ok(); });
+  };
+  Budget small({.steps = 100, .bytes = kMiB});
+  EXPECT_TRUE(fails_with(parse(with("\"x\":[" + repeated("0,", 100) + "0]"), small),
+                         ErrorCode::timed_out, "more than 100 steps"));
+  Budget stopped;
+  stopped.stop();
+  EXPECT_TRUE(parse("{}", stopped).is(ErrorCode::closed));
 }
 
 TEST(ChatRequest, RepairsTextThatAClientCutShort) {

@@ -88,10 +88,11 @@ TEST_F(OwnTemplate, TheBudgetGrowsWithTheRequestAndEndsWhenTheClientLeaves) {
   const auto model = load(std::string("{% for i in range(rounds or 0) %}{% for j in range(1000) %}"
                                       "{% endfor %}{% endfor %}") +
                           kPlainTurns);
-  Conversation busy{.messages = greeting.messages, .variables = R"({"rounds": 6000})"};
+  Conversation busy{.messages = greeting.messages, .variables = R"({"rounds": 12000})"};
   EXPECT_TRUE(fails_with(model->render(busy), ErrorCode::invalid_input, "steps"));
-  const std::atomic<bool> gone = true;
-  EXPECT_TRUE(model->render(busy, {}, &gone).is(ErrorCode::closed));
+  Budget stopped;
+  stopped.stop();
+  EXPECT_TRUE(model->render(busy, {}, stopped).is(ErrorCode::closed));
   busy.messages[0].call_id.assign(1 << 20, 'a');
   EXPECT_TRUE(model->render(busy).ok());
 }

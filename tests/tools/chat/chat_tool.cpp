@@ -34,7 +34,7 @@ std::string field(const Value& object, std::string_view key) {
   const Value value = member(object, key);
   if (value.is(jinja::Kind::undefined)) return "";
   if (value.is(jinja::Kind::string)) return std::string(value.bytes());
-  jinja::Budget budget(0);
+  Budget budget(0);
   return std::string(jinja::to_json(value, {budget}).bytes());
 }
 
@@ -94,7 +94,7 @@ Result<std::string> describe(const ChatModel& model) {
 }
 
 Result<std::string> answer(const ChatModel* model, const std::string& line) {
-  jinja::Budget budget(line.size());
+  Budget budget(line.size());
   const Value input = jinja::parse_json(line, budget).value();
   Prompt prompt;
   if (input.is(jinja::Kind::string)) {

@@ -72,7 +72,8 @@ class Tool {
       if (tool->text == "xml") syntax.calls = chat::CallSyntax::tagged_xml;
     }
     const auto start = std::chrono::steady_clock::now();
-    const Result<wire::Grammar> grammar = api::answer_grammar(request, syntax);
+    Budget budget;
+    const Result<wire::Grammar> grammar = api::answer_grammar(request, syntax, budget);
     const std::string cost = fmt::format(R"("compile_us": {})", microseconds_since(start));
     if (!grammar.ok())
       return fmt::format(R"({}, "error": {})", cost, schema::quote(grammar.error().message));

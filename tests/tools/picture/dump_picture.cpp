@@ -18,7 +18,8 @@ Status dump(Runtime& runtime, const EngineOptions& options, const std::string& u
                               static_cast<int32_t>(options.max_picture_tokens)};
   VARVE_ASSIGN(const std::string url, read_file(files, url_path, 64 * kMiB));
   VARVE_ASSIGN(const pictures::File file, pictures::read_data_url(url, scale));
-  VARVE_ASSIGN(const std::vector<uint8_t> pixels, pictures::decode(file, scale));
+  Budget budget;
+  VARVE_ASSIGN(const std::vector<uint8_t> pixels, pictures::decode(file, scale, budget));
   const wire::Picture picture{.rows = file.tokens.height, .columns = file.tokens.width};
 
   const auto devices = make_real_devices();

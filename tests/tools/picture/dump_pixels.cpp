@@ -12,7 +12,8 @@ Status dump_pixels(FileSystem& files, const std::string& path) {
   constexpr pictures::Scale kAsItIs{1, pictures::kMaxPixels};
   VARVE_ASSIGN(std::string bytes, read_file(files, path, 64 * kMiB));
   VARVE_ASSIGN(const pictures::File file, pictures::read_file_header(std::move(bytes), kAsItIs));
-  VARVE_ASSIGN(const std::vector<uint8_t> pixels, pictures::decode(file, kAsItIs));
+  Budget budget;
+  VARVE_ASSIGN(const std::vector<uint8_t> pixels, pictures::decode(file, kAsItIs, budget));
   fmt::print("P6 {} {} 255\n", file.tokens.width, file.tokens.height);
   std::fwrite(pixels.data(), 1, pixels.size(), stdout);
   return {};
