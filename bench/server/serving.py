@@ -9,7 +9,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.python.harness import Server, Varve
 
-__all__ = ["Server", "serve"]
+__all__ = ["Server", "Varve", "serve"]
 
 
 @contextmanager
