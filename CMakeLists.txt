@@ -12,21 +12,7 @@ add_subdirectory(sim)
 add_subdirectory(bench)
 
 add_executable(varve main.cpp)
-target_link_libraries(varve PRIVATE
-  varve_bench_command
-  varve_doctor_command
-  varve_drill_command
-  varve_gate_command
-  varve_hub_command
-  varve_import_command
-  varve_live_command
-  varve_options
-  varve_replay_command
-  varve_server_commands
-  varve_sim_command
-  varve_synth_command
-  varve_version
-)
+target_link_libraries(varve PRIVATE varve_bench_command varve_server_commands varve_sim_commands)
 include(ci/cmake/package.cmake)
 
 if(VARVE_TESTS)

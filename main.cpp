@@ -1,27 +1,26 @@
+// Picks the command, and decides what production code runs on: the real machine, a simulated one,
+// or the real one wrapped in faults. `varve serve` goes on in server/command/serve_command.cpp, and
+// its child `varve engine` in engine/engine.cpp.
+
 #include <fmt/core.h>
 
 #include <cstdio>
 #include <string_view>
 #include <vector>
 
-#include "bench/doctor/doctor_command.h"
-#include "bench/doctor/planner_command.h"
 #include "bench/model/bench_command.h"
-#include "engine/options/command_line.h"
-#include "engine/options/help_text.h"
-#include "engine/options/values.h"
-#include "engine/options/version/version.h"
-#include "engine/synth/command/synth_command.h"
-#include "server/command/cache_command.h"
+#include "engine/engine.h"
+#include "engine/formats/synth/synth_command.h"
+#include "engine/planner.h"
+#include "engine/protocol/help_text.h"
+#include "engine/protocol/values.h"
+#include "engine/protocol/version.h"
+#include "engine/seam/hardware/real_devices.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "server/command/commands.h"
-#include "server/hub/command/inventory_command.h"
-#include "server/hub/command/pull_command.h"
-#include "sim/command/sim_command.h"
-#include "sim/drill/command/drill_command.h"
-#include "sim/gate/command/gate_command.h"
-#include "sim/import/command/import_command.h"
-#include "sim/live/command/live_command.h"
-#include "sim/replay/command/replay_command.h"
+#include "sim/command/commands.h"
+#include "sim/live/live_engine.h"
+#include "sim/live/simulated_host.h"
 
 namespace {
 
@@ -32,10 +31,28 @@ struct Command {
   int (*run)(const varve::Arguments&);
 };
 
-// server/ may not use the engine, so it is handed the planner here.
-template <int (*Run)(const varve::Arguments&, varve::hub::MakePlanner)>
-int with_planner(const varve::Arguments& arguments) {
-  return Run(arguments, varve::make_planner);
+varve::Result<int> run_on_host(varve::Runtime& runtime, const std::string& device,
+                               const varve::HostProgram& program) {
+  const auto profile = varve::sim::profile_named_by(device);
+  if (profile) return varve::sim::run_on_simulated_host(runtime, *profile, program);
+  return varve::run_on_real_host(runtime, program);
+}
+
+template <int (*Run)(const varve::Arguments&, const varve::Wiring&)>
+int wired(const varve::Arguments& arguments) {
+  return Run(arguments, {.planner_for = varve::planner_for,
+                         .advise_pack = varve::advise_pack,
+                         .run_on_host = run_on_host,
+                         .adjust_options = varve::sim::adjust_to_profile});
+}
+
+// The child process of `varve serve`. Its first argument is the --device option.
+int engine_command(const varve::Arguments& arguments) {
+  if (varve::is_drilled_engine(arguments)) return varve::drilled_engine_command(arguments);
+  const auto runtime = varve::make_thread_runtime();
+  const auto profile = varve::sim::profile_named_by(arguments.empty() ? "" : arguments.front());
+  if (profile) return varve::sim::run_live_engine(*runtime, *profile);
+  return varve::run_engine(*runtime, *varve::make_real_devices());
 }
 
 constexpr std::string_view kEveryDay = "Every day";
@@ -44,18 +61,16 @@ constexpr std::string_view kTesting = "Testing and measuring";
 
 std::vector<Command> commands() {
   return {
-      {"serve", kEveryDay, "Serve a model over HTTP",
-       with_planner<varve::live_or_real_serve_command>},
-      {"chat", kEveryDay, "Chat with a model in the terminal", with_planner<varve::chat_command>},
+      {"serve", kEveryDay, "Serve a model over HTTP", wired<varve::serve_command>},
+      {"chat", kEveryDay, "Chat with a model in the terminal", wired<varve::chat_command>},
       {"connect", kEveryDay, "Print a coding agent's configuration", varve::connect_command},
-      {"pull", kEveryDay, "Download a model, or convert one to GGUF",
-       with_planner<varve::pull_command>},
+      {"pull", kEveryDay, "Download a model, or convert one to GGUF", wired<varve::pull_command>},
       {"list", kEveryDay, "List the models that have been pulled", varve::list_command},
       {"rm", kEveryDay, "Delete a model that has been pulled", varve::remove_command},
       {"cache", kEveryDay, "Show or clear the conversations that are cached on disk",
        varve::cache_command},
       {"doctor", kTrouble, "Say what this machine has, and check its devices",
-       varve::doctor_command},
+       wired<varve::doctor_command>},
       {"report", kTrouble, "Write one file for a bug report", varve::report_command},
       {"replay", kTrouble, "Run a recording again", varve::replay_command},
       {"import", kTrouble, "Turn logs, a bug report or a trace into a scenario",
@@ -70,7 +85,7 @@ std::vector<Command> commands() {
        varve::gate_command},
       {"options", "", "", varve::options_command},
       {"survey", "", "", varve::survey_command},
-      {"engine", "", "", varve::any_engine_command},
+      {"engine", "", "", engine_command},
   };
 }
 

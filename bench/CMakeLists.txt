@@ -1,1 +1,6 @@
-varve_subfolders()
+add_subdirectory(model)
+if(VARVE_TESTS)
+  find_package(benchmark REQUIRED)
+  add_subdirectory(kernels)
+  add_subdirectory(server)
+endif()

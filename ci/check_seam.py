@@ -14,13 +14,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 
 # What a folder may include besides itself. The longest folder that holds a file is its layer.
-SEAM = ["engine/runtime/", "engine/device/", "kernels/"]
+SEAM = ["engine/seam/", "kernels/"]
+SHARED = [*SEAM, "engine/protocol/", "engine/formats/"]
 LAYERS = {
     "kernels/": [],
-    "engine/runtime/": [],
-    "engine/device/": SEAM,
-    "engine/": SEAM,
-    "server/": [*SEAM, "engine/wire/", "engine/gguf/", "engine/options/"],
+    "engine/seam/": SEAM,
+    "engine/protocol/": SEAM,
+    "engine/formats/": SHARED,
+    "engine/": SHARED,
+    "server/": SHARED,
     "faults/": SEAM,
     "sim/": [*SEAM, "engine/", "server/", "faults/"],
 }
@@ -30,8 +32,8 @@ PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+/[^"]+)"', re.MULTILINE)
 # The seam's real implementations, the commands that create them and print, and the real processes
 # in which simulations run.
 OUTSIDE_THE_SEAM = re.compile(
-    r"engine/runtime/real/|engine/device/(cpu|gpu|real)/|kernels/gpu/"
-    r"|.*/command/|.*_command\.(cpp|h)$|engine/options/command_line\.cpp$"
+    r"engine/seam/(posix/|cpu/|gpu/|hardware/real_devices\.)|kernels/gpu/"
+    r"|.*/command/|.*_command\.(cpp|h)$|engine/protocol/command_line\.cpp$"
     r"|sim/search/workers\.cpp$"
 )
 
@@ -54,9 +56,12 @@ FORBIDDEN_FUNCTIONS = {
 
 # Exceptions, each with its reason: (source file or folder, what it may use).
 ALLOWED = [
-    ("server/hub/convert/json_fields.cpp", "globals"),  # a const JSON null has no constexpr form
-    ("engine/runtime/status.cpp", "files"),  # a broken invariant is printed before the abort
-    ("engine/runtime/status.cpp", "globals"),  # or is thrown, on the threads that ask for that
+    (
+        "engine/formats/convert/json_fields.cpp",
+        "globals",
+    ),  # a const JSON null has no constexpr form
+    ("engine/seam/status.cpp", "files"),  # a broken invariant is printed before the abort
+    ("engine/seam/status.cpp", "globals"),  # or is thrown, on the threads that ask for that
     ("sim/search/", "the clock"),  # a run's wall time is reported, and decides nothing
     ("sim/runtime/", "memory maps"),  # fibers' stacks and the simulated processes' memory
     ("sim/runtime/", "files"),  # shared memory is an anonymous file

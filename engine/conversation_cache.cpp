@@ -115,7 +115,8 @@ Status ConversationCache::carry_out(const schedule::RemoveFromDisk& remove) {
 }
 
 std::optional<schedule::Event> ConversationCache::take_report(Wait wait) {
-  const std::optional<cache::DiskTask::Job> job = disk_ ? disk_->take_report(wait) : std::nullopt;
+  const std::optional<cache::DiskTask::Transfer> job =
+      disk_ ? disk_->take_report(wait) : std::nullopt;
   if (!job) return std::nullopt;
   if (job->action == Action::report_loss) return schedule::Lost{job->lost};
   if (job->action == Action::read && job->ok) {

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <new>
 
-#include "engine/journal/traced_devices.h"
 #include "engine/loaded_model.h"
 #include "engine/server_link.h"
+#include "engine/traced_devices.h"
 #include "engine/worker.h"
 
 namespace varve {

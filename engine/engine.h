@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/device/device.h"
-#include "engine/runtime/runtime.h"
+#include "engine/seam/device.h"
+#include "engine/seam/runtime.h"
 
 namespace varve {
 

@@ -1,8 +1,8 @@
 #include "engine/loaded_model.h"
 
-#include "engine/gguf/architectures.h"
-#include "engine/gguf/context.h"
-#include "engine/gguf/mtp_file.h"
+#include "engine/formats/gguf/architectures.h"
+#include "engine/formats/gguf/context.h"
+#include "engine/formats/gguf/mtp_file.h"
 
 namespace varve {
 namespace {
@@ -69,7 +69,7 @@ Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& de
 }
 
 bool needs_host(const DeviceInfo& device, const gguf::ModelFile& file) {
-  return !device.is_cpu && layout::has_experts(file.metadata);
+  return !device.is_cpu && arch::has_experts(file.metadata);
 }
 
 Result<std::unique_ptr<Device>> open_host(DeviceProvider& devices, const EngineOptions& options,

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/execute/executor.h"
-#include "engine/gguf/vocabulary.h"
-#include "engine/vision/encoder.h"
+#include "engine/execute/picture_encoder.h"
+#include "engine/formats/gguf/vocabulary.h"
 
 namespace varve {
 

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "engine/cache/prefix_hashes.h"
-#include "engine/draft/suffix_lookup.h"
 #include "engine/generate/generation.h"
+#include "engine/generate/suffix_lookup.h"
 
 namespace varve {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "engine/wire/codec.h"
+#include "engine/protocol/codec.h"
 
 namespace varve {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "engine/runtime/channel.h"
-#include "engine/wire/messages.h"
+#include "engine/protocol/messages.h"
+#include "engine/seam/channel.h"
 
 namespace varve {
 

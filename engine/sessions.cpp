@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-#include "engine/wire/session_head.h"
+#include "engine/protocol/session_head.h"
 
 namespace varve {
 namespace {

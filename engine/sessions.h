@@ -9,8 +9,8 @@
 
 #include "engine/cache/session_file.h"
 #include "engine/conversation_cache.h"
-#include "engine/runtime/channel.h"
-#include "engine/wire/messages.h"
+#include "engine/protocol/messages.h"
+#include "engine/seam/channel.h"
 
 namespace varve {
 

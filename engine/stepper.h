@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "engine/execute/executor.h"
+#include "engine/execute/picture_encoder.h"
 #include "engine/request.h"
 #include "engine/schedule/decisions.h"
-#include "engine/vision/encoder.h"
 
 namespace varve {
 

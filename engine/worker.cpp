@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/vision/places.h"
+#include "engine/execute/picture_places.h"
 
 namespace varve {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/conversation_cache.h"
-#include "engine/journal/scheduler_journal.h"
+#include "engine/schedule/scheduler_journal.h"
 #include "engine/sessions.h"
 #include "engine/stepper.h"
 

@@ -1,1 +1,1 @@
-varve_library(varve_faults varve_runtime varve_device)
+varve_library(varve_faults varve_seam)

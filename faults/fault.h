@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "engine/runtime/time.h"
+#include "engine/seam/time.h"
 #include "faults/catalogue.h"
 
 namespace varve::faults {

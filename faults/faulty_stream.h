@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/device/device.h"
+#include "engine/seam/device.h"
 #include "faults/saboteur.h"
 #include "faults/site.h"
 

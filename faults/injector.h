@@ -6,8 +6,8 @@
 #include <functional>
 #include <vector>
 
-#include "engine/device/operation.h"
-#include "engine/runtime/random.h"
+#include "engine/seam/operation.h"
+#include "engine/seam/random.h"
 #include "faults/fault.h"
 
 namespace varve::faults {

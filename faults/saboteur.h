@@ -3,8 +3,8 @@
 #include <deque>
 #include <memory>
 
-#include "engine/device/device.h"
-#include "engine/runtime/runtime.h"
+#include "engine/seam/device.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::faults {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/device/device.h"
+#include "engine/seam/device.h"
 #include "faults/site.h"
 
 // Wrappers that inject faults into any implementation of the seam, real or simulated. The Site and

@@ -1,6 +1,6 @@
 #include "server/cache_memory.h"
 
-#include "engine/gguf/context.h"
+#include "engine/formats/gguf/context.h"
 #include "server/hub/state_directory.h"
 #include "server/stored_conversations.h"
 

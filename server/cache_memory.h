@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/gguf/model_file.h"
-#include "engine/options/options.h"
-#include "engine/runtime/runtime.h"
+#include "engine/formats/gguf/model_file.h"
+#include "engine/protocol/options.h"
+#include "engine/seam/runtime.h"
 
 namespace varve {
 

@@ -1,6 +1,6 @@
 #include "server/exit_deadline.h"
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 
 namespace varve {
 

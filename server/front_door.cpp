@@ -1,6 +1,6 @@
 #include "server/front_door.h"
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 #include "server/api/access.h"
 #include "server/api/errors.h"
 #include "server/api/routes.h"

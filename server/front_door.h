@@ -2,7 +2,7 @@
 // pulled and while its header is read, which takes minutes on a slow disk.
 #pragma once
 
-#include "engine/options/server_options.h"
+#include "engine/protocol/server_options.h"
 #include "server/http/http_server.h"
 
 namespace varve {

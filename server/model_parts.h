@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "engine/gguf/model_file.h"
-#include "engine/wire/model_part.h"
+#include "engine/formats/gguf/model_file.h"
+#include "engine/protocol/model_part.h"
 
 namespace varve {
 

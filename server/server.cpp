@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "engine/gguf/context.h"
-#include "engine/gguf/mmproj.h"
-#include "engine/gguf/mtp_file.h"
-#include "engine/gguf/shard_names.h"
+#include "engine/formats/gguf/context.h"
+#include "engine/formats/gguf/mmproj.h"
+#include "engine/formats/gguf/mtp_file.h"
+#include "engine/formats/gguf/shard_names.h"
 #include "server/cache_memory.h"
 #include "server/exit_deadline.h"
 #include "server/front_door.h"

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "engine/options/options.h"
-#include "engine/runtime/runtime.h"
+#include "engine/protocol/options.h"
+#include "engine/seam/runtime.h"
 #include "server/front_door.h"
 
 namespace varve {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 
 namespace varve {
 namespace {

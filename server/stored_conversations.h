@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 
 namespace varve {
 

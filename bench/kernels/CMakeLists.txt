@@ -1,6 +1,5 @@
-if(VARVE_TESTS)
-  find_package(benchmark REQUIRED)
-  add_executable(cpu_kernels_bench cpu_kernels_bench.cpp)
-  set_target_properties(cpu_kernels_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-  target_link_libraries(cpu_kernels_bench PRIVATE varve_device_cpu benchmark::benchmark)
-endif()
+varve_program(cpu_kernels_bench FILES cpu_kernels_bench.cpp USES varve_device_cpu benchmark::benchmark)
+varve_program(gpu_kernels_bench FILES gpu_kernels_bench.cpp
+  USES varve_device_gpu varve_kernel_checks benchmark::benchmark)
+varve_program(peer_kernels_bench FILES ik_library.cpp peer_kernels_bench.cpp
+  USES varve_cpu_kernels fmt::fmt ${CMAKE_DL_LIBS})

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "engine/device/cpu/cpu_device.h"
-#include "engine/runtime/real/descriptor.h"
+#include "engine/seam/cpu/cpu_device.h"
+#include "engine/seam/posix/descriptor.h"
 #include "kernels/quant/convert.h"
 
 namespace varve {

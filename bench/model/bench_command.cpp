@@ -8,11 +8,11 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/model/cases.h"
-#include "engine/device/real/real_devices.h"
-#include "engine/options/option_flags.h"
-#include "engine/options/values.h"
-#include "engine/runtime/real/real_runtime.h"
-#include "sim/live/stand_in.h"
+#include "engine/protocol/option_flags.h"
+#include "engine/protocol/values.h"
+#include "engine/seam/hardware/real_devices.h"
+#include "engine/seam/posix/real_runtime.h"
+#include "sim/live/simulated_host.h"
 
 namespace varve {
 namespace {
@@ -101,7 +101,7 @@ EngineOptions options_for_loading(const Settings& settings) {
 }
 
 void print(const Settings& settings, const Case& chosen, const std::string& device,
-           const bench::DeviceLimits& limits, const bench::Measurement& result) {
+           const DeviceLimits& limits, const bench::Measurement& result) {
   const bench::Workload work = settings.workload(chosen);
   const double share = result.tok_s / result.floor_tok_s;
   if (settings.json) {
@@ -146,19 +146,19 @@ Result<bench::Measurement> measure(const bench::Subject& subject, const Settings
   return runs[runs.size() / 2];
 }
 
-Result<bench::DeviceLimits> probe(Runtime& runtime, DeviceProvider& devices,
-                                  const EngineOptions& options) {
+Result<DeviceLimits> probe(Runtime& runtime, DeviceProvider& devices,
+                           const EngineOptions& options) {
   VARVE_ASSIGN(const auto file, gguf::open_model(runtime.files(), options.model));
   VARVE_ASSIGN(const auto device, open_device(runtime, devices, options));
-  VARVE_ASSIGN(bench::DeviceLimits limits, bench::measure_limits(runtime, *device));
+  VARVE_ASSIGN(DeviceLimits limits, measure_limits(runtime, *device));
   fmt::print(stderr, "{}: reads {:.1f} GB/s, {:.1f} int8 TOP/s\n", device->info().name,
              limits.read_bytes_per_s / 1e9, 2 * limits.multiply_adds_per_s / 1e12);
   if (!needs_host(device->info(), file)) return limits;
   VARVE_ASSIGN(const auto host, devices.open({.threads = static_cast<int32_t>(options.pool_workers),
                                               .isa = options.cpu_isa}));
-  VARVE_ASSIGN(const bench::DeviceLimits of_host, bench::measure_limits(runtime, *host));
+  VARVE_ASSIGN(const DeviceLimits of_host, measure_limits(runtime, *host));
   limits.ram_bytes_per_s = of_host.read_bytes_per_s;
-  VARVE_ASSIGN(limits.link_bytes_per_s, bench::measure_link(runtime, *device));
+  VARVE_ASSIGN(limits.link_bytes_per_s, measure_link(runtime, *device));
   fmt::print(stderr, "{}: reads {:.1f} GB/s; the link copies {:.1f} GB/s\n", host->info().name,
              limits.ram_bytes_per_s / 1e9, limits.link_bytes_per_s / 1e9);
   return limits;
@@ -209,7 +209,7 @@ class Bench {
   DeviceProvider& devices_;
   const Settings& settings_;
   EngineOptions loading_ = options_for_loading(settings_);
-  bench::DeviceLimits limits_;
+  DeviceLimits limits_;
   std::optional<LoadedModel> model_;
   int64_t loaded_parallel_ = 0;
 };
@@ -256,10 +256,10 @@ int bench_command(const Arguments& arguments) {
   const std::unique_ptr<Runtime> runtime = make_thread_runtime();
   const std::optional<std::string> simulated = sim::profile_named_by(settings.engine.device);
   if (!simulated) return run_on(*runtime, *make_real_devices(), settings);
-  Result<sim::Profile> profile = sim::load_profile(runtime->files(), *simulated);
+  Result<Profile> profile = sim::load_profile(runtime->files(), *simulated);
   if (!profile.ok()) return report_failure(profile.error());
   if (const auto caveat = sim::caveat_of(*profile)) fmt::print(stderr, "{}\n", *caveat);
-  return sim::StandIn(*runtime, *std::move(profile))
+  return sim::SimulatedHost(*runtime, *std::move(profile))
       .run([&](Runtime& inner, DeviceProvider& devices) {
         return run_on(inner, devices, settings);
       });

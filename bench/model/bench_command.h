@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/options/command_line.h"
+#include "engine/protocol/command_line.h"
 
 namespace varve {
 

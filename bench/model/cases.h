@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "bench/model/limits.h"
 #include "engine/loaded_model.h"
+#include "engine/seam/hardware/limits.h"
 
 namespace varve::bench {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "bench/model/expert_traffic.h"
-#include "bench/model/limits.h"
+#include "engine/seam/hardware/limits.h"
 
 // The least time that work can take on a device, whatever the engine does.
 namespace varve::bench {

@@ -2,7 +2,7 @@
 
 #include "bench/model/floors.h"
 #include "bench/model/session.h"
-#include "sim/live/stand_in.h"
+#include "sim/live/simulated_host.h"
 
 namespace varve::bench {
 namespace {

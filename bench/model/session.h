@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bench/model/cases.h"
-#include "engine/runtime/random.h"
+#include "engine/seam/random.h"
 #include "engine/worker.h"
 
 namespace varve::bench {

@@ -1,4 +1,4 @@
-# One folder, one target. A target holds the .cpp files that lie directly in its folder.
+# One folder, one library. A library holds the .cpp files that lie directly in its folder.
 
 # Adds each folder below this one that has a CMakeLists.txt.
 function(varve_subfolders)
@@ -15,7 +15,7 @@ function(varve_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
   # The seam check judges these apart from their neighbours.
-  list(FILTER sources INCLUDE REGEX "(_command|/command_line|/status|/json_fields|/workers)\\.cpp$")
+  list(FILTER sources INCLUDE REGEX "(_command|/command_line|/status|/json_fields|/real_devices|/workers)\\.cpp$")
   set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
@@ -35,13 +35,30 @@ function(varve_embed_json target include root)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 
-# varve_test(NAME [libraries...])
-function(varve_test name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-  add_executable(${name} ${sources})
+# varve_program(NAME FILES files... USES libraries...): a tool or a benchmark in bin/ of the build.
+function(varve_program name)
+  cmake_parse_arguments(arg "" "" "FILES;USES" ${ARGN})
+  add_executable(${name} ${arg_FILES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_link_libraries(${name} PRIVATE ${arg_USES})
+endfunction()
+
+# varve_test(NAME FILES files... USES libraries...)
+function(varve_test name)
+  varve_program(${name} ${ARGN} GTest::gmock_main)
   # GoogleTest's macros are slow to optimise, and the code under test is optimised already.
   target_compile_options(${name} PRIVATE -O0)
-  target_link_libraries(${name} PRIVATE GTest::gmock_main ${ARGN})
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  get_target_property(files ${name} SOURCES)
+  set_property(DIRECTORY APPEND PROPERTY VARVE_TEST_FILES ${files})
+endfunction()
+
+# Ends a folder of tests, so that a new file cannot be left out of the build unnoticed.
+function(varve_all_tests_listed)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  get_property(listed DIRECTORY PROPERTY VARVE_TEST_FILES)
+  list(REMOVE_ITEM files ${listed})
+  if(files)
+    message(FATAL_ERROR "Add ${files} to a varve_test() in ${CMAKE_CURRENT_LIST_FILE}")
+  endif()
 endfunction()

@@ -1,2 +1,2 @@
 find_package(OpenSSL REQUIRED)
-varve_library(varve_cache varve_gguf varve_runtime varve_wire OpenSSL::Crypto)
+varve_library(varve_cache varve_gguf varve_seam varve_protocol OpenSSL::Crypto)

@@ -8,7 +8,7 @@
 
 #include "engine/cache/hash.h"
 #include "engine/cache/keys.h"
-#include "engine/runtime/files.h"
+#include "engine/seam/files.h"
 
 namespace varve::cache {
 

@@ -38,10 +38,12 @@ DiskTask::~DiskTask() {
   reports_.close();
 }
 
-bool DiskTask::add(const Job& job) { return jobs_.push(job, runtime_.within(0s, "the disk")).ok(); }
+bool DiskTask::add(const Transfer& job) {
+  return jobs_.push(job, runtime_.within(0s, "the disk")).ok();
+}
 
-std::optional<DiskTask::Job> DiskTask::take_report(Wait wait) {
-  const Result<Job> report = reports_.pop(wait);
+std::optional<DiskTask::Transfer> DiskTask::take_report(Wait wait) {
+  const Result<Transfer> report = reports_.pop(wait);
   return report.ok() ? std::optional(*report) : std::nullopt;
 }
 
@@ -50,7 +52,7 @@ void DiskTask::run() {
   Instant next_warning = runtime_.now();
   Instant next_look = next_warning + kBetweenLooks;
   while (true) {
-    Result<Job> job = jobs_.pop({"a block to move", next_look});
+    Result<Transfer> job = jobs_.pop({"a block to move", next_look});
     if (job.is(ErrorCode::timed_out)) {
       look_for_losses();
       next_look = runtime_.now() + kBetweenLooks;
@@ -68,7 +70,7 @@ void DiskTask::run() {
   }
 }
 
-Status DiskTask::perform(const Job& job) {
+Status DiskTask::perform(const Transfer& job) {
   if (job.action == Action::remove) {
     on_disk_.erase(job.stored.key);
     return files_.remove(job.stored.key);
@@ -87,7 +89,7 @@ Result<Hash> DiskTask::await_digest() const {
   return Error{ErrorCode::closed, "the engine is stopping"};
 }
 
-Status DiskTask::write(const Job& job, Hash weights) {
+Status DiskTask::write(const Transfer& job, Hash weights) {
   VARVE_TRY(charge(job.memory.size()));
   Status written = files_.write(job.stored.key, weights, job.memory);
   if (written.is(ErrorCode::not_found)) {
@@ -101,7 +103,7 @@ Status DiskTask::write(const Job& job, Hash weights) {
   return written;
 }
 
-Status DiskTask::read(const Job& job, Hash weights) {
+Status DiskTask::read(const Transfer& job, Hash weights) {
   Status read = files_.read(job.stored.key, weights, job.memory);
   if (read.is(ErrorCode::not_found) && on_disk_.contains(job.stored.key)) look_for_losses();
   // Found one by one, they would keep the right blocks from being written for a long time.
@@ -119,7 +121,7 @@ void DiskTask::look_for_losses() {
 }
 
 void DiskTask::report_lost(const std::function<bool(const BlockKey&, bool)>& is_lost) {
-  Job loss{.action = Action::report_loss};
+  Transfer loss{.action = Action::report_loss};
   for (const auto& [key, is_own] : on_disk_) {
     if (is_lost(key, is_own)) loss.lost.push_back(key);
   }
@@ -127,7 +129,7 @@ void DiskTask::report_lost(const std::function<bool(const BlockKey&, bool)>& is_
   if (!loss.lost.empty()) report(std::move(loss));
 }
 
-void DiskTask::report(Job job) {
+void DiskTask::report(Transfer job) {
   if (reports_.push(std::move(job), runtime_.within(0s, "room for a report")).ok()) wake_();
 }
 

@@ -10,7 +10,7 @@
 #include "engine/cache/block_files.h"
 #include "engine/cache/block_store.h"
 #include "engine/cache/weight_files.h"
-#include "engine/runtime/channel.h"
+#include "engine/seam/channel.h"
 
 namespace varve::cache {
 
@@ -18,7 +18,7 @@ namespace varve::cache {
 class DiskTask {
  public:
   enum class Action : uint8_t { write, read, remove, report_loss };
-  struct Job {
+  struct Transfer {
     Action action = Action::remove;
     StoredBlock stored;
     std::span<std::byte> memory;  // the task's until the job is reported
@@ -42,19 +42,19 @@ class DiskTask {
 
   const BlockFiles& files() const { return files_; }
   // False if the queue is full.
-  bool add(const Job& job);
+  bool add(const Transfer& job);
   // A write or a read that has ended, or a loss, if there is one by the deadline.
-  std::optional<Job> take_report(Wait wait);
+  std::optional<Transfer> take_report(Wait wait);
 
  private:
   void run();
-  Status perform(const Job& job);
+  Status perform(const Transfer& job);
   Result<Hash> await_digest() const;
-  Status write(const Job& job, Hash weights);
-  Status read(const Job& job, Hash weights);
+  Status write(const Transfer& job, Hash weights);
+  Status read(const Transfer& job, Hash weights);
   void look_for_losses();
   void report_lost(const std::function<bool(const BlockKey&, bool is_own)>& is_lost);
-  void report(Job job);
+  void report(Transfer job);
   Status charge(uint64_t bytes) const;
 
   Runtime& runtime_;
@@ -64,8 +64,8 @@ class DiskTask {
   std::atomic<bool> closing_ = false;
   Allowance allowance_;
   std::function<void()> wake_;
-  Channel<Job> jobs_;
-  Channel<Job> reports_;
+  Channel<Transfer> jobs_;
+  Channel<Transfer> reports_;
   std::unique_ptr<Task> task_;
 };
 

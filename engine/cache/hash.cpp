@@ -7,7 +7,7 @@
 #include <array>
 #include <bit>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::cache {
 

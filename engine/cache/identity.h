@@ -5,7 +5,7 @@
 #include <span>
 
 #include "engine/cache/hash.h"
-#include "engine/gguf/model_file.h"
+#include "engine/formats/gguf/model_file.h"
 
 namespace varve::cache {
 

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "engine/cache/hash.h"
-#include "engine/runtime/runtime.h"
-#include "engine/wire/model_part.h"
+#include "engine/protocol/model_part.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::cache {
 

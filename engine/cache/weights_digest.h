@@ -7,8 +7,8 @@
 #include <string>
 
 #include "engine/cache/hash.h"
-#include "engine/runtime/files.h"
-#include "engine/wire/model_part.h"
+#include "engine/protocol/model_part.h"
+#include "engine/seam/files.h"
 
 namespace varve::cache {
 

@@ -1,1 +1,1 @@
-varve_library(varve_execute varve_experts varve_model varve_options varve_wire)
+varve_library(varve_execute varve_cache varve_experts varve_model varve_protocol)

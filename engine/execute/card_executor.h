@@ -11,7 +11,7 @@
 #include "engine/execute/memory_plan.h"
 #include "engine/execute/ngram_reader.h"
 #include "engine/execute/page_table.h"
-#include "engine/wire/gauges.h"
+#include "engine/protocol/gauges.h"
 
 namespace varve {
 

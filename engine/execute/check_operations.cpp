@@ -1,6 +1,6 @@
 #include "engine/execute/check_operations.h"
 
-#include "engine/device/gpu_limits.h"
+#include "engine/seam/gpu_limits.h"
 
 namespace varve {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/device/device.h"
 #include "engine/execute/assembly.h"
+#include "engine/seam/device.h"
 
 namespace varve {
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <memory>
 
-#include "engine/memory/ledger.h"
 #include "engine/model/program.h"
-#include "engine/runtime/runtime.h"
+#include "engine/seam/ledger.h"
+#include "engine/seam/runtime.h"
 
 namespace varve {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "engine/memory/carver.h"
-#include "engine/runtime/random.h"
+#include "engine/model/carver.h"
+#include "engine/seam/random.h"
 
 namespace varve::split {
 namespace {

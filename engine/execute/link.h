@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "engine/execute/watched_stream.h"
-#include "engine/memory/ledger.h"
+#include "engine/seam/ledger.h"
 
 namespace varve::split {
 

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "engine/device/device.h"
-#include "engine/gguf/model_file.h"
+#include "engine/formats/gguf/model_file.h"
 #include "engine/model/program.h"
+#include "engine/seam/device.h"
 
 namespace varve {
 

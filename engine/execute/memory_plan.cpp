@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "engine/execute/check_operations.h"
-#include "engine/gguf/architectures.h"
-#include "engine/gguf/mtp_file.h"
-#include "engine/memory/ledger.h"
+#include "engine/formats/gguf/architectures.h"
+#include "engine/formats/gguf/mtp_file.h"
+#include "engine/seam/ledger.h"
 
 namespace varve {
 namespace {
@@ -27,7 +27,7 @@ ops::KvType kv_type_named(std::string_view name) {
 // However long a chunk is, the experts that are not cached cross PCIe once for it.
 int64_t usual_chunk(const DeviceInfo& device, const gguf::ModelFile& file) {
   if (device.is_cpu) return 256;
-  return layout::has_experts(file.metadata) ? 8192 : 2048;
+  return arch::has_experts(file.metadata) ? 8192 : 2048;
 }
 
 Capacity capacity_for(const EngineOptions& options, int64_t usual_chunk, bool has_mtp) {

@@ -5,7 +5,7 @@
 
 #include "engine/execute/assembly.h"
 #include "engine/experts/plan.h"
-#include "engine/options/engine_options.h"
+#include "engine/protocol/engine_options.h"
 
 namespace varve {
 

@@ -4,11 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "engine/device/device.h"
 #include "engine/execute/step_buffers.h"
-#include "engine/gguf/model_file.h"
+#include "engine/formats/gguf/model_file.h"
 #include "engine/model/ngram_table.h"
-#include "engine/runtime/channel.h"
+#include "engine/seam/channel.h"
+#include "engine/seam/device.h"
 
 namespace varve {
 

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "engine/device/device.h"
-#include "engine/memory/staged.h"
 #include "engine/model/program.h"
+#include "engine/model/staged.h"
+#include "engine/seam/device.h"
 
 namespace varve {
 

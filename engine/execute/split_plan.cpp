@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::split {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include "engine/device/device.h"
 #include "engine/execute/sample_input.h"
-#include "engine/memory/staged.h"
 #include "engine/model/model.h"
+#include "engine/model/staged.h"
+#include "engine/seam/device.h"
 
 namespace varve {
 

@@ -4,10 +4,10 @@
 #include <memory>
 #include <string_view>
 
-#include "engine/device/device.h"
 #include "engine/model/program.h"
-#include "engine/runtime/runtime.h"
-#include "engine/wire/progress.h"
+#include "engine/protocol/progress.h"
+#include "engine/seam/device.h"
+#include "engine/seam/runtime.h"
 
 namespace varve {
 

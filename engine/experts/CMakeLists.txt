@@ -1,1 +1,1 @@
-varve_library(varve_experts varve_model varve_wire)
+varve_library(varve_experts varve_model varve_protocol)

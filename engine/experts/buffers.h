@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/memory/staged.h"
 #include "engine/model/model.h"
+#include "engine/model/staged.h"
 
 namespace varve::experts {
 

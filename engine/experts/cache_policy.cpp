@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::experts {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "engine/device/operation.h"
 #include "engine/model/expert_layers.h"
+#include "engine/seam/operation.h"
 
 namespace varve::experts {
 

@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "engine/device/device.h"
 #include "engine/experts/cache_policy.h"
-#include "engine/memory/staged.h"
 #include "engine/model/program.h"
+#include "engine/model/staged.h"
+#include "engine/seam/device.h"
 
 namespace varve::experts {
 

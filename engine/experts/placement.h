@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/experts/buffers.h"
-#include "engine/experts/home.h"
-#include "engine/experts/split.h"
+#include "engine/experts/host_experts.h"
+#include "engine/experts/miss_costs.h"
 
 namespace varve::experts {
 
@@ -16,7 +16,7 @@ struct Placement {
   ops::Pass pass;
   Supply supply;  // unless on demand, the operations on experts are left for the Streamer to cut up
   bool all_cached;
-  Split split;
+  MissCostTable split;
 
   void rewrite(Program& program) const;
 };

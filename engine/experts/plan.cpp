@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "engine/experts/buffers.h"
-#include "engine/memory/ledger.h"
+#include "engine/seam/ledger.h"
 
 namespace varve::experts {
 

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "engine/model/model.h"
-#include "engine/options/engine_options.h"
-#include "engine/runtime/memory.h"
+#include "engine/protocol/engine_options.h"
+#include "engine/seam/memory.h"
 
 namespace varve::experts {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/model/expert_layers.h"
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::experts {
 

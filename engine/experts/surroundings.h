@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "engine/memory/ledger.h"
 #include "engine/model/program.h"
-#include "engine/runtime/runtime.h"
-#include "engine/wire/progress.h"
+#include "engine/protocol/progress.h"
+#include "engine/seam/ledger.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::experts {
 

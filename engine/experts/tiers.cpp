@@ -105,7 +105,7 @@ Status Tiers::choose_split(const RunProgram& run) {
     split_.one_row = split_.more_rows = ops::MissCosts::for_share(*plan_.fetch_per_mille);
     return {};
   }
-  VARVE_ASSIGN(split_, measure_split(around_, buffers_, home_, run));
+  VARVE_ASSIGN(split_, measure_miss_costs(around_, buffers_, home_, run));
   around_.runtime.log(LogLevel::info, to_string(split_));
   return {};
 }

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "engine/experts/meter.h"
+#include "engine/experts/miss_costs.h"
 #include "engine/experts/ranking_file.h"
-#include "engine/experts/split.h"
 #include "engine/experts/streamer.h"
 
 namespace varve::experts {
@@ -78,7 +78,7 @@ class Tiers {
   std::optional<Streamer> streamer_;
   std::optional<Meter> meter_;
   RankingFile ranking_;
-  Split split_;
+  MissCostTable split_;
   std::vector<int32_t> chunk_lengths_;  // at which the borrowed parts of the workspace end
   std::vector<uint64_t> spare_bytes_;   // what chunks of those lengths leave of it
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "engine/experts/cache_policy.h"
-#include "engine/experts/home.h"
-#include "engine/memory/staged.h"
+#include "engine/experts/host_experts.h"
+#include "engine/model/staged.h"
 
 namespace varve::experts {
 

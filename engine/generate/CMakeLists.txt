@@ -1,1 +1,2 @@
-varve_library(varve_generate varve_gguf varve_grammar varve_wire)
+varve_library(varve_generate varve_gguf varve_grammar varve_protocol)
+varve_subfolders()

@@ -5,9 +5,9 @@
 #include <span>
 
 #include "engine/execute/sample_input.h"
+#include "engine/formats/gguf/vocabulary.h"
 #include "engine/generate/guide.h"
-#include "engine/gguf/vocabulary.h"
-#include "engine/wire/messages.h"
+#include "engine/protocol/messages.h"
 
 namespace varve {
 

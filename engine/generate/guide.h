@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "engine/grammar/matcher.h"
-#include "engine/wire/messages.h"
-#include "engine/wire/reasoning_splitter.h"
-#include "engine/wire/stop_strings.h"
+#include "engine/generate/grammar/matcher.h"
+#include "engine/protocol/messages.h"
+#include "engine/protocol/reasoning_splitter.h"
+#include "engine/protocol/stop_strings.h"
 
 namespace varve {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/runtime/random.h"
+#include "engine/seam/random.h"
 
 namespace varve {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "engine/gguf/vocabulary.h"
-#include "engine/wire/messages.h"
+#include "engine/formats/gguf/vocabulary.h"
+#include "engine/protocol/messages.h"
 
 namespace varve {
 

@@ -1,1 +1,1 @@
-varve_library(varve_model varve_gguf varve_memory varve_quant)
+varve_library(varve_model varve_gguf varve_seam varve_quant)

@@ -30,39 +30,41 @@ class Indexer {
     ops::Product queries, keys;
   };
 
-  Products take_products(Turn& turn) const {
-    return {{query_, turn.take(query_.rows)},
-            {key_, turn.take_replay_input(kept_keys_, key_.rows)}};
+  Products take_products(BlockContext& context) const {
+    return {{query_, context.take(query_.rows)},
+            {key_, context.take_replay_input(kept_keys_, key_.rows)}};
   }
 
-  void index(Turn& turn, Out<float> queries, In<float> keys) const {
+  void index(BlockContext& context, Out<float> queries, In<float> keys) const {
     ops::IndexBlocks op = op_;
-    op.rows = turn.batch.rows;
+    op.rows = context.batch.rows;
     op.queries = queries;
     op.keys = keys;
-    op.state = turn.state;
-    turn.program.add(op);
+    op.state = context.state;
+    context.program.add(op);
   }
 
-  ops::Selection select(Turn& turn, In<float> queries) const {
-    const uint64_t rows = turn.batch.rows.count;
-    const Out<int32_t> selected = turn.arena.take<int32_t>(rows * budget_);
+  ops::Selection select(BlockContext& context, In<float> queries) const {
+    const uint64_t rows = context.batch.rows.count;
+    const Out<int32_t> selected = context.arena.take<int32_t>(rows * budget_);
     const ops::BlockKeys& blocks = op_.blocks;
     const uint64_t most_blocks = static_cast<uint64_t>(blocks.kv.pages_per_slot) *
                                  blocks.kv.page_tokens / blocks.block_tokens;
-    turn.program.add(ops::SelectBlocks{
-        .pass = turn.batch.pass,
-        .rows = turn.batch.rows,
+    context.program.add(ops::SelectBlocks{
+        .pass = context.batch.pass,
+        .rows = context.batch.rows,
         .queries = queries,
         .heads = op_.heads,
         .blocks = blocks,
         .budget = budget_,
         .selected = selected,
-        .scratch = turn.scratch(ops::select_blocks_scratch_bytes(rows, most_blocks))});
+        .scratch = context.scratch(ops::select_blocks_scratch_bytes(rows, most_blocks))});
     return {selected, budget_, blocks.block_tokens};
   }
 
-  void replay(Turn& turn) const { index(turn, {}, turn.take_replay_input(kept_keys_, key_.rows)); }
+  void replay(BlockContext& context) const {
+    index(context, {}, context.take_replay_input(kept_keys_, key_.rows));
+  }
 
  private:
   ops::IndexBlocks op_;  // all that is the same in every step
@@ -76,7 +78,7 @@ class Attention final : public Block {
  public:
   Attention(const BlockSetup& setup, const ops::Rope& rope, bool sparse)
       : gated_(setup.geometry.features().gated_attention), scale_(scale_of(setup.geometry)) {
-    const layout::Geometry& geometry = setup.geometry;
+    const arch::Geometry& geometry = setup.geometry;
     const int32_t kv_heads = geometry.attention.kv_heads;
     const int32_t head_size = geometry.attention.head_size;
     const int32_t width = geometry.attention.heads * head_size;
@@ -105,37 +107,37 @@ class Attention final : public Block {
     indexer_.emplace(setup, rope);
   }
 
-  void run(Turn& turn, In<float> input, Target target) const override {
-    const Batch& batch = turn.batch;
-    const auto [gated_queries, queries, index_queries] = store(turn, input);
+  void run(BlockContext& context, In<float> input, Target target) const override {
+    const Batch& batch = context.batch;
+    const auto [gated_queries, queries, index_queries] = store(context, input);
     const ops::Selection selection =
-        indexer_ ? indexer_->select(turn, index_queries) : ops::Selection();
-    const Out<float> attended = turn.take(output_.columns);
+        indexer_ ? indexer_->select(context, index_queries) : ops::Selection();
+    const Out<float> attended = context.take(output_.columns);
     const ops::Pass pass =
         indexer_ && batch.size() <= kMostRowsOfShortChunk ? ops::Pass::decode : batch.pass;
-    const KvSource source = fetch_if_streamed(turn, pass, store_.kv, window_, selection);
+    const KvSource source = fetch_if_streamed(context, pass, store_.kv, window_, selection);
     const uint64_t decode_rows = pass == ops::Pass::decode ? batch.rows.count : 1;
-    turn.program.add(ops::Attention{.pass = pass,
-                                    .rows = source.rows,
-                                    .queries = queries,
-                                    .output = attended,
-                                    .heads = store_.heads,
-                                    .scale = scale_,
-                                    .kv = source.kv,
-                                    .scratch = turn.scratch(ops::attention_scratch_bytes(
-                                        decode_rows, store_.heads, store_.kv.head_size)),
-                                    .gated_queries = gated_queries,
-                                    .selection = selection});
-    turn.multiply(attended, {{output_, target.output}}, target.accumulate);
+    context.program.add(ops::Attention{.pass = pass,
+                                       .rows = source.rows,
+                                       .queries = queries,
+                                       .output = attended,
+                                       .heads = store_.heads,
+                                       .scale = scale_,
+                                       .kv = source.kv,
+                                       .scratch = context.scratch(ops::attention_scratch_bytes(
+                                           decode_rows, store_.heads, store_.kv.head_size)),
+                                       .gated_queries = gated_queries,
+                                       .selection = selection});
+    context.multiply(attended, {{output_, target.output}}, target.accumulate);
   }
 
-  void remember(Turn& turn, In<float> input) const override {
-    store(turn, input);
-    forget_if_streamed(turn, store_.kv, window_);
+  void remember(BlockContext& context, In<float> input) const override {
+    store(context, input);
+    forget_if_streamed(context, store_.kv, window_);
   }
 
-  void replay(Turn& turn) const override {
-    if (indexer_) indexer_->replay(turn);
+  void replay(BlockContext& context) const override {
+    if (indexer_) indexer_->replay(context);
   }
 
  private:
@@ -143,7 +145,7 @@ class Attention final : public Block {
     In<float> gated, turned, of_indexer;
   };
 
-  static float scale_of(const layout::Geometry& geometry) {
+  static float scale_of(const arch::Geometry& geometry) {
     const float stated = geometry.multipliers.attention;
     return stated > 0 ? stated : 1 / std::sqrt(static_cast<float>(geometry.attention.head_size));
   }
@@ -162,27 +164,27 @@ class Attention final : public Block {
     store_.value_bias = weights.floats(setup.prefix + "attn_v.bias", value_.rows);
   }
 
-  Queries store(Turn& turn, In<float> input) const {
-    const Out<float> projected = turn.take(query_.rows);
-    const Out<float> keys = turn.take(key_.rows);
-    const Out<float> values = turn.take(value_.rows);
+  Queries store(BlockContext& context, In<float> input) const {
+    const Out<float> projected = context.take(query_.rows);
+    const Out<float> keys = context.take(key_.rows);
+    const Out<float> values = context.take(value_.rows);
     Indexer::Products indexed;
     if (indexer_) {
-      indexed = indexer_->take_products(turn);
-      turn.multiply(
+      indexed = indexer_->take_products(context);
+      context.multiply(
           input,
           {{query_, projected}, {key_, keys}, {value_, values}, indexed.queries, indexed.keys});
-      indexer_->index(turn, indexed.queries.output, indexed.keys.output);
+      indexer_->index(context, indexed.queries.output, indexed.keys.output);
     } else {
-      turn.multiply(input, {{query_, projected}, {key_, keys}, {value_, values}});
+      context.multiply(input, {{query_, projected}, {key_, keys}, {value_, values}});
     }
     ops::RopeAndStore op = store_;
-    op.rows = turn.batch.rows;
-    op.queries = gated_ ? turn.take(output_.columns) : projected;
+    op.rows = context.batch.rows;
+    op.queries = gated_ ? context.take(output_.columns) : projected;
     op.keys = keys;
     op.values = values;
     if (gated_) op.gated_queries = projected;
-    turn.program.add(op);
+    context.program.add(op);
     return {op.gated_queries, op.queries, indexed.queries.output};
   }
 

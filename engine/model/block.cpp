@@ -51,22 +51,22 @@ Out<float> BlockSetup::add_replay_input(uint64_t floats_per_row) const {
   return model.workspace.take<float>(model.capacity.decode_rows * floats_per_row);
 }
 
-Out<float> Turn::take_replay_input(Out<float> kept, uint64_t floats_per_row) {
+Out<float> BlockContext::take_replay_input(Out<float> kept, uint64_t floats_per_row) {
   return batch.pass == ops::Pass::decode ? kept.first(batch.rows.count * floats_per_row)
                                          : take(floats_per_row);
 }
 
-Out<std::byte> Turn::scratch(uint64_t bytes) {
+Out<std::byte> BlockContext::scratch(uint64_t bytes) {
   Carver rest = arena;
   const Out<std::byte> region = rest.take<std::byte>(bytes);
   scratch_end = std::max(scratch_end, rest.used_bytes());
   return region;
 }
 
-uint64_t Turn::peak_bytes() const { return std::max(scratch_end, arena.used_bytes()); }
+uint64_t BlockContext::peak_bytes() const { return std::max(scratch_end, arena.used_bytes()); }
 
-void Turn::multiply(In<float> input, std::initializer_list<ops::Product> products,
-                    bool accumulate) {
+void BlockContext::multiply(In<float> input, std::initializer_list<ops::Product> products,
+                            bool accumulate) {
   ops::MatMul op{
       .pass = batch.pass,
       .rows = batch.size(),
@@ -77,8 +77,8 @@ void Turn::multiply(In<float> input, std::initializer_list<ops::Product> product
   program.add(op);
 }
 
-void Turn::feed_forward(In<float> input, const ops::Matrix& gate, const ops::Matrix& up,
-                        const ops::Matrix& down, Target target) {
+void BlockContext::feed_forward(In<float> input, const ops::Matrix& gate, const ops::Matrix& up,
+                                const ops::Matrix& down, Target target) {
   const Out<float> hidden = take(gate.rows);
   program.add(
       ops::GatedMatMul{.pass = batch.pass,

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/gguf/geometry.h"
+#include "engine/formats/gguf/geometry.h"
 #include "engine/model/model.h"
 
 // The parts of which every architecture is made. A block takes its weights when it is built, and
@@ -25,7 +25,7 @@ struct BlockSetup {
   };
 
   const ModelSetup& model;
-  const layout::Geometry& geometry;
+  const arch::Geometry& geometry;
   ModelShape& shape;
   std::string prefix;  // of its tensors' names: "blk.3."
 
@@ -52,8 +52,8 @@ struct Target {
   bool accumulate = false;
 };
 
-// A block's turn in a batch. What it takes from `arena` lasts for that turn.
-struct Turn {
+// What a block writes its operations with. What it takes from `arena` lasts until the next block.
+struct BlockContext {
   const Batch& batch;
   Program& program;
   ops::Recurrence state;
@@ -83,11 +83,11 @@ struct Turn {
 class Block {
  public:
   virtual ~Block() = default;
-  virtual void run(Turn& turn, In<float> input, Target target) const = 0;
+  virtual void run(BlockContext& context, In<float> input, Target target) const = 0;
   // Stores what later tokens need of these rows, and computes no output. Only attention can.
-  virtual void remember(Turn& /*turn*/, In<float> /*input*/) const {}
+  virtual void remember(BlockContext& /*turn*/, In<float> /*input*/) const {}
   // Takes the kept rows of the last decode step into the recurrent state.
-  virtual void replay(Turn& /*turn*/) const {}
+  virtual void replay(BlockContext& /*turn*/) const {}
 };
 
 std::unique_ptr<Block> make_delta_net(const BlockSetup& setup);

@@ -6,7 +6,7 @@ namespace {
 class DeltaNet final : public Block {
  public:
   explicit DeltaNet(const BlockSetup& setup) {
-    const layout::Geometry& geometry = setup.geometry;
+    const arch::Geometry& geometry = setup.geometry;
     op_.key_heads = geometry.delta_net.key_heads;
     op_.value_heads = geometry.delta_net.value_heads;
     op_.head_size = geometry.delta_net.head_size;
@@ -31,18 +31,20 @@ class DeltaNet final : public Block {
     kept_beta_ = setup.add_replay_input(op_.value_heads);
   }
 
-  void run(Turn& turn, In<float> input, Target target) const override {
-    const Inputs inputs = take_inputs(turn);
-    const Out<float> gates = turn.take(value_width());
-    const Out<float> output = turn.take(value_width());
-    turn.multiply(
+  void run(BlockContext& context, In<float> input, Target target) const override {
+    const Inputs inputs = take_inputs(context);
+    const Out<float> gates = context.take(value_width());
+    const Out<float> output = context.take(value_width());
+    context.multiply(
         input,
         {{mix_, inputs.mixed}, {gate_, gates}, {alpha_, inputs.alpha}, {beta_, inputs.beta}});
-    recur(turn, inputs, gates, output);
-    turn.multiply(output, {{output_, target.output}}, target.accumulate);
+    recur(context, inputs, gates, output);
+    context.multiply(output, {{output_, target.output}}, target.accumulate);
   }
 
-  void replay(Turn& turn) const override { recur(turn, take_inputs(turn), {}, {}); }
+  void replay(BlockContext& context) const override {
+    recur(context, take_inputs(context), {}, {});
+  }
 
  private:
   struct Inputs {
@@ -84,24 +86,25 @@ class DeltaNet final : public Block {
     alpha_ = both[1];
   }
 
-  Inputs take_inputs(Turn& turn) const {
-    return {turn.take_replay_input(kept_mixed_, op_.channels()),
-            turn.take_replay_input(kept_alpha_, op_.value_heads),
-            turn.take_replay_input(kept_beta_, op_.value_heads)};
+  Inputs take_inputs(BlockContext& context) const {
+    return {context.take_replay_input(kept_mixed_, op_.channels()),
+            context.take_replay_input(kept_alpha_, op_.value_heads),
+            context.take_replay_input(kept_beta_, op_.value_heads)};
   }
 
-  void recur(Turn& turn, const Inputs& inputs, In<float> gates, Out<float> output) const {
+  void recur(BlockContext& context, const Inputs& inputs, In<float> gates,
+             Out<float> output) const {
     ops::DeltaNet op = op_;
-    op.pass = turn.batch.pass;
-    op.rows = turn.batch.rows;
+    op.pass = context.batch.pass;
+    op.rows = context.batch.rows;
     op.mixed = inputs.mixed;
     op.alpha = inputs.alpha;
     op.beta = inputs.beta;
     op.gates = gates;
     op.output = output;
-    op.state = turn.state;
-    op.scratch = turn.scratch(ops::delta_net_scratch_bytes(op.rows.count, op.channels()));
-    turn.program.add(op);
+    op.state = context.state;
+    op.scratch = context.scratch(ops::delta_net_scratch_bytes(op.rows.count, op.channels()));
+    context.program.add(op);
   }
 
   ops::DeltaNet op_;  // all that is the same in every step

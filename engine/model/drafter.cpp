@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/gguf/mtp_file.h"
+#include "engine/formats/gguf/mtp_file.h"
 
 namespace varve::transformer {
 namespace {
@@ -46,69 +46,70 @@ Drafter::Drafter(const BlockSetup& setup, const Layers& model, const ReadLayer& 
   trial_ = {memory.workspace.take<float>(memory.capacity.slots * floats), floats};
 }
 
-uint64_t Drafter::follow(const Turn& turn, const Residual& residual) const {
-  const uint64_t all_rows = turn.batch.rows.count;
+uint64_t Drafter::follow(const BlockContext& context, const Residual& residual) const {
+  const uint64_t all_rows = context.batch.rows.count;
   uint64_t bytes = 0;
   for (uint64_t first = 0; first < all_rows; first += kFollowedRows) {
     const uint64_t rows = std::min(kFollowedRows, all_rows - first);
     const auto piece_of = [&](Out<float> all) {
       return all.slice(all.count / all_rows * first, all.count / all_rows * rows);
     };
-    Batch piece = turn.batch;
+    Batch piece = context.batch;
     piece.rows = piece.rows.slice(first, rows);
-    bytes = std::max(bytes, follow_piece({piece, turn.program, committed(turn), turn.arena},
-                                         {piece.size(), piece_of(residual.values),
-                                          piece_of(residual.branch), piece_of(residual.weights)}));
+    bytes =
+        std::max(bytes, follow_piece({piece, context.program, committed(context), context.arena},
+                                     {piece.size(), piece_of(residual.values),
+                                      piece_of(residual.branch), piece_of(residual.weights)}));
   }
   return bytes;
 }
 
 // Only keys and values are needed of these rows, so attention itself and the experts do not run.
-uint64_t Drafter::follow_piece(Turn turn, const Residual& residual) const {
-  const Out<float> hidden = turn.take_replay_input(kept_hidden_, channels());
+uint64_t Drafter::follow_piece(BlockContext context, const Residual& residual) const {
+  const Out<float> hidden = context.take_replay_input(kept_hidden_, channels());
   if (join_.streams == 1) {
-    normalize_hidden(turn, model_reader_.read(turn, turn.batch.pass, residual), hidden);
+    normalize_hidden(context, model_reader_.read(context, context.batch.pass, residual), hidden);
   } else {
     // The output head will make this update too.
-    turn.program.add(ops::Copy{residual.values.bytes(), hidden.bytes()});
-    turn.program.add(ops::HyperUpdate{residual.rows, join_.streams, join_.width, hidden,
-                                      residual.branch, residual.weights});
-    normalize_hidden(turn, hidden, hidden);
+    context.program.add(ops::Copy{residual.values.bytes(), hidden.bytes()});
+    context.program.add(ops::HyperUpdate{residual.rows, join_.streams, join_.width, hidden,
+                                         residual.branch, residual.weights});
+    normalize_hidden(context, hidden, hidden);
   }
-  const Residual own = take_residual(turn);
-  const uint64_t bytes = join(turn, hidden, own.values);
-  layer_.mixer.block->remember(turn, layer_.mixer.reader.read(turn, turn.batch.pass, own));
-  return std::max(bytes, turn.peak_bytes());
+  const Residual own = take_residual(context);
+  const uint64_t bytes = join(context, hidden, own.values);
+  layer_.mixer.block->remember(context, layer_.mixer.reader.read(context, context.batch.pass, own));
+  return std::max(bytes, context.peak_bytes());
 }
 
-uint64_t Drafter::draft(Turn turn, Out<float> logits) const {
-  turn.state = trial_;
-  Residual residual = take_residual(turn);
-  uint64_t bytes = join(turn, {}, residual.values);
+uint64_t Drafter::draft(BlockContext context, Out<float> logits) const {
+  context.state = trial_;
+  Residual residual = take_residual(context);
+  uint64_t bytes = join(context, {}, residual.values);
   for (const Branch* branch : {&layer_.mixer, &layer_.feed_forward}) {
-    const In<float> input = branch->reader.read(turn, ops::Pass::decode, residual);
+    const In<float> input = branch->reader.read(context, ops::Pass::decode, residual);
     Target target{residual.values, /*accumulate=*/true};
     if (join_.streams > 1) {
-      target = {residual.branch = turn.take(join_.width)};
-      residual.weights = std::exchange(residual.next_weights, turn.take(join_.streams));
+      target = {residual.branch = context.take(join_.width)};
+      residual.weights = std::exchange(residual.next_weights, context.take(join_.streams));
     }
-    Turn inside = turn;
+    BlockContext inside = context;
     branch->block->run(inside, input, target);
     bytes = std::max(bytes, inside.peak_bytes());
   }
   residual.next_weights = {};
-  const In<float> output = output_reader_.read(turn, ops::Pass::decode, residual);
-  turn.multiply(output, {{output_, logits}});
-  const Out<float> hidden = turn.take(channels());
-  normalize_hidden(turn, join_.streams == 1 ? output : In<float>(residual.values), hidden);
-  keep(turn, hidden);
-  return std::max(bytes, turn.peak_bytes());
+  const In<float> output = output_reader_.read(context, ops::Pass::decode, residual);
+  context.multiply(output, {{output_, logits}});
+  const Out<float> hidden = context.take(channels());
+  normalize_hidden(context, join_.streams == 1 ? output : In<float>(residual.values), hidden);
+  keep(context, hidden);
+  return std::max(bytes, context.peak_bytes());
 }
 
-void Drafter::replay(Turn turn) const {
-  turn.state = committed(turn);
-  keep(turn, turn.take_replay_input(kept_hidden_, channels()));
-  layer_.mixer.block->replay(turn);
+void Drafter::replay(BlockContext context) const {
+  context.state = committed(context);
+  keep(context, context.take_replay_input(kept_hidden_, channels()));
+  layer_.mixer.block->replay(context);
 }
 
 void Drafter::begin_drafts(int32_t slot, Program& program) const {
@@ -117,50 +118,50 @@ void Drafter::begin_drafts(int32_t slot, Program& program) const {
                         trial_.pool.slice(slot * floats, floats).bytes()});
 }
 
-void Drafter::normalize_hidden(Turn& turn, In<float> hidden, Out<float> normed) const {
-  turn.program.add(ops::RmsNorm{hidden, hidden_gain_, normed, norm_width_, epsilon_});
+void Drafter::normalize_hidden(BlockContext& context, In<float> hidden, Out<float> normed) const {
+  context.program.add(ops::RmsNorm{hidden, hidden_gain_, normed, norm_width_, epsilon_});
 }
 
-uint64_t Drafter::join(Turn turn, In<float> hidden, Out<float> values) const {
+uint64_t Drafter::join(BlockContext context, In<float> hidden, Out<float> values) const {
   ops::JoinPrevious op = join_;
-  const Out<float> embedded = turn.take(op.width);
-  turn.program.add(ops::Embed{embedding_, turn.batch.rows, embedded});
-  turn.program.add(ops::RmsNorm{embedded, embedding_gain_, embedded, op.width, epsilon_});
-  op.rows = turn.batch.rows;
+  const Out<float> embedded = context.take(op.width);
+  context.program.add(ops::Embed{embedding_, context.batch.rows, embedded});
+  context.program.add(ops::RmsNorm{embedded, embedding_gain_, embedded, op.width, epsilon_});
+  op.rows = context.batch.rows;
   op.embedded = embedded;
   op.hidden = hidden;
-  op.joined = turn.take(2 * channels());
-  op.state = turn.state;
-  turn.program.add(op);
+  op.joined = context.take(2 * channels());
+  op.state = context.state;
+  context.program.add(op);
   // Each stream is a row of this product.
-  const int32_t rows = turn.batch.size() * op.streams;
-  turn.program.add(
+  const int32_t rows = context.batch.size() * op.streams;
+  context.program.add(
       ops::MatMul{.pass = head_pass(rows),
                   .rows = rows,
                   .input = op.joined,
                   .products = {{projection_, values}},
                   .product_count = 1,
-                  .scratch = turn.scratch(ops::matmul_scratch_bytes(rows, 2 * op.width))});
-  return turn.peak_bytes();
+                  .scratch = context.scratch(ops::matmul_scratch_bytes(rows, 2 * op.width))});
+  return context.peak_bytes();
 }
 
-void Drafter::keep(Turn& turn, In<float> hidden) const {
+void Drafter::keep(BlockContext& context, In<float> hidden) const {
   ops::JoinPrevious op = join_;
-  op.rows = turn.batch.rows;
+  op.rows = context.batch.rows;
   op.hidden = hidden;
-  op.state = turn.state;
+  op.state = context.state;
   op.state.replay = true;
-  turn.program.add(op);
+  context.program.add(op);
 }
 
-Residual Drafter::take_residual(Turn& turn) const {
-  Residual residual{turn.batch.size(), turn.take(channels())};
-  if (join_.streams > 1) residual.next_weights = turn.take(join_.streams);
+Residual Drafter::take_residual(BlockContext& context) const {
+  Residual residual{context.batch.size(), context.take(channels())};
+  if (join_.streams > 1) residual.next_weights = context.take(join_.streams);
   return residual;
 }
 
-ops::Recurrence Drafter::committed(const Turn& turn) const {
-  ops::Recurrence state = turn.state;
+ops::Recurrence Drafter::committed(const BlockContext& context) const {
+  ops::Recurrence state = context.state;
   state.pool = committed_.pool;
   state.slot_floats = committed_.slot_floats;
   return state;

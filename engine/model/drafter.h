@@ -20,21 +20,21 @@ class Drafter {
 
   // These two return how much of the turn's arena they used.
   // Takes in the rows of a step, whose last layer has left `residual`.
-  uint64_t follow(const Turn& turn, const Residual& residual) const;
+  uint64_t follow(const BlockContext& context, const Residual& residual) const;
   // One row for each sequence, the position after its last one.
-  uint64_t draft(Turn turn, Out<float> logits) const;
+  uint64_t draft(BlockContext context, Out<float> logits) const;
 
-  void replay(Turn turn) const;
+  void replay(BlockContext context) const;
   void begin_drafts(int32_t slot, Program& program) const;
 
  private:
-  uint64_t follow_piece(Turn turn, const Residual& residual) const;
-  void normalize_hidden(Turn& turn, In<float> hidden, Out<float> normed) const;
+  uint64_t follow_piece(BlockContext context, const Residual& residual) const;
+  void normalize_hidden(BlockContext& context, In<float> hidden, Out<float> normed) const;
   // Writes the layer's input into `values`. Without `hidden`, the state is only read.
-  uint64_t join(Turn turn, In<float> hidden, Out<float> values) const;
-  void keep(Turn& turn, In<float> hidden) const;
-  Residual take_residual(Turn& turn) const;
-  ops::Recurrence committed(const Turn& turn) const;
+  uint64_t join(BlockContext context, In<float> hidden, Out<float> values) const;
+  void keep(BlockContext& context, In<float> hidden) const;
+  Residual take_residual(BlockContext& context) const;
+  ops::Recurrence committed(const BlockContext& context) const;
   uint64_t channels() const { return static_cast<uint64_t>(join_.streams) * join_.width; }
 
   ops::JoinPrevious join_;  // all that is the same in every step

@@ -14,8 +14,8 @@ class FeedForward final : public Block {
         up_(setup.matrix("ffn_up" + suffix, setup.geometry.width, hidden)),
         down_(setup.matrix("ffn_down" + suffix, hidden, setup.geometry.width)) {}
 
-  void run(Turn& turn, In<float> input, Target target) const override {
-    turn.feed_forward(input, gate_, up_, down_, target);
+  void run(BlockContext& context, In<float> input, Target target) const override {
+    context.feed_forward(input, gate_, up_, down_, target);
   }
 
  private:
@@ -68,34 +68,34 @@ class Mixture final : public Block {
     setup.shape.experts.layers.push_back(layer_);
   }
 
-  void run(Turn& turn, In<float> input, Target target) const override {
-    const int32_t rows = turn.batch.size();
-    const uint64_t choice_count = turn.batch.rows.count * used_;
-    const Out<float> logits = turn.take(experts_);
-    const Out<float> shared_gate = turn.take(shared_ ? 1 : 0);
-    const Out<float> shared = turn.take(shared_ ? width_ : 0);
-    const Out<float> outputs = turn.arena.take<float>(choice_count * width_);
-    const auto choices = turn.arena.take<ops::Choice>(choice_count);
-    const auto members = turn.arena.take<int32_t>(choice_count);
+  void run(BlockContext& context, In<float> input, Target target) const override {
+    const int32_t rows = context.batch.size();
+    const uint64_t choice_count = context.batch.rows.count * used_;
+    const Out<float> logits = context.take(experts_);
+    const Out<float> shared_gate = context.take(shared_ ? 1 : 0);
+    const Out<float> shared = context.take(shared_ ? width_ : 0);
+    const Out<float> outputs = context.arena.take<float>(choice_count * width_);
+    const auto choices = context.arena.take<ops::Choice>(choice_count);
+    const auto members = context.arena.take<int32_t>(choice_count);
     const auto groups =
-        turn.arena.take<ops::ExpertGroup>(std::min<uint64_t>(experts_, choice_count));
+        context.arena.take<ops::ExpertGroup>(std::min<uint64_t>(experts_, choice_count));
 
     if (shared_) {
-      turn.multiply(input, {{layer_.router, logits}, {shared_gate_, shared_gate}});
+      context.multiply(input, {{layer_.router, logits}, {shared_gate_, shared_gate}});
     } else {
-      turn.multiply(input, {{layer_.router, logits}});
+      context.multiply(input, {{layer_.router, logits}});
     }
-    turn.program.add(ops::Route{.rows = rows,
-                                .experts = experts_,
-                                .used = used_,
-                                .logits = logits,
-                                .choices = choices,
-                                .groups = groups,
-                                .members = members,
-                                .input = input});
-    if (shared_) shared_->run(turn, input, {shared});
-    turn.program.add(ops::Experts{
-        .pass = turn.batch.pass,
+    context.program.add(ops::Route{.rows = rows,
+                                   .experts = experts_,
+                                   .used = used_,
+                                   .logits = logits,
+                                   .choices = choices,
+                                   .groups = groups,
+                                   .members = members,
+                                   .input = input});
+    if (shared_) shared_->run(context, input, {shared});
+    context.program.add(ops::Experts{
+        .pass = context.batch.pass,
         .rows = rows,
         .used = used_,
         .input = input,
@@ -106,16 +106,16 @@ class Mixture final : public Block {
         .up = layer_.up,
         .down = layer_.down,
         .outputs = outputs,
-        .scratch = turn.scratch(ops::experts_scratch_bytes(rows, used_, width_, hidden_))});
-    turn.program.add(ops::CombineExperts{.rows = rows,
-                                         .used = used_,
-                                         .width = width_,
-                                         .choices = choices,
-                                         .device_outputs = outputs,
-                                         .shared = shared,
-                                         .shared_gate = shared_gate,
-                                         .output = target.output,
-                                         .accumulate = target.accumulate});
+        .scratch = context.scratch(ops::experts_scratch_bytes(rows, used_, width_, hidden_))});
+    context.program.add(ops::CombineExperts{.rows = rows,
+                                            .used = used_,
+                                            .width = width_,
+                                            .choices = choices,
+                                            .device_outputs = outputs,
+                                            .shared = shared,
+                                            .shared_gate = shared_gate,
+                                            .output = target.output,
+                                            .accumulate = target.accumulate});
   }
 
  private:

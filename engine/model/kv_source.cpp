@@ -4,43 +4,43 @@
 
 namespace varve::transformer {
 
-KvSource fetch_if_streamed(Turn& turn, ops::Pass pass, const ops::KvLayer& kv,
+KvSource fetch_if_streamed(BlockContext& context, ops::Pass pass, const ops::KvLayer& kv,
                            const KvWindow& window, const ops::Selection& selection) {
-  const Batch& batch = turn.batch;
+  const Batch& batch = context.batch;
   if (window.pages.empty()) return {batch.rows, kv};
   ops::FetchKv op{.pass = pass,
                   .rows = batch.rows,
                   .kv = kv,
                   .selection = selection,
-                  .fetched_rows = turn.arena.take<ops::Row>(batch.rows.count)};
-  if (batch.pass == ops::Pass::prefill) forget_if_streamed(turn, kv, window);
+                  .fetched_rows = context.arena.take<ops::Row>(batch.rows.count)};
+  if (batch.pass == ops::Pass::prefill) forget_if_streamed(context, kv, window);
   if (pass == ops::Pass::prefill) {
     op.fetched = window.for_prefill;
-    op.fetched_table = turn.arena.take<int32_t>(kv.pages_per_slot);
+    op.fetched_table = context.arena.take<int32_t>(kv.pages_per_slot);
   } else {
     const int32_t most_pages = selection.budget * selection.block_tokens / kv.page_tokens + 1;
     const uint64_t pages = batch.rows.count * std::min(most_pages, kv.pages_per_slot);
-    op.fetched = turn.arena.take<std::byte>(pages * ops::kv_layer_bytes(kv));
-    op.fetched_table = turn.arena.take<int32_t>(pages);
+    op.fetched = context.arena.take<std::byte>(pages * ops::kv_layer_bytes(kv));
+    op.fetched_table = context.arena.take<int32_t>(pages);
     op.window = window.pages;
     op.tags = window.tags;
-    op.scratch = turn.scratch(window.tags.size_bytes()).as<uint32_t>();
+    op.scratch = context.scratch(window.tags.size_bytes()).as<uint32_t>();
   }
-  turn.program.add(op);
+  context.program.add(op);
   return {op.fetched_rows, op.fetched_kv()};
 }
 
-void forget_if_streamed(Turn& turn, const ops::KvLayer& kv, const KvWindow& window) {
+void forget_if_streamed(BlockContext& context, const ops::KvLayer& kv, const KvWindow& window) {
   if (window.pages.empty()) return;
-  if (turn.batch.pass == ops::Pass::prefill) {
+  if (context.batch.pass == ops::Pass::prefill) {
     // Every sequence starts with a prefill, so this also forgets pages that the cache has restored.
-    turn.program.add(ops::Zero{window.all_tags});
+    context.program.add(ops::Zero{window.all_tags});
     return;
   }
-  turn.program.add(ops::FetchKv{.rows = turn.batch.rows,
-                                .kv = kv,
-                                .selection = {.block_tokens = window.block_tokens},
-                                .tags = window.tags});
+  context.program.add(ops::FetchKv{.rows = context.batch.rows,
+                                   .kv = kv,
+                                   .selection = {.block_tokens = window.block_tokens},
+                                   .tags = window.tags});
 }
 
 }  // namespace varve::transformer

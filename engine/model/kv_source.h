@@ -12,9 +12,9 @@ struct KvSource {
 
 // After the turn's rows have been stored: `kv` itself, or what is fetched from it if it is
 // streamed. `pass` is the Attention's, which need not be the turn's.
-KvSource fetch_if_streamed(Turn& turn, ops::Pass pass, const ops::KvLayer& kv,
+KvSource fetch_if_streamed(BlockContext& context, ops::Pass pass, const ops::KvLayer& kv,
                            const KvWindow& window, const ops::Selection& selection);
 // The same for rows that attend to nothing.
-void forget_if_streamed(Turn& turn, const ops::KvLayer& kv, const KvWindow& window);
+void forget_if_streamed(BlockContext& context, const ops::KvLayer& kv, const KvWindow& window);
 
 }  // namespace varve::transformer

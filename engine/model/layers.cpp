@@ -9,8 +9,8 @@ namespace varve::transformer {
 namespace {
 
 Layer read_layer(const BlockSetup& setup, const ops::Rope& rope, int32_t index) {
-  const layout::Geometry& geometry = setup.geometry;
-  const layout::Features& features = geometry.features();
+  const arch::Geometry& geometry = setup.geometry;
+  const arch::Features& features = geometry.features();
   Layer layer;
   if (geometry.has_ngram_table() && index == geometry.ngrams.layer) {
     layer.ngram_mix = make_ngram_mix(setup);
@@ -50,7 +50,7 @@ void add_drafter(const BlockSetup& top, const ops::Rope& rope, Layers& model) {
 }  // namespace
 
 Result<Layers> read_layers(const ModelSetup& setup) {
-  VARVE_ASSIGN(const layout::Geometry geometry, layout::read_geometry(setup.metadata));
+  VARVE_ASSIGN(const arch::Geometry geometry, arch::read_geometry(setup.metadata));
   Weights& weights = setup.weights;
   if (geometry.has_ngram_table() && !weights.has(gguf::kNgramTableTensor)) {
     return make_error(ErrorCode::invalid_input,

@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "engine/gguf/metadata.h"
-#include "engine/memory/carver.h"
+#include "engine/formats/gguf/metadata.h"
+#include "engine/model/carver.h"
 #include "engine/model/expert_layers.h"
 #include "engine/model/layer_range.h"
 #include "engine/model/ngram_table.h"

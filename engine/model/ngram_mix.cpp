@@ -6,7 +6,7 @@ namespace varve::transformer {
 namespace {
 
 NgramTable read_table(const BlockSetup& setup) {
-  const layout::NgramTable& stated = setup.geometry.ngrams;
+  const arch::NgramTable& stated = setup.geometry.ngrams;
   Weights& weights = setup.model.weights;
   const int32_t rows =
       std::max(weights.rows_of(gguf::kNgramTableTensor), static_cast<int32_t>(stated.rows));
@@ -44,27 +44,27 @@ class NgramMix final : public Block {
     kept_normed_ = setup.add_replay_input(channels);
   }
 
-  void run(Turn& turn, In<float> /*input*/, Target target) const override {
-    const Out<float> embedded = turn.take(key_.columns);
-    const Out<float> keys = turn.take(key_.rows);
-    const Out<float> values = turn.take(value_.rows);
-    turn.program.add(ops::Embed{table_, turn.batch.ngram_rows, embedded});
-    turn.multiply(embedded, {{key_, keys}, {value_, values}});
-    mix(turn, keys, values, target.output);
+  void run(BlockContext& context, In<float> /*input*/, Target target) const override {
+    const Out<float> embedded = context.take(key_.columns);
+    const Out<float> keys = context.take(key_.rows);
+    const Out<float> values = context.take(value_.rows);
+    context.program.add(ops::Embed{table_, context.batch.ngram_rows, embedded});
+    context.multiply(embedded, {{key_, keys}, {value_, values}});
+    mix(context, keys, values, target.output);
   }
 
-  void replay(Turn& turn) const override { mix(turn, {}, {}, {}); }
+  void replay(BlockContext& context) const override { mix(context, {}, {}, {}); }
 
  private:
-  void mix(Turn& turn, In<float> keys, In<float> values, Out<float> residual) const {
+  void mix(BlockContext& context, In<float> keys, In<float> values, Out<float> residual) const {
     ops::NgramMix op = op_;
-    op.rows = turn.batch.rows;
+    op.rows = context.batch.rows;
     op.keys = keys;
     op.values = values;
     op.residual = residual;
-    op.normed = turn.take_replay_input(kept_normed_, key_.rows);
-    op.state = turn.state;
-    turn.program.add(op);
+    op.normed = context.take_replay_input(kept_normed_, key_.rows);
+    op.state = context.state;
+    context.program.add(op);
   }
 
   ops::NgramMix op_;  // all that is the same in every step

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/device/operation.h"
+#include "engine/seam/operation.h"
 
 namespace varve {
 

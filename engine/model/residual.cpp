@@ -3,7 +3,7 @@
 namespace varve::transformer {
 
 Reader Reader::norm(const BlockSetup& setup, std::string_view part) {
-  const layout::Geometry& geometry = setup.geometry;
+  const arch::Geometry& geometry = setup.geometry;
   Reader reader;
   reader.op_.update = {.streams = 1, .width = geometry.width};
   reader.op_.gain = setup.floats(part, geometry.width);
@@ -14,7 +14,7 @@ Reader Reader::norm(const BlockSetup& setup, std::string_view part) {
 }
 
 Reader Reader::hyper(const BlockSetup& setup, const std::string& part, bool last) {
-  const layout::Geometry& geometry = setup.geometry;
+  const arch::Geometry& geometry = setup.geometry;
   const auto [streams, rank] = geometry.streams;
   const int32_t columns = streams * geometry.width;
   Reader reader;
@@ -35,7 +35,7 @@ Reader Reader::hyper(const BlockSetup& setup, const std::string& part, bool last
 }
 
 Reader Reader::output(const BlockSetup& setup) {
-  const layout::Geometry& geometry = setup.geometry;
+  const arch::Geometry& geometry = setup.geometry;
   if (geometry.features().hyper_connections) return hyper(setup, "output_hc", true);
   Reader reader = norm(setup, "output_norm");
   if (geometry.multipliers.logit_divisor == 1) return reader;
@@ -47,11 +47,11 @@ Reader Reader::output(const BlockSetup& setup) {
   return reader;
 }
 
-In<float> Reader::read(Turn& turn, ops::Pass pass, const Residual& residual) const {
+In<float> Reader::read(BlockContext& context, ops::Pass pass, const Residual& residual) const {
   const int32_t width = op_.update.width;
-  const Out<float> output = turn.arena.take<float>(static_cast<uint64_t>(residual.rows) * width);
+  const Out<float> output = context.arena.take<float>(static_cast<uint64_t>(residual.rows) * width);
   if (op_.update.streams == 1) {
-    turn.program.add(ops::RmsNorm{residual.values, op_.gain, output, width, op_.epsilon});
+    context.program.add(ops::RmsNorm{residual.values, op_.gain, output, width, op_.epsilon});
     return output;
   }
   ops::HyperRead op = op_;
@@ -63,8 +63,8 @@ In<float> Reader::read(Turn& turn, ops::Pass pass, const Residual& residual) con
   op.output = output;
   op.weights = residual.next_weights;
   op.scratch =
-      turn.scratch(ops::hyper_read_scratch_bytes(residual.rows, op.down.columns, op.down.rows));
-  turn.program.add(op);
+      context.scratch(ops::hyper_read_scratch_bytes(residual.rows, op.down.columns, op.down.rows));
+  context.program.add(op);
   return output;
 }
 

@@ -27,7 +27,7 @@ class Reader {
   static Reader output(const BlockSetup& setup);
 
   // The branch's input.
-  In<float> read(Turn& turn, ops::Pass pass, const Residual& residual) const;
+  In<float> read(BlockContext& context, ops::Pass pass, const Residual& residual) const;
 
  private:
   ops::HyperRead op_;  // for a norm, only the gain, the width and epsilon

@@ -10,8 +10,8 @@ namespace {
 // YaRN slows the pairs that turn less than `beta_slow` times in the trained context, leaves alone
 // those that turn more than `beta_fast` times, and blends the ones between. Returns each pair's
 // share of the slowing.
-std::vector<double> yarn_shares(const layout::Geometry& geometry) {
-  const layout::RopeScaling& scaling = geometry.attention.scaling;
+std::vector<double> yarn_shares(const arch::Geometry& geometry) {
+  const arch::RopeScaling& scaling = geometry.attention.scaling;
   const int32_t dimensions = geometry.attention.rope_size;
   const double base = geometry.attention.rope_base;
   const double trained = scaling.original_context > 0 ? scaling.original_context : geometry.context;
@@ -29,9 +29,9 @@ std::vector<double> yarn_shares(const layout::Geometry& geometry) {
 
 }  // namespace
 
-ops::Rope read_rope(const layout::Geometry& geometry, Weights& weights) {
-  const layout::RopeScaling& scaling = geometry.attention.scaling;
-  const bool yarn = scaling.kind == layout::RopeScaling::Kind::yarn;
+ops::Rope read_rope(const arch::Geometry& geometry, Weights& weights) {
+  const arch::RopeScaling& scaling = geometry.attention.scaling;
+  const bool yarn = scaling.kind == arch::RopeScaling::Kind::yarn;
   const int32_t dimensions = geometry.attention.rope_size;
   const double base = geometry.attention.rope_base;
   const int32_t pairs = dimensions / 2;

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/memory/carver.h"
+#include "engine/model/carver.h"
 #include "kernels/ops/indexer.h"
 #include "kernels/ops/kv_streaming.h"
 

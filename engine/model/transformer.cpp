@@ -48,14 +48,14 @@ class Transformer final : public Model {
 
   void replay(const Batch& batch, Program& program) const override {
     Frame frame = begin(batch, program);
-    frame.turn.state.replay = true;
+    frame.context.state.replay = true;
     for (const Layer& layer : parts_.layers) {
       for (const Block* block : {layer.ngram_mix.get(), layer.mixer.block.get()}) {
-        Turn turn = frame.turn;
-        if (block != nullptr) block->replay(turn);
+        BlockContext context = frame.context;
+        if (block != nullptr) block->replay(context);
       }
     }
-    if (parts_.drafter) parts_.drafter->replay(frame.turn);
+    if (parts_.drafter) parts_.drafter->replay(frame.context);
   }
 
   void begin_drafts(int32_t slot, Program& program) const override {
@@ -63,7 +63,7 @@ class Transformer final : public Model {
   }
 
   void draft(const Batch& batch, Out<float> logits, Program& program) const override {
-    parts_.drafter->draft(begin(batch, program).turn, logits);
+    parts_.drafter->draft(begin(batch, program).context, logits);
   }
 
   Out<std::byte> carried(const Batch& batch) const override {
@@ -80,7 +80,7 @@ class Transformer final : public Model {
  private:
   // What lasts from layer to layer, and a turn that has the rest of the arena.
   struct Frame {
-    Turn turn;
+    BlockContext context;
     Out<float> values, branch, mixer_weights, feed_forward_weights;
   };
 
@@ -91,12 +91,12 @@ class Transformer final : public Model {
   Frame begin(const Batch& batch, Program& program, Carver arena) const {
     arena.take<std::byte>(carried_bytes(batch.paused_rows));
     Frame frame{{batch, program, state_, arena}};
-    frame.turn.state.kept = batch.kept;
-    frame.values = frame.turn.take(static_cast<uint64_t>(parts_.streams) * parts_.width);
+    frame.context.state.kept = batch.kept;
+    frame.values = frame.context.take(static_cast<uint64_t>(parts_.streams) * parts_.width);
     if (parts_.streams == 1) return frame;
-    frame.branch = frame.turn.take(parts_.width);
-    frame.mixer_weights = frame.turn.take(parts_.streams);
-    frame.feed_forward_weights = frame.turn.take(parts_.streams);
+    frame.branch = frame.context.take(parts_.width);
+    frame.mixer_weights = frame.context.take(parts_.streams);
+    frame.feed_forward_weights = frame.context.take(parts_.streams);
     return frame;
   }
 
@@ -104,58 +104,58 @@ class Transformer final : public Model {
     if (rows == 0) return 0;
     const Batch batch{ops::Pass::prefill, {nullptr, static_cast<uint64_t>(rows)}};
     Program unused;
-    return begin(batch, unused, Carver()).turn.arena.used_bytes();
+    return begin(batch, unused, Carver()).context.arena.used_bytes();
   }
 
   // These return how much of the arena they used.
   uint64_t run_layer(int32_t index, const Frame& frame) const {
     const Layer& layer = parts_.layers[index];
-    const int32_t rows = frame.turn.batch.size();
+    const int32_t rows = frame.context.batch.size();
     // The embedding waits without weights, and so starts every stream.
     Residual before{rows, frame.values, frame.branch,
                     index == 0 ? Out<float>() : frame.feed_forward_weights, frame.mixer_weights};
-    Turn turn = frame.turn;
+    BlockContext context = frame.context;
     if (layer.ngram_mix) {
-      turn.program.add(ops::HyperUpdate{rows, parts_.streams, parts_.width, before.values,
-                                        before.branch, before.weights});
+      context.program.add(ops::HyperUpdate{rows, parts_.streams, parts_.width, before.values,
+                                           before.branch, before.weights});
       before.branch = before.weights = {};
-      layer.ngram_mix->run(turn, {}, {frame.values});
+      layer.ngram_mix->run(context, {}, {frame.values});
     }
     const Residual between{rows, frame.values, frame.branch, frame.mixer_weights,
                            frame.feed_forward_weights};
     const uint64_t mixer_bytes = run_branch(layer.mixer, before, frame);
-    const uint64_t bytes =
-        std::max({turn.peak_bytes(), mixer_bytes, run_branch(layer.feed_forward, between, frame)});
+    const uint64_t bytes = std::max(
+        {context.peak_bytes(), mixer_bytes, run_branch(layer.feed_forward, between, frame)});
     if (!parts_.drafter || index + 1 < parts_.shape.layers) return bytes;
     const Residual after{rows, frame.values, frame.branch, frame.feed_forward_weights};
-    return std::max(bytes, parts_.drafter->follow(frame.turn, after));
+    return std::max(bytes, parts_.drafter->follow(frame.context, after));
   }
 
   uint64_t run_branch(const Branch& branch, const Residual& residual, const Frame& frame) const {
-    Turn turn = frame.turn;
-    const In<float> input = branch.reader.read(turn, turn.batch.pass, residual);
+    BlockContext context = frame.context;
+    const In<float> input = branch.reader.read(context, context.batch.pass, residual);
     const bool direct = parts_.streams == 1;
-    branch.block->run(turn, input, {direct ? frame.values : frame.branch, direct});
-    return turn.peak_bytes();
+    branch.block->run(context, input, {direct ? frame.values : frame.branch, direct});
+    return context.peak_bytes();
   }
 
   uint64_t run_head(int32_t rows, Out<float> logits, const Frame& frame) const {
-    Turn turn = frame.turn;
+    BlockContext context = frame.context;
     const auto last_rows = [&](Out<float> all) {
-      const uint64_t count = all.count / turn.batch.rows.count * rows;
+      const uint64_t count = all.count / context.batch.rows.count * rows;
       return all.slice(all.count - count, count);
     };
     const Residual residual{rows, last_rows(frame.values), last_rows(frame.branch),
                             last_rows(frame.feed_forward_weights)};
-    const In<float> input = parts_.output_reader.read(turn, head_pass(rows), residual);
-    turn.program.add(
+    const In<float> input = parts_.output_reader.read(context, head_pass(rows), residual);
+    context.program.add(
         ops::MatMul{.pass = head_pass(rows),
                     .rows = rows,
                     .input = input,
                     .products = {{parts_.output, logits}},
                     .product_count = 1,
-                    .scratch = turn.scratch(ops::matmul_scratch_bytes(rows, parts_.width))});
-    return turn.peak_bytes();
+                    .scratch = context.scratch(ops::matmul_scratch_bytes(rows, parts_.width))});
+    return context.peak_bytes();
   }
 
   // For any batch up to that size. A short chunk can take more than a longer one.
@@ -176,7 +176,7 @@ class Transformer final : public Model {
       if (parts_.held.contains(index)) bytes = std::max(bytes, run_layer(index, frame));
     }
     if (!parts_.drafter || pass == ops::Pass::prefill) return bytes;
-    return std::max(bytes, parts_.drafter->draft(frame.turn, {}));
+    return std::max(bytes, parts_.drafter->draft(frame.context, {}));
   }
 
   Layers parts_;

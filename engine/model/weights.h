@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/gguf/model_file.h"
-#include "engine/memory/carver.h"
+#include "engine/formats/gguf/model_file.h"
+#include "engine/model/carver.h"
 #include "kernels/ops/experts.h"
 
 namespace varve {

@@ -1,1 +1,1 @@
-varve_library(varve_schedule varve_runtime)
+varve_library(varve_schedule varve_protocol)

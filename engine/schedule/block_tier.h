@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/cache/keys.h"
-#include "engine/wire/schema.h"
+#include "engine/protocol/schema.h"
 
 namespace varve::schedule {
 

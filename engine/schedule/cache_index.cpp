@@ -70,7 +70,7 @@ bool CacheIndex::fetch(const cache::BlockKey& key, Decisions& decisions) {
   if (!block) return false;
   ram_.find(key)->ready = false;
   ram_.find(key)->busy = disk_.find(key)->busy = true;
-  jobs_[key] = Job::read;
+  jobs_[key] = DiskAccess::read;
   decisions.emplace_back(ReadFromDisk{{key, *block}});
   return true;
 }
@@ -122,12 +122,12 @@ void CacheIndex::forget(const cache::BlockKey& key, Decisions& decisions) {
 }
 
 void CacheIndex::on_disk_done(const DiskDone& done, Decisions& decisions) {
-  const Job job = jobs_.extract(done.key).mapped();
+  const DiskAccess job = jobs_.extract(done.key).mapped();
   for (BlockTier* tier : {&ram_, &disk_}) {
     tier->find(done.key)->busy = false;
     tier->find(done.key)->ready = true;
   }
-  if (forgotten_in_flight_.erase(done.key) > 0 || (!done.ok && job == Job::read)) {
+  if (forgotten_in_flight_.erase(done.key) > 0 || (!done.ok && job == DiskAccess::read)) {
     forget(done.key, decisions);
   } else if (!done.ok) {
     disk_.erase(done.key);
@@ -159,7 +159,7 @@ Instant CacheIndex::next_write() const {
 }
 
 bool CacheIndex::is_reading() const {
-  return std::ranges::any_of(jobs_, [](const auto& job) { return job.second == Job::read; });
+  return std::ranges::any_of(jobs_, [](const auto& job) { return job.second == DiskAccess::read; });
 }
 
 void CacheIndex::queue_write(const cache::BlockKey& key) {
@@ -178,7 +178,7 @@ void CacheIndex::start_write(const cache::BlockKey& key, Decisions& decisions) {
   if (placement->evicted) decisions.emplace_back(RemoveFromDisk{*placement->evicted});
   disk_.find(key)->ready = false;
   source.busy = disk_.find(key)->busy = true;
-  jobs_[key] = Job::write;
+  jobs_[key] = DiskAccess::write;
   decisions.emplace_back(WriteToDisk{{key, source.block}});
 }
 

@@ -6,10 +6,10 @@
 #include <span>
 #include <vector>
 
+#include "engine/protocol/schema.h"
 #include "engine/schedule/block_tier.h"
 #include "engine/schedule/decisions.h"
 #include "engine/schedule/limits.h"
-#include "engine/wire/schema.h"
 
 namespace varve::schedule {
 
@@ -63,7 +63,7 @@ class CacheIndex {
   template <class>
   friend struct wire::Schema;
 
-  enum class Job : uint8_t { write, read };
+  enum class DiskAccess : uint8_t { write, read };
   struct Due {
     Instant time;
     uint64_t placements = 0;  // or when placements_ reaches this
@@ -91,7 +91,7 @@ class CacheIndex {
   bool delaying_ = true;
   std::set<cache::BlockKey> pages_to_write_;  // shallowest first
   std::map<cache::BlockKey, Due> states_to_write_;
-  std::map<cache::BlockKey, Job> jobs_;
+  std::map<cache::BlockKey, DiskAccess> jobs_;
   std::set<cache::BlockKey> forgotten_in_flight_;
 };
 

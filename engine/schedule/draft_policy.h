@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/protocol/schema.h"
 #include "engine/schedule/events.h"
-#include "engine/wire/schema.h"
 
 namespace varve::schedule {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/cache/keys.h"
-#include "engine/runtime/time.h"
+#include "engine/seam/time.h"
 
 // All that the scheduler learns: ids, lengths, hashes and times, never tokens.
 namespace varve::schedule {

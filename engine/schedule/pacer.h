@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "engine/runtime/time.h"
-#include "engine/wire/schema.h"
+#include "engine/protocol/schema.h"
+#include "engine/seam/time.h"
 
 namespace varve::schedule {
 

@@ -5,10 +5,10 @@
 #include <set>
 #include <vector>
 
+#include "engine/protocol/schema.h"
 #include "engine/schedule/draft_policy.h"
 #include "engine/schedule/pacer.h"
 #include "engine/schedule/reuse.h"
-#include "engine/wire/schema.h"
 
 namespace varve::schedule {
 

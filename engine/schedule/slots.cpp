@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::schedule {
 

@@ -5,9 +5,9 @@
 #include <set>
 #include <vector>
 
+#include "engine/protocol/schema.h"
 #include "engine/schedule/decisions.h"
 #include "engine/schedule/limits.h"
-#include "engine/wire/schema.h"
 
 namespace varve::schedule {
 

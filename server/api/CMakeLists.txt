@@ -1,2 +1,2 @@
-varve_library(varve_api varve_chat varve_grammar_builder varve_http varve_pictures varve_recorder varve_supervisor varve_timeline varve_web)
+varve_library(varve_api varve_chat varve_grammar_builder varve_http varve_pictures varve_recorder varve_supervisor varve_web)
 target_link_libraries(varve_api PUBLIC nlohmann_json::nlohmann_json PRIVATE Boost::headers)

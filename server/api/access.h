@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "engine/options/server_options.h"
+#include "engine/protocol/server_options.h"
 #include "server/api/errors.h"
 
 // Who may use the server.

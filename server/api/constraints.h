@@ -1,8 +1,8 @@
 // The grammar of an answer that has to be JSON or a call, or that may call a strict tool.
 #pragma once
 
-#include "engine/runtime/budget.h"
-#include "engine/wire/grammar.h"
+#include "engine/protocol/grammar.h"
+#include "engine/seam/budget.h"
 #include "server/api/request.h"
 #include "server/chat/answer_reader.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "server/api/errors.h"
+#include "server/api/occupancy.h"
 #include "server/api/status_json.h"
-#include "server/api/turn.h"
+#include "server/recorder/recording_timeline.h"
 #include "server/recorder/report.h"
-#include "server/timeline/of_recording.h"
 
 namespace varve::api {
 namespace {
@@ -19,7 +19,7 @@ using Render = std::function<http::Response(const std::string& bytes, const reco
 std::vector<std::string> recordings_since(Service& service, int64_t unix_s, std::string latest) {
   std::vector<std::string> found;
   FileSystem& files = service.runtime.files();
-  for (const recorder::ShelfEntry& entry : service.recorder.incidents().entries(files)) {
+  for (const recorder::RecordingFile& entry : service.recorder.incidents().entries(files)) {
     if (entry.port != service.options.server.port || entry.unix_time_ms / 1000 < unix_s) continue;
     Result<std::string> bytes = read_file(files, entry.path, kMostIncidentBytes);
     if (bytes.ok()) found.push_back(*std::move(bytes));
@@ -36,7 +36,7 @@ http::Response render_recording(Service& service, const http::Request& request,
   if (service.drawing_timeline) {
     return error_response({503, "overloaded_error", "another recording is being read"});
   }
-  const Turn turn(service.drawing_timeline);
+  const Occupancy turn(service.drawing_timeline);
   http::Response response = error_response({404, "not_found", "that incident is not kept"});
   std::optional<Instant> time;
   if (const std::optional<std::string_view> id = request.parameter("incident")) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::api {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/options/server_options.h"
+#include "engine/protocol/server_options.h"
 #include "server/api/request.h"
 
 namespace varve::api {

@@ -109,7 +109,7 @@ Status compile_grammar(Service& service, RequestWork& work, PreparedRequest& pre
     return {};
   }));
   const auto bytes = static_cast<int64_t>(std::span(prepared.grammar.edges).size_bytes());
-  prepared.grammar_turn = std::make_unique<Turn>(service.grammar_bytes, bytes);
+  prepared.grammar_turn = std::make_unique<Occupancy>(service.grammar_bytes, bytes);
   if (bytes <= kGrammarAlwaysTaken || service.grammar_bytes <= kMostGrammarBytes) return {};
   return Error{ErrorCode::overloaded, "the server is overloaded with large schemas"};
 }

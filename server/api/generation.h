@@ -1,9 +1,9 @@
 #pragma once
 
 #include "server/api/dialect.h"
+#include "server/api/occupancy.h"
 #include "server/api/pictures.h"
 #include "server/api/service.h"
-#include "server/api/turn.h"
 #include "server/http/exchange.h"
 
 namespace varve::api {
@@ -14,7 +14,7 @@ struct PreparedRequest {
   std::vector<std::string> prompt_copies;  // of each, if the request wants them
   bool prompt_was_cut = false;
   wire::Grammar grammar;
-  std::unique_ptr<Turn> grammar_turn;  // counts its bytes in Service::grammar_bytes
+  std::unique_ptr<Occupancy> grammar_turn;  // counts its bytes in Service::grammar_bytes
   MeasuredPictures pictures;
   std::string owner;  // see owner_of()
 };

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "engine/runtime/time.h"
+#include "engine/seam/time.h"
 
 namespace varve::api {
 

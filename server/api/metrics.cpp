@@ -1,5 +1,5 @@
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 #include "server/api/json.h"
 #include "server/api/status_json.h"
 #include "server/api/status_routes.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/budget.h"
+#include "engine/seam/budget.h"
 
 namespace varve::api {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 
 namespace varve::api {
 namespace {

@@ -19,13 +19,13 @@ class Relay {
   Relay(Service& service, http::Exchange& exchange, Dialect& dialect,
         const PreparedRequest& prepared, std::vector<supervisor::SharedPixels> pixels);
 
-  const supervisor::Job& first_job() const { return *choices_.front().job; }
+  const supervisor::RequestHandle& first_job() const { return *choices_.front().job; }
 
   Status run();
 
  private:
   struct Choice {
-    std::unique_ptr<supervisor::Job> job;
+    std::unique_ptr<supervisor::RequestHandle> job;
     AnswerBuilder builder;
     size_t seen = 0;  // of the job's tokens
     bool is_closed = false;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::api {
 namespace {

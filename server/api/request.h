@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/wire/messages.h"
+#include "engine/protocol/messages.h"
 #include "server/api/field.h"
 #include "server/api/line_limits.h"
 #include "server/chat/conversation.h"

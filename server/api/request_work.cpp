@@ -1,6 +1,6 @@
 #include "server/api/request_work.h"
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 #include "server/api/errors.h"
 
 namespace varve::api {

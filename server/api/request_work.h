@@ -2,7 +2,7 @@
 // its turn, under one budget, and only while its client is there.
 #pragma once
 
-#include "engine/runtime/budget.h"
+#include "engine/seam/budget.h"
 #include "server/api/service.h"
 #include "server/http/exchange.h"
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "engine/options/options.h"
-#include "engine/runtime/runtime.h"
+#include "engine/protocol/options.h"
+#include "engine/seam/runtime.h"
 #include "server/api/defaults.h"
 #include "server/api/prompt_caches.h"
 #include "server/api/work_queue.h"
@@ -36,7 +36,7 @@ struct Service {
   // See RequestWork.
   WorkQueue reading;
   WorkQueue expanding;
-  // Each is counted by a Turn.
+  // Each is counted by a Occupancy.
   int64_t drawing_timeline = 0;
   int64_t in_session_folder = 0;
   int64_t grammar_bytes = 0;

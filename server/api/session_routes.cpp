@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cctype>
 
-#include "engine/wire/session_head.h"
+#include "engine/protocol/session_head.h"
 #include "server/api/access.h"
 #include "server/api/errors.h"
 #include "server/api/field.h"
-#include "server/api/turn.h"
+#include "server/api/occupancy.h"
 
 namespace varve::api {
 namespace {
@@ -52,7 +52,7 @@ Status in_session_folder(Service& service, std::string_view what,
     if (runtime.now() >= wait.deadline) return wait_expired(wait);
     runtime.sleep(runtime.within(10ms, wait.what));
   }
-  const Turn turn(service.in_session_folder);
+  const Occupancy turn(service.in_session_folder);
   Status done;
   runtime.offload(what, [&] { done = work(runtime.files()); });
   return done;
@@ -154,7 +154,7 @@ void save_or_restore_session(Service& service, http::Exchange& exchange) {
       session_request(service, action == "save" ? Use::save : Use::restore, *session);
   if (!request.ok()) return refuse(session_error(request.error()));
 
-  const std::unique_ptr<supervisor::Job> job = service.supervisor.submit(*request);
+  const std::unique_ptr<supervisor::RequestHandle> job = service.supervisor.submit(*request);
   while (!job->ending()) {
     job->wait_until(service.runtime.within(250ms, "a session file"),
                     [&] { return job->ending().has_value(); });

@@ -56,7 +56,7 @@ http::Response get_status(Service& service, const http::Request& /*request*/) {
   const supervisor::Health health = service.supervisor.health();
   const auto& recent = service.supervisor.activity().recent;
   return {.body = to_text({{"service", "varve"},
-                           {"version", recorder::varve_version()},
+                           {"version", recorder::varve_protocol()},
                            {"status", health.status},
                            {"detail", health.detail},
                            {"model", service.options.server.model_name},
@@ -131,7 +131,7 @@ http::Response get_props(Service& service, const http::Request& /*request*/) {
                        {"chat_format", service.model.format_name()},
                        {"thinking", can_think},
                        {"modalities", {{"vision", service.picture_scale.has_value()}}},
-                       {"build_info", fmt::format("varve {}", recorder::varve_version())}})};
+                       {"build_info", fmt::format("varve {}", recorder::varve_protocol())}})};
 }
 
 }  // namespace varve::api

@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::api {
 

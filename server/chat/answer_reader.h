@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
-#include "engine/wire/reasoning_splitter.h"
-#include "engine/wire/stop_strings.h"
+#include "engine/protocol/reasoning_splitter.h"
+#include "engine/protocol/stop_strings.h"
 #include "server/chat/call_finder.h"
 #include "server/chat/conversation.h"
 #include "server/chat/utf8.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/gguf/chat_templates.h"
+#include "engine/formats/gguf/chat_templates.h"
 #include "server/chat/format.h"
 #include "server/chat/json_text.h"
 #include "server/chat/utf8.h"
@@ -85,7 +85,7 @@ void append(std::vector<TokenId>& tokens, const std::vector<TokenId>& more) {
 
 // For a turn that is about to be appended. An answer may have pads that stand for no picture, but
 // its text has no marker for them.
-void find_pictures(const Turn& turn, TokenId pad, Prompt& prompt) {
+void find_pictures(const TokenizedTurn& turn, TokenId pad, Prompt& prompt) {
   if (std::ranges::count(turn.text.markers, pad, &TurnText::Marker::token) == 0) return;
   for (size_t i = 1; i < turn.tokens.size(); ++i) {
     if (turn.tokens[i] != pad || turn.tokens[i - 1] == pad) continue;
@@ -188,7 +188,8 @@ Result<Prompt> ChatModel::render(const Conversation& conversation, const PromptC
                 .format = &format};
   for (TurnText& text : std::span(written.turns).subspan(prompt.turns.size())) {
     VARVE_ASSIGN(auto tokens, catch_failure([&] { return tokenize(text, tokenizer_, &budget); }));
-    prompt.turns.push_back(std::make_shared<Turn>(Turn{std::move(text), std::move(tokens)}));
+    prompt.turns.push_back(
+        std::make_shared<TokenizedTurn>(TokenizedTurn{std::move(text), std::move(tokens)}));
   }
   const std::optional<TokenId> pad = tokenizer_.added_token(kPicturePad);
   for (const auto& turn : prompt.turns) {
@@ -211,7 +212,7 @@ Transcript ChatModel::transcript(const Prompt& prompt, const OutputParser& answe
   Budget budget(count_bytes(exchange));
   Result<WrittenPrompt> written = prompt.format->write(exchange, budget);
   if (!written.ok() || written->turns.size() < 2) return turns;
-  Turn turn{.text = std::move(written->turns.end()[-2])};
+  TokenizedTurn turn{.text = std::move(written->turns.end()[-2])};
   if (!says_the_same(turn.text, prompt.opening, answer.message())) return turns;
   const std::vector<TurnText::Marker>& markers = turn.text.markers;
   if (markers.empty() || !std::ranges::binary_search(stop_tokens_, markers.back().token)) {
@@ -223,7 +224,7 @@ Transcript ChatModel::transcript(const Prompt& prompt, const OutputParser& answe
   append(turn.tokens, answer.tokens());
   turn.tokens.push_back(markers.back().token);
   tokenizer_.encode(std::string_view(turn.text.text).substr(markers.back().offset), turn.tokens);
-  turns.push_back(std::make_shared<Turn>(std::move(turn)));
+  turns.push_back(std::make_shared<TokenizedTurn>(std::move(turn)));
   return turns;
 }
 

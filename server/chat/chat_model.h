@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/gguf/metadata.h"
-#include "engine/wire/messages.h"
+#include "engine/formats/gguf/metadata.h"
+#include "engine/protocol/messages.h"
 #include "server/chat/conversation.h"
 #include "server/chat/model_sampling.h"
 #include "server/chat/output_parser.h"

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/gguf/metadata.h"
-#include "engine/wire/messages.h"
+#include "engine/formats/gguf/metadata.h"
+#include "engine/protocol/messages.h"
 
 namespace varve::chat {
 

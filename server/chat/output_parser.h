@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/gguf/vocabulary.h"
-#include "engine/wire/messages.h"
+#include "engine/formats/gguf/vocabulary.h"
+#include "engine/protocol/messages.h"
 #include "server/chat/answer_reader.h"
 
 namespace varve::chat {

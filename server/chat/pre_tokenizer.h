@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 struct pcre2_real_code_8;
 

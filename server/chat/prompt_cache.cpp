@@ -11,8 +11,8 @@ void PromptCache::remember(Transcript transcript) {
   if (entries_.size() == kCapacity) entries_.erase(entries_.begin());
   size_t bytes = 0;
   for (const auto& turn : transcript) {
-    bytes += sizeof(Turn) + turn->text.text.size() + std::span(turn->text.markers).size_bytes() +
-             std::span(turn->tokens).size_bytes();
+    bytes += sizeof(TokenizedTurn) + turn->text.text.size() +
+             std::span(turn->text.markers).size_bytes() + std::span(turn->tokens).size_bytes();
   }
   entries_.push_back({std::make_shared<const Transcript>(std::move(transcript)), bytes});
 }

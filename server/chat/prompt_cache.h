@@ -8,12 +8,12 @@
 
 namespace varve::chat {
 
-struct Turn {
+struct TokenizedTurn {
   TurnText text;
   std::vector<TokenId> tokens;  // of an answer, those that the model chose
 };
 
-using Transcript = std::vector<std::shared_ptr<const Turn>>;
+using Transcript = std::vector<std::shared_ptr<const TokenizedTurn>>;
 
 // The latest conversations with their tokens. A follow-up then has only its new turns tokenized,
 // and starts with the very tokens that the engine holds, even where the model spelled its answer

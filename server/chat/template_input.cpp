@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/gguf/chat_templates.h"
+#include "engine/formats/gguf/chat_templates.h"
 #include "server/chat/turns.h"
 #include "server/chat/utf8.h"
 #include "server/jinja/json.h"

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/gguf/metadata.h"
-#include "engine/gguf/vocabulary.h"
-#include "engine/runtime/budget.h"
-#include "engine/wire/messages.h"
+#include "engine/formats/gguf/metadata.h"
+#include "engine/formats/gguf/vocabulary.h"
+#include "engine/protocol/messages.h"
+#include "engine/seam/budget.h"
 
 namespace varve::chat {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/wire/markup.h"
+#include "engine/protocol/markup.h"
 #include "server/chat/conversation.h"
 
 namespace varve::chat {

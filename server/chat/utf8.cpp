@@ -8,7 +8,7 @@
 #include <cstring>
 #include <vector>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "server/jinja/strings.h"
 
 namespace varve::chat {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve {
 

@@ -1,10 +1,10 @@
-#include "server/command/cache_command.h"
+#include "server/command/commands.h"
 
 #include <fmt/chrono.h>
 
 #include <nlohmann/json.hpp>
 
-#include "engine/runtime/real/real_runtime.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "server/hub/state_directory.h"
 #include "server/stored_conversations.h"
 

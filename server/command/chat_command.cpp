@@ -6,14 +6,14 @@
 #include <iterator>
 #include <sstream>
 
-#include "engine/options/option_flags.h"
-#include "engine/runtime/real/real_runtime.h"
+#include "engine/protocol/option_flags.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "server/command/commands.h"
 #include "server/command/own_process.h"
+#include "server/command/resolve.h"
 #include "server/command/terminal_chat.h"
 #include "server/config/llama_flags.h"
 #include "server/http/message.h"
-#include "server/hub/command/resolve.h"
 #include "server/hub/inventory.h"
 #include "server/hub/state_directory.h"
 
@@ -73,10 +73,10 @@ Result<std::string> only_pulled_model(Runtime& runtime, const std::string& state
 
 class ChatSession {
  public:
-  ChatSession(Runtime& runtime, ChatFlags flags, hub::MakePlanner make_planner)
+  ChatSession(Runtime& runtime, ChatFlags flags, const Wiring& wiring)
       : runtime_(runtime),
         flags_(std::move(flags)),
-        make_planner_(make_planner),
+        wiring_(wiring),
         client_(http::base_url(flags_.host, flags_.port),
                 runtime.environment("VARVE_API_KEY").value_or("")) {}
 
@@ -115,7 +115,7 @@ class ChatSession {
       VARVE_ASSIGN(model,
                    only_pulled_model(runtime_, flags_.options.server.state_dir, running.error()));
     }
-    VARVE_ASSIGN(const hub::ModelPaths pulled, pull_model(runtime_, flags_.options, make_planner_));
+    VARVE_ASSIGN(const hub::ModelPaths pulled, pull_model(runtime_, flags_.options, wiring_));
     std::error_code unknown;
     if (running.ok() && std::filesystem::equivalent(pulled.path, running->model_path, unknown)) {
       return use(*running);
@@ -199,7 +199,7 @@ class ChatSession {
 
   Runtime& runtime_;
   ChatFlags flags_;
-  hub::MakePlanner make_planner_;
+  const Wiring& wiring_;
   ServerClient client_;
   std::unique_ptr<OwnProcess> own_server_;
 };
@@ -217,7 +217,7 @@ Status apply_assignments(ChatFlags& flags) {
 
 }  // namespace
 
-int chat_command(const Arguments& arguments, hub::MakePlanner make_planner) {
+int chat_command(const Arguments& arguments, const Wiring& wiring) {
   ChatFlags flags;
   CommandLine line("chat",
                    "Chats with a model in the terminal. It uses the running server if that has the "
@@ -245,7 +245,7 @@ int chat_command(const Arguments& arguments, hub::MakePlanner make_planner) {
 
   const auto runtime = make_thread_runtime();
   Status done = apply_assignments(flags);
-  if (done.ok()) done = ChatSession(*runtime, flags, make_planner).run();
+  if (done.ok()) done = ChatSession(*runtime, flags, wiring).run();
   if (done.is(ErrorCode::closed) && done.error().message == "stopped") return kExitInterrupted;
   return done.ok() ? kExitOk : report_failure(done.error());
 }

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "engine/runtime/real/real_runtime.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "server/api/field.h"
 #include "server/command/agent_setups.h"
 #include "server/command/commands.h"

@@ -1,4 +1,4 @@
-#include "engine/options/options.h"
+#include "engine/protocol/options.h"
 #include "server/command/commands.h"
 
 namespace varve {

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "engine/runtime/real/descriptor.h"
+#include "engine/seam/posix/descriptor.h"
 
 namespace varve {
 

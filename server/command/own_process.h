@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "engine/options/command_line.h"
-#include "engine/runtime/runtime.h"
+#include "engine/protocol/command_line.h"
+#include "engine/seam/runtime.h"
 
 namespace varve {
 

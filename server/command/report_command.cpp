@@ -1,14 +1,14 @@
 // `varve report`. It reads what servers have left in the state folder, so none needs to run.
 #include <fmt/chrono.h>
 
-#include "engine/options/version/version.h"
-#include "engine/runtime/real/real_runtime.h"
+#include "engine/protocol/version.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "server/command/commands.h"
 #include "server/command/own_process.h"
 #include "server/hub/state_directory.h"
 #include "server/recorder/recording.h"
+#include "server/recorder/recording_folder.h"
 #include "server/recorder/report.h"
-#include "server/recorder/shelf.h"
 
 namespace varve {
 namespace {
@@ -40,7 +40,7 @@ Result<std::string> doctors_findings(Runtime& runtime, const std::string& model,
 // The last incident; without one, the last run.
 std::string newest_recording(FileSystem& files, const std::string& state) {
   for (const char* folder : {"/incidents", "/recordings"}) {
-    const auto entries = recorder::Shelf{state + folder}.entries(files);
+    const auto entries = recorder::RecordingFolder{state + folder}.entries(files);
     if (!entries.empty()) return entries.back().path;
   }
   return "";

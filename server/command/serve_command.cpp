@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "engine/options/option_flags.h"
-#include "engine/runtime/real/real_runtime.h"
+#include "engine/protocol/option_flags.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "server/command/commands.h"
+#include "server/command/resolve.h"
 #include "server/config/llama_flags.h"
 #include "server/config/settings.h"
-#include "server/hub/command/resolve.h"
 #include "server/hub/state_directory.h"
 #include "server/recorder/report.h"
 #include "server/server.h"
@@ -59,13 +59,13 @@ void number_gpus_as_strata_does(const Request& request) {
 
 // A pull blocks its thread, so it gets one of its own, and a runtime to match.
 Result<hub::ModelPaths> resolve_model(Runtime& runtime, const Options& options,
-                                      hub::MakePlanner make_planner, FrontDoor& door) {
+                                      const Wiring& wiring, FrontDoor& door) {
   using Stage = FrontDoor::Stage;
   const Result<FileInfo> local = runtime.files().info(options.engine.model);
   const bool is_file = local.ok() && !local->is_directory;
   hub::ModelPaths model;
   VARVE_TRY(door.prepare(is_file ? Stage::reading_header : Stage::pulling, [&]() -> Status {
-    VARVE_ASSIGN(model, pull_model(*make_thread_runtime(), options, make_planner));
+    VARVE_ASSIGN(model, pull_model(*make_thread_runtime(), options, wiring));
     return {};
   }));
   return model;
@@ -81,8 +81,7 @@ void choose_encoder(Runtime& runtime, const hub::ModelPaths& model, EngineOption
               "--mmproj; 'varve pull flash-next' brings Flash-Next's");
 }
 
-Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
-             hub::MakePlanner make_planner) {
+Status serve(Runtime& runtime, Request& request, const Wiring& wiring) {
   config::Settings& settings = request.settings;
   Options& options = settings.options;
   if (!request.config_file.empty()) {
@@ -105,10 +104,10 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
   if (state.ok() && runtime.files().make_directories(*state).ok()) {
     keep_log(runtime, recorder::kept_log_path(*state), recorder::without_clients_text);
   }
-  adjust(runtime, options);
+  wiring.adjust_options(runtime, options);
 
   VARVE_ASSIGN(auto door, FrontDoor::open(runtime, options.server));
-  VARVE_ASSIGN(const hub::ModelPaths model, resolve_model(runtime, options, make_planner, *door));
+  VARVE_ASSIGN(const hub::ModelPaths model, resolve_model(runtime, options, wiring, *door));
   hub::use_model(model, options.engine);
   choose_encoder(runtime, model, options.engine);
   if (options.engine.expert_profile.empty() && state.ok()) {
@@ -120,12 +119,12 @@ Status serve(Runtime& runtime, Request& request, AdjustOptions adjust,
 
 }  // namespace
 
-int serve_command(const Arguments& arguments, AdjustOptions adjust, hub::MakePlanner make_planner) {
+int serve_command(const Arguments& arguments, const Wiring& wiring) {
   Request request;
   if (const std::optional<int> status = parse(arguments, request)) return *status;
   Status served;
   run_on_asio([&](Runtime& runtime) {
-    served = serve(runtime, request, adjust, make_planner);
+    served = serve(runtime, request, wiring);
     if (!served.ok()) add_to_kept_log(runtime, LogLevel::error, served.error().message);
     return 0;
   });

@@ -2,7 +2,7 @@
 
 #include <curl/curl.h>
 
-#include "engine/runtime/memory.h"
+#include "engine/seam/memory.h"
 
 namespace varve {
 namespace {

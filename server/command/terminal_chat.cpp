@@ -6,7 +6,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 #include "server/api/json.h"
 #include "server/command/line_editor.h"
 

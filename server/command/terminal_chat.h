@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 #include "server/command/server_client.h"
 
 namespace varve {

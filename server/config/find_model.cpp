@@ -1,7 +1,7 @@
 // Finds the GGUF file that a Strata config means, or says how to get it.
 #include <filesystem>
 
-#include "engine/gguf/shard_names.h"
+#include "engine/formats/gguf/shard_names.h"
 #include "server/config/settings.h"
 #include "server/hub/flash_next.h"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 #include "server/config/settings.h"
 #include "server/config/strata.h"
 

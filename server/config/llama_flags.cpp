@@ -4,7 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::config {
 namespace {

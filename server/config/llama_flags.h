@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::config {
 

@@ -1,7 +1,7 @@
 // Tells the user, once, what varve makes of Strata's settings.
 #include <fmt/ranges.h>
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 #include "server/api/access.h"
 #include "server/config/settings.h"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/options/options.h"
-#include "engine/runtime/runtime.h"
+#include "engine/protocol/options.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::config {
 

@@ -5,7 +5,7 @@
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::config {
 namespace {

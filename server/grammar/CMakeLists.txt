@@ -1,1 +1,1 @@
-varve_library(varve_grammar_builder varve_schema varve_wire)
+varve_library(varve_grammar_builder varve_schema varve_protocol)

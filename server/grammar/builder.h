@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/status.h"
-#include "engine/wire/grammar.h"
+#include "engine/protocol/grammar.h"
+#include "engine/seam/status.h"
 #include "server/schema/automaton.h"
 
 namespace varve::grammar {

@@ -8,7 +8,7 @@
 #include <boost/beast/http/serializer.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 #include "server/http/inflater.h"
 
 namespace varve::http {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 #include "server/http/exchange.h"
 
 namespace varve::http {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "server/http/message.h"
 
 namespace varve::http {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 
 namespace varve::http {
 namespace {

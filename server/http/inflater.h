@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/trim.hpp>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::hub {
 namespace {

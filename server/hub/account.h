@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 #include "server/hub/http_client.h"
 
 namespace varve::hub {

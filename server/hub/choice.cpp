@@ -4,10 +4,10 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <map>
 
-#include "engine/gguf/shard_names.h"
-#include "engine/runtime/log_text.h"
-#include "server/hub/convert/convert.h"
-#include "server/hub/convert/safetensors.h"
+#include "engine/formats/convert/convert.h"
+#include "engine/formats/convert/safetensors.h"
+#include "engine/formats/gguf/shard_names.h"
+#include "engine/seam/log_text.h"
 #include "server/hub/download.h"
 
 namespace varve::hub {
@@ -88,10 +88,11 @@ Result<Choice> choose_files(const ModelName& name, std::span<const RemoteFile> l
   std::erase_if(meant, [&](const auto& model) { return !is_meant(name, model.first); });
   if (meant.size() == 1) return whole_model(meant.begin()->first, meant.begin()->second);
 
-  const bool has_weights = std::ranges::any_of(listing, is_weights_file, &RemoteFile::path);
+  const bool has_weights =
+      std::ranges::any_of(listing, convert::is_weights_file, &RemoteFile::path);
   if (has_weights && name.file.empty() && (meant.empty() || name.pack.empty())) {
     Choice choice{.needs_conversion = true};
-    std::ranges::copy_if(listing, std::back_inserter(choice.files), is_checkpoint_file,
+    std::ranges::copy_if(listing, std::back_inserter(choice.files), convert::is_checkpoint_file,
                          &RemoteFile::path);
     return choice;
   }

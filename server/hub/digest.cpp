@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::hub {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 #include "server/hub/digest.h"
 #include "server/hub/names.h"
 
@@ -15,7 +15,7 @@ constexpr size_t kSha256Letters = 64;
 // A local copy of the first bytes of a remote file, and their running digest.
 class LocalCopy {
  public:
-  LocalCopy(const RemoteFile& remote, File& file, Progress& progress)
+  LocalCopy(const RemoteFile& remote, File& file, convert::Progress& progress)
       : remote_(remote), file_(file), progress_(progress), digest_(start_digest()) {}
 
   uint64_t bytes() const { return bytes_; }
@@ -65,13 +65,13 @@ class LocalCopy {
 
   const RemoteFile& remote_;
   File& file_;
-  Progress& progress_;
+  convert::Progress& progress_;
   Digest digest_;
   uint64_t bytes_ = 0;
 };
 
 // What was there already gets the blame for a wrong digest first.
-Status complete(HubClient& hub, Progress& progress, const RemoteFile& remote, File& file) {
+Status complete(HubClient& hub, convert::Progress& progress, const RemoteFile& remote, File& file) {
   LocalCopy copy(remote, file, progress);
   VARVE_TRY(copy.read_what_is_there());
   for (bool resumed = copy.bytes() > 0;; resumed = false) {
@@ -85,7 +85,7 @@ Status complete(HubClient& hub, Progress& progress, const RemoteFile& remote, Fi
   }
 }
 
-bool is_stored(FileSystem& files, Progress& progress, const RemoteFile& remote,
+bool is_stored(FileSystem& files, convert::Progress& progress, const RemoteFile& remote,
                const std::string& path) {
   const auto file = files.open(path, OpenMode::read);
   if (!file.ok()) return false;
@@ -131,7 +131,7 @@ Status check_listing(const RemoteFile& remote) {
   return {};
 }
 
-Status download(FileSystem& files, HubClient& hub, Progress& progress,
+Status download(FileSystem& files, HubClient& hub, convert::Progress& progress,
                 std::span<const RemoteFile> wanted, const std::string& folder,
                 uint64_t later_bytes) {
   Missing missing;

@@ -13,7 +13,7 @@ Status check_listing(const RemoteFile& remote);
 // Puts files below `folder`, whose lock the caller holds. They get their names only once all their
 // digests are right, so that no model is left with shards of two revisions. Until then they lie in
 // .partial/, where a later call resumes them. The disk must also have room for `later_bytes`.
-Status download(FileSystem& files, HubClient& hub, Progress& progress,
+Status download(FileSystem& files, HubClient& hub, convert::Progress& progress,
                 std::span<const RemoteFile> wanted, const std::string& folder,
                 uint64_t later_bytes);
 

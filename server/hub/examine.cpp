@@ -1,10 +1,10 @@
 #include "server/hub/examine.h"
 
-#include "engine/gguf/architectures.h"
-#include "engine/gguf/context.h"
-#include "engine/gguf/mmproj.h"
-#include "engine/gguf/mtp_file.h"
-#include "engine/options/values.h"
+#include "engine/formats/gguf/architectures.h"
+#include "engine/formats/gguf/context.h"
+#include "engine/formats/gguf/mmproj.h"
+#include "engine/formats/gguf/mtp_file.h"
+#include "engine/protocol/values.h"
 #include "server/chat/chat_model.h"
 
 namespace varve::hub {
@@ -53,7 +53,7 @@ Result<Verdict> examine(Runtime& runtime, FileSystem& files, ModelPaths& model,
     verdict.warnings.push_back(model.path + " goes with a model, and cannot be served by itself");
     return verdict;
   }
-  if (const auto known = layout::architecture_of(file.metadata); !known.ok()) {
+  if (const auto known = arch::architecture_of(file.metadata); !known.ok()) {
     return known.error().within(model.path);
   }
   const auto leave_out = [&](std::string& optional_file, const Error& why) {

@@ -1,14 +1,14 @@
 // Whether a model runs and fits, from its headers alone.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "engine/gguf/model_file.h"
-#include "engine/options/options.h"
-#include "engine/runtime/runtime.h"
+#include "engine/formats/gguf/model_file.h"
+#include "engine/protocol/options.h"
+#include "engine/protocol/planning.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::hub {
 
@@ -20,22 +20,6 @@ struct ModelPaths {
 
 // Makes the options name these files, unless they ask for another MTP layer or for none.
 void use_model(const ModelPaths& model, EngineOptions& options);
-
-// What the engine would put on one device.
-struct CardPlan {
-  std::string text;
-  uint64_t device_bytes = 0;
-  uint64_t streamed_kv_bytes = 0;
-  int64_t cached_experts = 0;
-  std::string warning;  // if it would be slow
-};
-
-// The engine's planner, for one machine. It fails with `out_of_memory` if the model does not fit,
-// and otherwise as the engine would at load.
-using Planner =
-    std::function<Result<std::vector<CardPlan>>(const EngineOptions&, const gguf::ModelFile&)>;
-// Looks at the machine that --device means. main.cpp hands this to the commands.
-using MakePlanner = Result<Planner> (*)(Runtime&, const std::string& device);
 
 struct Verdict {
   std::vector<std::string> warnings;

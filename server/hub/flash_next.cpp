@@ -6,7 +6,7 @@
 #include <boost/algorithm/string/split.hpp>
 #include <vector>
 
-#include "engine/gguf/mtp_file.h"
+#include "engine/formats/gguf/mtp_file.h"
 
 namespace varve::hub {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/gguf/header.h"
-#include "server/hub/convert/json_fields.h"
-#include "server/hub/convert/safetensors.h"
+#include "engine/formats/convert/json_fields.h"
+#include "engine/formats/convert/safetensors.h"
+#include "engine/formats/gguf/header.h"
 
 namespace varve::hub {
 namespace {
@@ -50,17 +50,17 @@ class GrowingFile final : public HollowFile {
     if (length > remote_.bytes - sizeof length) return {};
     const uint64_t data_start = sizeof length + length;
     VARVE_TRY(reach(data_start));
-    const auto header = parse_json(std::string_view(head_).substr(sizeof length, length));
+    const auto header = convert::parse_json(std::string_view(head_).substr(sizeof length, length));
     if (!header.ok()) return {};
     for (const nlohmann::json& tensor : *header) VARVE_TRY(read_if_integers(tensor, data_start));
     return {};
   }
 
  private:
-  // Conversion puts these few numbers into the GGUF header.
+  // convert::Conversion puts these few numbers into the GGUF header.
   Status read_if_integers(const nlohmann::json& tensor, uint64_t data_start) {
-    const nlohmann::json& range = member(tensor, "data_offsets");
-    if (member(tensor, "dtype") != "I64" || contents_.parts.size() > kMaxIntegerTensors ||
+    const nlohmann::json& range = convert::member(tensor, "data_offsets");
+    if (convert::member(tensor, "dtype") != "I64" || contents_.parts.size() > kMaxIntegerTensors ||
         !range.is_array() || range.size() != 2 ||
         !std::ranges::all_of(range, &nlohmann::json::is_number_unsigned)) {
       return {};
@@ -96,7 +96,8 @@ Status add_header(Runtime& runtime, HubClient& hub, const RemoteFile& remote, Ho
   if (remote.path.ends_with(".gguf")) {
     read = gguf::read_header(file).status();
   } else {
-    read = is_weights_file(remote.path) ? file.read_safetensors_header() : file.reach(remote.bytes);
+    read = convert::is_weights_file(remote.path) ? file.read_safetensors_header()
+                                                 : file.reach(remote.bytes);
   }
   return read.ok() ? read : read.error().within(remote.path);
 }
@@ -110,22 +111,23 @@ Status add_headers(Runtime& runtime, HubClient& hub, std::span<const RemoteFile>
                    HollowFiles& files) {
   std::vector<const RemoteFile*> weights;
   for (const RemoteFile& remote : remote_files) {
-    if (is_weights_file(remote.path)) {
+    if (convert::is_weights_file(remote.path)) {
       weights.push_back(&remote);
     } else {
       VARVE_TRY(add_header(runtime, hub, remote, files));
     }
   }
   if (weights.size() > 1)
-    VARVE_TRY(check_convertible(files, hollow_folder(weights[0]->repository)));
+    VARVE_TRY(convert::check_convertible(files, hollow_folder(weights[0]->repository)));
   for (const RemoteFile* remote : weights) VARVE_TRY(add_header(runtime, hub, *remote, files));
   return {};
 }
 
-Status add_converted_header(const Conversion& conversion, Progress& progress, HollowFiles& files) {
-  Conversion header = conversion;
+Status add_converted_header(const convert::Conversion& conversion, convert::Progress& progress,
+                            HollowFiles& files) {
+  convert::Conversion header = conversion;
   header.weights = false;
-  VARVE_TRY(convert_checkpoint(files, header, progress));
+  VARVE_TRY(convert::convert_checkpoint(files, header, progress));
   files.add(conversion.output, files.last_written());
   return {};
 }

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "server/hub/convert/convert.h"
+#include "engine/formats/convert/convert.h"
 #include "server/hub/hollow_files.h"
 #include "server/hub/hub_client.h"
 
@@ -18,6 +18,7 @@ Status add_headers(Runtime& runtime, HubClient& hub, std::span<const RemoteFile>
                    HollowFiles& files);
 
 // Runs the conversion up to its first weight, and adds its output to `files`.
-Status add_converted_header(const Conversion& conversion, Progress& progress, HollowFiles& files);
+Status add_converted_header(const convert::Conversion& conversion, convert::Progress& progress,
+                            HollowFiles& files);
 
 }  // namespace varve::hub

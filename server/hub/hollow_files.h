@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::hub {
 

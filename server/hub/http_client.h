@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::hub {
 

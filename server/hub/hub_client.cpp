@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "server/hub/convert/json_fields.h"
+#include "engine/formats/convert/json_fields.h"
 #include "server/hub/digest.h"
 
 namespace varve::hub {
@@ -47,16 +47,16 @@ std::string capture(std::string_view pattern, const std::string& header) {
 
 Status add_entries(const std::string& repository, const std::string& commit, std::string_view page,
                    std::vector<RemoteFile>& files) {
-  const Result<nlohmann::json> entries = parse_json(page);
+  const Result<nlohmann::json> entries = convert::parse_json(page);
   if (!entries.ok() || !entries->is_array()) {
     return Error{ErrorCode::io, "the hub's answer is not a list of files"};
   }
   for (const nlohmann::json& entry : *entries) {
-    if (member(entry, "type") != "file") continue;
-    const nlohmann::json& path = member(entry, "path");
-    const nlohmann::json& size = member(entry, "size");
-    const nlohmann::json& large = member(entry, "lfs");
-    const nlohmann::json& digest = member(large.is_null() ? entry : large, "oid");
+    if (convert::member(entry, "type") != "file") continue;
+    const nlohmann::json& path = convert::member(entry, "path");
+    const nlohmann::json& size = convert::member(entry, "size");
+    const nlohmann::json& large = convert::member(entry, "lfs");
+    const nlohmann::json& digest = convert::member(large.is_null() ? entry : large, "oid");
     if (!path.is_string() || !size.is_number_unsigned() || size > kMaxFileBytes ||
         !digest.is_string()) {
       return Error{ErrorCode::io, "the hub lists a file without its path, size or digest"};
@@ -71,9 +71,9 @@ Status add_entries(const std::string& repository, const std::string& commit, std
 Result<std::string> HubClient::resolve(const std::string& repository, const std::string& revision) {
   std::string text;
   VARVE_TRY(get_text(fmt::format("/api/models/{}/revision/{}", repository, revision), text));
-  const Result<nlohmann::json> model = parse_json(text);
-  if (model.ok() && member(*model, "sha").is_string()) {
-    std::string commit = member(*model, "sha");
+  const Result<nlohmann::json> model = convert::parse_json(text);
+  if (model.ok() && convert::member(*model, "sha").is_string()) {
+    std::string commit = convert::member(*model, "sha");
     if (commit.size() == kCommitLetters && is_hexadecimal(commit)) return commit;
   }
   return make_error(ErrorCode::io, "the hub's answer does not name the commit of {}", revision);

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/runtime.h"
+#include "engine/formats/convert/progress.h"
+#include "engine/seam/runtime.h"
 #include "server/hub/account.h"
-#include "server/hub/convert/progress.h"
 #include "server/hub/http_client.h"
 
 namespace varve::hub {
@@ -25,7 +25,7 @@ class HubClient {
  public:
   using Sink = std::function<Status(std::string_view piece)>;
 
-  HubClient(Runtime& runtime, HttpClient& http, Progress& progress)
+  HubClient(Runtime& runtime, HttpClient& http, convert::Progress& progress)
       : runtime_(runtime), http_(http), progress_(progress) {}
 
   // The commit that a branch or tag stands for now.
@@ -48,7 +48,7 @@ class HubClient {
 
   Runtime& runtime_;
   HttpClient& http_;
-  Progress& progress_;
+  convert::Progress& progress_;
   std::optional<Account> account_;  // from the first request on
 };
 

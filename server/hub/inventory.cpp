@@ -4,8 +4,8 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <map>
 
-#include "engine/gguf/shard_names.h"
-#include "engine/options/values.h"
+#include "engine/formats/gguf/shard_names.h"
+#include "engine/protocol/values.h"
 #include "server/hub/flash_next.h"
 #include "server/hub/receipts.h"
 

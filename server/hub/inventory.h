@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/files.h"
+#include "engine/seam/files.h"
 #include "server/hub/names.h"
 
 namespace varve::hub {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "server/hub/http_client.h"
 
 namespace varve::hub {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/gguf/model_file.h"
-#include "server/hub/convert/json_fields.h"
+#include "engine/formats/convert/json_fields.h"
+#include "engine/formats/gguf/model_file.h"
 #include "server/hub/digest.h"
 
 namespace varve::hub {
@@ -29,10 +29,10 @@ ModelName name_of_key(const std::string& key) {
 
 // Receipts that cannot be read cost only a look at the hub.
 json read_receipts(FileSystem& files, const std::string& path) {
-  const Result<json> stored = read_json(files, path);
-  const bool usable =
-      stored.ok() && member(*stored, "format") == kFormat && member(*stored, "models").is_object();
-  return usable ? member(*stored, "models") : json::object();
+  const Result<json> stored = convert::read_json(files, path);
+  const bool usable = stored.ok() && convert::member(*stored, "format") == kFormat &&
+                      convert::member(*stored, "models").is_object();
+  return usable ? convert::member(*stored, "models") : json::object();
 }
 
 // A null `value` takes the name out.
@@ -54,7 +54,7 @@ bool is_digest(const json& value) {
 std::optional<std::string> find_pulled(FileSystem& files, const std::string& folder,
                                        const ModelName& name) {
   const json receipts = read_receipts(files, receipts_path(folder));
-  const json& file = member(receipts, key_of(name));
+  const json& file = convert::member(receipts, key_of(name));
   if (!file.is_string()) return std::nullopt;
   std::string path = folder + "/" + file.get<std::string>();
   if (!gguf::open_model(files, path).ok()) return std::nullopt;
@@ -77,10 +77,10 @@ Status record_pulled(FileSystem& files, const std::string& folder, const ModelNa
 std::optional<Unfinished> find_unfinished(FileSystem& files, const std::string& folder,
                                           const ModelName& name) {
   const json downloads = read_receipts(files, unfinished_path(folder));
-  const json& download = member(downloads, key_of(name));
-  if (!is_digest(member(download, "commit"))) return std::nullopt;
-  Unfinished found{.commit = member(download, "commit")};
-  for (const json& digest : member(download, "digests")) {
+  const json& download = convert::member(downloads, key_of(name));
+  if (!is_digest(convert::member(download, "commit"))) return std::nullopt;
+  Unfinished found{.commit = convert::member(download, "commit")};
+  for (const json& digest : convert::member(download, "digests")) {
     if (is_digest(digest)) found.digests.push_back(digest);
   }
   return found;

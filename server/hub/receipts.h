@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/files.h"
+#include "engine/seam/files.h"
 #include "server/hub/names.h"
 
 // FOLDER/.pulled.json remembers which file of a repository's folder each name came to mean.

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 
 namespace varve {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 
-#include "engine/gguf/model_file.h"
-#include "engine/gguf/mtp_file.h"
+#include "engine/formats/convert/safetensors.h"
+#include "engine/formats/gguf/model_file.h"
+#include "engine/formats/gguf/mtp_file.h"
 #include "kernels/quant/convert.h"
-#include "server/hub/convert/safetensors.h"
 #include "server/hub/digest.h"
 #include "server/hub/download.h"
 #include "server/hub/flash_next.h"
@@ -43,14 +43,14 @@ Result<std::string> fingerprint(FileSystem& files, const std::string& folder) {
   Digest digest(Digest::Kind::sha256);
   digest.add(folder);
   VARVE_ASSIGN(const auto listing, files.list(folder));
-  if (!std::ranges::any_of(listing, is_weights_file, &FileInfo::name)) {
+  if (!std::ranges::any_of(listing, convert::is_weights_file, &FileInfo::name)) {
     return make_error(
         ErrorCode::not_found,
         "the folder {} holds no model*.safetensors file; a GGUF model is named by its file",
         folder);
   }
   for (const FileInfo& file : listing) {
-    if (!is_checkpoint_file(file.name)) continue;
+    if (!convert::is_checkpoint_file(file.name)) continue;
     digest.add(fmt::format("/{}/{}/{}", file.name, file.size, file.modified_unix_ms));
   }
   return digest.finish().substr(0, 16);
@@ -73,11 +73,11 @@ bool has_own_mtp(FileSystem& files, const std::string& path) {
   return model.ok() && gguf::has_mtp(*model);
 }
 
-Result<Conversion> conversion_of(const ModelName& name, const std::string& checkpoint,
-                                 const std::string& folder) {
+Result<convert::Conversion> conversion_of(const ModelName& name, const std::string& checkpoint,
+                                          const std::string& folder) {
   VARVE_ASSIGN(const auto type, conversion_type(name.pack));
   const std::string model = last_part(name.repository);
-  return Conversion{checkpoint, folder + "/" + converted_name(model, type), model, type};
+  return convert::Conversion{checkpoint, folder + "/" + converted_name(model, type), model, type};
 }
 
 // With those that an earlier revision may have left.
@@ -111,7 +111,8 @@ uint64_t Preview::download_bytes() const {
          (paths.mmproj.empty() ? 0 : total_bytes(mmproj.missing.files));
 }
 
-Store::Store(Runtime& runtime, HttpClient& http, Progress& progress, const std::string& state_dir)
+Store::Store(Runtime& runtime, HttpClient& http, convert::Progress& progress,
+             const std::string& state_dir)
     : runtime_(runtime),
       files_(runtime.files()),
       http_(http),
@@ -122,7 +123,7 @@ Store::Store(Runtime& runtime, HttpClient& http, Progress& progress, const std::
 Result<Preview> Store::preview(const std::string& name, const std::string& pack) {
   Preview preview{.files = std::make_unique<HollowFiles>(runtime_)};
   if (is_folder(files_, name)) {
-    VARVE_ASSIGN(Conversion conversion, conversion_of_folder(name, pack));
+    VARVE_ASSIGN(convert::Conversion conversion, conversion_of_folder(name, pack));
     conversion.output = name + "/" + last_part(conversion.output);
     VARVE_TRY(add_converted_header(conversion, progress_, *preview.files));
     preview.model.path = conversion.output;
@@ -147,10 +148,10 @@ Result<Preview> Store::preview(const std::string& name, const std::string& pack)
 Result<ModelPaths> Store::pull(const std::string& name, const std::string& pack,
                                const Check& check) {
   if (is_folder(files_, name)) {
-    VARVE_ASSIGN(const Conversion conversion, conversion_of_folder(name, pack));
+    VARVE_ASSIGN(const convert::Conversion conversion, conversion_of_folder(name, pack));
     VARVE_ASSIGN(const auto held, lock(conversion.output.substr(0, conversion.output.rfind('/'))));
     if (!gguf::open_model(files_, conversion.output).ok()) {
-      VARVE_TRY(convert_checkpoint(files_, conversion, progress_));
+      VARVE_TRY(convert::convert_checkpoint(files_, conversion, progress_));
     }
     return ModelPaths{.path = conversion.output};
   }
@@ -208,7 +209,7 @@ Result<Source> Store::locate_at(const ModelName& name, const std::string& commit
   const std::string folder = hollow_folder(name.repository);
   std::string path = folder + "/" + choice.files.front().path;
   if (choice.needs_conversion) {
-    VARVE_ASSIGN(const Conversion conversion, conversion_of(name, folder, folder));
+    VARVE_ASSIGN(const convert::Conversion conversion, conversion_of(name, folder, folder));
     VARVE_TRY(add_headers(runtime_, hub_, choice.files, hollow));
     VARVE_TRY(add_converted_header(conversion, progress_, hollow));
     path = conversion.output;
@@ -240,23 +241,25 @@ Result<std::string> Store::fetch_missing(const Source& source, const std::string
   }
   const std::string checkpoint = folder + "/.checkpoint";
   VARVE_ASSIGN(const FileInfo converted, hollow.info(source.path));
-  VARVE_ASSIGN(const Conversion conversion, conversion_of(source.name, checkpoint, folder));
+  VARVE_ASSIGN(const convert::Conversion conversion,
+               conversion_of(source.name, checkpoint, folder));
   VARVE_TRY(begin_download(files_, source, folder, checkpoint));
   VARVE_TRY(download(files_, hub_, progress_, wanted, checkpoint, converted.size));
   VARVE_TRY(remove_checkpoint_files(files_, checkpoint, wanted));
-  VARVE_TRY(convert_checkpoint(files_, conversion, progress_));
+  VARVE_TRY(convert::convert_checkpoint(files_, conversion, progress_));
   VARVE_TRY(remove_checkpoint_files(files_, checkpoint, {}));
   return conversion.output;
 }
 
-Result<Conversion> Store::conversion_of_folder(const std::string& source, const std::string& pack) {
+Result<convert::Conversion> Store::conversion_of_folder(const std::string& source,
+                                                        const std::string& pack) {
   VARVE_TRY(state_);
   VARVE_ASSIGN(const auto type, conversion_type(pack));
   VARVE_ASSIGN(const std::string version, fingerprint(files_, source));
   const std::string model = is_safe_path(last_part(source)) ? last_part(source) : "model";
   const std::string path =
       fmt::format("{}/models/.local/{}/{}", *state_, version, converted_name(model, type));
-  return Conversion{source, path, model, type};
+  return convert::Conversion{source, path, model, type};
 }
 
 Result<std::string> Store::folder_of(const ModelName& name) const {

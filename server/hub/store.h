@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "engine/formats/convert/convert.h"
 #include "server/hub/choice.h"
-#include "server/hub/convert/convert.h"
 #include "server/hub/examine.h"
 #include "server/hub/hollow_files.h"
 #include "server/hub/hub_client.h"
@@ -42,7 +42,8 @@ class Store {
   using Check = std::function<Status(Preview&)>;
 
   // `state_dir` is the value of --state-dir.
-  Store(Runtime& runtime, HttpClient& http, Progress& progress, const std::string& state_dir);
+  Store(Runtime& runtime, HttpClient& http, convert::Progress& progress,
+        const std::string& state_dir);
 
   // Fetches headers only, and writes nothing.
   Result<Preview> preview(const std::string& name, const std::string& pack);
@@ -59,14 +60,15 @@ class Store {
   Result<std::string> fetch(const Source& source, HollowFiles& hollow);
   Result<std::string> fetch_missing(const Source& source, const std::string& folder,
                                     HollowFiles& hollow);
-  Result<Conversion> conversion_of_folder(const std::string& source, const std::string& pack);
+  Result<convert::Conversion> conversion_of_folder(const std::string& source,
+                                                   const std::string& pack);
   Result<std::string> folder_of(const ModelName& name) const;
   Result<std::unique_ptr<File>> lock(const std::string& folder);
 
   Runtime& runtime_;
   FileSystem& files_;
   HttpClient& http_;
-  Progress& progress_;
+  convert::Progress& progress_;
   HubClient hub_;
   Result<std::string> state_;  // a file that is here needs none
 };

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "engine/runtime/budget.h"
+#include "engine/seam/budget.h"
 
 // Any operation on a value can fail, so within this folder an error travels as a Failure. Besides
 // those of the budget, the codes are:

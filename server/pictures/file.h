@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/budget.h"
+#include "engine/seam/budget.h"
 #include "server/pictures/orientation.h"
 #include "server/pictures/size.h"
 

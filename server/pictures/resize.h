@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/runtime/budget.h"
+#include "engine/seam/budget.h"
 #include "server/pictures/size.h"
 
 namespace varve::pictures {

@@ -8,7 +8,7 @@
 #include <memory>
 #include <new>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::recorder {
 namespace {

@@ -22,7 +22,7 @@ void describe_weights(const gguf::ModelFile& file, Facts& model) {
 
 }  // namespace
 
-std::string_view varve_version() { return VARVE_VERSION; }
+std::string_view varve_protocol() { return VARVE_VERSION; }
 
 Header make_header(Options options, const gguf::ModelFile& file) {
   const gguf::Metadata& metadata = file.metadata;

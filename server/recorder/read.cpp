@@ -1,4 +1,4 @@
-#include "engine/wire/json_reader.h"
+#include "engine/protocol/json_reader.h"
 #include "server/recorder/gzip.h"
 #include "server/recorder/report.h"
 #include "server/recorder/schema.h"
@@ -31,7 +31,7 @@ void read_state(const Reader::Json& json, Recording& recording) {
 
 void read_step(const Reader::Json& line, Recording& recording) {
   Reader::require(!recording.segments.empty(), "an event comes before any snapshot");
-  Step step;
+  Entry step;
   Reader::get(line.at("time_ns"), step.event.time);
   Reader::require(step.event.time >= recording.end && step.event.time != Instant::max(),
                   "its time lies before the last event's");

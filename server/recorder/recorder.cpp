@@ -1,6 +1,6 @@
 #include "server/recorder/recorder.h"
 
-#include "engine/runtime/exceptions.h"
+#include "engine/seam/exceptions.h"
 #include "server/recorder/gzip.h"
 #include "server/supervisor/decide.h"
 
@@ -17,7 +17,7 @@ Recorder::Recorder(Runtime& runtime, Header header, const ServerOptions& options
       header_(std::move(header)),
       port_(options.port),
       sizes_(sizes),
-      tape_(sizes.kept),
+      segments_(sizes.kept),
       on_disk_(!options.state_dir.empty()),
       flights_{options.state_dir + "/recordings", kFlightsKept},
       incidents_{options.state_dir + "/incidents", kIncidentsKept, true},
@@ -25,7 +25,7 @@ Recorder::Recorder(Runtime& runtime, Header header, const ServerOptions& options
       monitor_(runtime.make_monitor()) {
   header_.memory = runtime.read_memory();
   header_.system = runtime.describe_system();
-  tape_.append(to_line(supervisor::State{.policy = supervisor::make_policy(options)}));
+  segments_.append(to_line(supervisor::State{.policy = supervisor::make_policy(options)}));
 }
 
 // The engine's memory may have gone by now.
@@ -74,8 +74,8 @@ void Recorder::record(const supervisor::Event& event,
       note_incident(event.time, to_string(incident->failure.kind), "");
     }
   }
-  if (tape_.open_bytes() >= sizes_.segment) {
-    tape_.end_segment();
+  if (segments_.open_bytes() >= sizes_.segment) {
+    segments_.end_segment();
     append(to_line(state));
   }
   if (std::exchange(pending_, true)) return;
@@ -84,11 +84,11 @@ void Recorder::record(const supervisor::Event& event,
 }
 
 std::string Recorder::contents() {
-  return header_and_tape() + gzip(to_line(take_evidence(runtime_.now(), "request", "")));
+  return header_and_segments() + gzip(to_line(take_evidence(runtime_.now(), "request", "")));
 }
 
 void Recorder::append(std::string_view lines) {
-  tape_.append(lines);
+  segments_.append(lines);
   appended_ += lines.size();
   if (on_disk_ && appended_ <= sizes_.appended) unwritten_ += lines;
 }
@@ -108,10 +108,10 @@ void Recorder::note_incident(Instant time, std::string_view kind, std::string me
   append(to_line(*pending_incident_));
 }
 
-std::string Recorder::header_and_tape() {
+std::string Recorder::header_and_segments() {
   append(journal_.take_lines());
   header_.unix_time_ms = runtime_.unix_time_ms();
-  return gzip(to_line(header_)) + tape_.contents();
+  return gzip(to_line(header_)) + segments_.contents();
 }
 
 void Recorder::write_until_closed() {
@@ -141,7 +141,7 @@ void Recorder::write_until_closed() {
 
 void Recorder::write_incident(const Evidence& evidence) {
   const std::string path = incidents_.path(runtime_.unix_time_ms(), port_, evidence.kind);
-  const std::string whole = header_and_tape();
+  const std::string whole = header_and_segments();
   Status written;
   runtime_.offload("the incident file",
                    [&] { written = incidents_.put(runtime_.files(), path, whole).status(); });
@@ -157,7 +157,7 @@ void Recorder::write_incident(const Evidence& evidence) {
 
 Status Recorder::update_flight_file() {
   const bool anew = !flight_ || appended_ > sizes_.appended;
-  std::string bytes = anew ? header_and_tape() : std::string();
+  std::string bytes = anew ? header_and_segments() : std::string();
   if (!anew) append(journal_.take_lines());
   const std::string news = std::exchange(unwritten_, {});
   if (anew) appended_ = flight_bytes_ = 0;

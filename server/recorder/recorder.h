@@ -4,11 +4,11 @@
 #include <memory>
 #include <string>
 
-#include "engine/options/server_options.h"
+#include "engine/protocol/server_options.h"
 #include "server/recorder/recording.h"
-#include "server/recorder/shelf.h"
+#include "server/recorder/recording_folder.h"
+#include "server/recorder/segment_ring.h"
 #include "server/recorder/slowdown.h"
-#include "server/recorder/tape.h"
 
 namespace varve::recorder {
 
@@ -48,14 +48,14 @@ class Recorder {
   // As a file has it, with the evidence of this moment.
   std::string contents();
   const Header& header() const { return header_; }
-  const Shelf& incidents() const { return incidents_; }
+  const RecordingFolder& incidents() const { return incidents_; }
 
  private:
   void append(std::string_view lines);
   Reading take_reading(Instant time, size_t operations) const;
   Evidence take_evidence(Instant time, std::string_view kind, std::string message) const;
   void note_incident(Instant time, std::string_view kind, std::string message);
-  std::string header_and_tape();
+  std::string header_and_segments();
 
   void write_until_closed();
   void write_incident(const Evidence& evidence);
@@ -67,13 +67,13 @@ class Recorder {
   Sizes sizes_;
   EngineView engine_;
   wire::Journal journal_;
-  Tape tape_;
+  SegmentRing segments_;
   SlowdownDetector slowdowns_;
   Instant next_reading_;
 
   bool on_disk_;
-  Shelf flights_;
-  Shelf incidents_;
+  RecordingFolder flights_;
+  RecordingFolder incidents_;
   std::string flight_path_;
   std::unique_ptr<File> flight_;  // null if it has to be written anew
   uint64_t flight_bytes_ = 0;

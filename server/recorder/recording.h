@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/wire/gauges.h"
-#include "engine/wire/journal.h"
-#include "engine/wire/notes.h"
+#include "engine/protocol/gauges.h"
+#include "engine/protocol/journal.h"
+#include "engine/protocol/notes.h"
 #include "server/supervisor/state.h"
 
 // A recording is JSON, one object a line, and as a rule gzipped: a header, then segments. A segment
@@ -31,14 +31,14 @@ struct Header {
   Facts system;
 };
 
-struct Step {
+struct Entry {
   supervisor::Event event;
   std::vector<supervisor::Decision> decisions;  // without log lines
 };
 
 struct Segment {
   supervisor::State state;
-  std::vector<Step> steps;
+  std::vector<Entry> steps;
 };
 
 // Taken once a second while there is work.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/options/options.h"
+#include "engine/protocol/options.h"
 #include "server/supervisor/decide.h"
 
 namespace varve::recorder {
@@ -23,7 +23,7 @@ wire::Comparison replay(const Recording& recording,
   State state = recording.segments.front().state;
   if (policy) state.policy = *policy;
   for (const Segment& segment : recording.segments) {
-    for (const Step& step : segment.steps) {
+    for (const Entry& step : segment.steps) {
       ++result.events;
       result.decisions += std::ssize(step.decisions);
       if (result.divergence) continue;

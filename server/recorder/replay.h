@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/wire/comparison.h"
+#include "engine/protocol/comparison.h"
 #include "server/recorder/recording.h"
 
 namespace varve::recorder {

@@ -47,7 +47,7 @@ std::string summary_of(std::string_view bytes) {
                   header.device.empty() ? "no device yet" : header.device);
   std::string failure;
   for (const Segment& segment : recording->segments) {
-    for (const Step& step : segment.steps) {
+    for (const Entry& step : segment.steps) {
       for (const supervisor::Decision& decision : step.decisions) {
         const auto* incident = std::get_if<supervisor::decision::Incident>(&decision);
         if (incident != nullptr) failure = incident->failure.text;

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runtime/files.h"
+#include "engine/seam/files.h"
 
 namespace varve::recorder {
 

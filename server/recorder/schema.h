@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/wire/schema.h"
+#include "engine/protocol/schema.h"
 #include "server/recorder/recording.h"
 
 // All that the server records of its own.

@@ -1,4 +1,4 @@
-#include "engine/wire/json_writer.h"
+#include "engine/protocol/json_writer.h"
 #include "server/recorder/schema.h"
 
 namespace varve::recorder {

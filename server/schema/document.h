@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "server/schema/regex.h"
 #include "server/schema/value.h"
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <string_view>
 
-#include "engine/runtime/budget.h"
+#include "engine/seam/budget.h"
 #include "server/schema/value.h"
 
 namespace varve::schema {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "server/schema/automaton.h"
 
 namespace varve::schema {

@@ -1,1 +1,1 @@
-varve_library(varve_supervisor varve_wire)
+varve_library(varve_supervisor varve_protocol)

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/wire/gauges.h"
+#include "engine/protocol/gauges.h"
 #include "server/supervisor/events.h"
 #include "server/supervisor/pace.h"
 

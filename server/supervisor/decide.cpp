@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/supervisor/step.h"
+#include "server/supervisor/transition.h"
 
 namespace varve::supervisor {
 
@@ -21,7 +21,7 @@ Policy make_policy(const ServerOptions& options) {
 std::vector<Decision> decide(State& state, const Event& event) {
   std::vector<Decision> decisions;
   if (!engine_has_work(state)) state.last_tick = event.time;
-  Step step(state, event.time, decisions);
+  Transition step(state, event.time, decisions);
   std::visit([&](const auto& what) { step.on(what); }, event.what);
   step.settle();
   return decisions;

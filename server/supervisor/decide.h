@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/options/server_options.h"
+#include "engine/protocol/server_options.h"
 #include "server/supervisor/state.h"
 
 namespace varve::supervisor {

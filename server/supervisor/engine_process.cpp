@@ -1,7 +1,7 @@
 #include "server/supervisor/engine_process.h"
 
-#include "engine/runtime/exceptions.h"
-#include "engine/wire/codec.h"
+#include "engine/protocol/codec.h"
+#include "engine/seam/exceptions.h"
 
 namespace varve::supervisor {
 

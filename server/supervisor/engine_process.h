@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
-#include "engine/runtime/runtime.h"
-#include "engine/wire/messages.h"
+#include "engine/protocol/messages.h"
+#include "engine/seam/runtime.h"
 
 namespace varve::supervisor {
 

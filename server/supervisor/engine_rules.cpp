@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "server/supervisor/step.h"
+#include "server/supervisor/transition.h"
 
 namespace varve::supervisor {
 namespace {
@@ -40,16 +40,16 @@ Instant phase_deadline(const State& state) {
   return Instant::max();
 }
 
-void Step::on(const event::Load& load) {
+void Transition::on(const event::Load& load) {
   state_.wanted = true;
   state_.starting_up = state_.starting_up || load.at_start_up;
 }
 
-void Step::on(const event::Unload& /*unload*/) {
+void Transition::on(const event::Unload& /*unload*/) {
   if (state_.requests.empty()) state_.wanted = false;
 }
 
-void Step::on(const event::Drain& /*drain*/) {
+void Transition::on(const event::Drain& /*drain*/) {
   if (state_.drain_deadline) {
     state_.drain_deadline = now_;
     if (state_.phase == Phase::exiting || state_.phase == Phase::terminated) {
@@ -63,7 +63,7 @@ void Step::on(const event::Drain& /*drain*/) {
                                   state_.requests.size(), to_seconds(state_.policy.drain)));
 }
 
-void Step::on(const event::Tick& tick) {
+void Transition::on(const event::Tick& tick) {
   if (engine_has_work(state_)) watch(tick.progress);
   state_.last_tick = now_;
   if (now_ < phase_deadline(state_)) return;
@@ -80,7 +80,7 @@ void Step::on(const event::Tick& tick) {
 }
 
 // A healthy engine may still be saving the last conversation. It gets as long as a crawl would.
-bool Step::extend_unloading(const wire::Progress& progress) {
+bool Transition::extend_unloading(const wire::Progress& progress) {
   if (state_.phase != Phase::exiting || state_.cause || state_.drain_deadline) return false;
   Watchdog& watchdog = state_.watchdog;
   watchdog.window += now_ - state_.phase_since;
@@ -90,7 +90,7 @@ bool Step::extend_unloading(const wire::Progress& progress) {
   return true;
 }
 
-void Step::watch(const wire::Progress& progress) {
+void Transition::watch(const wire::Progress& progress) {
   const WatchdogLimits& limits = state_.policy.watchdog;
   Watchdog& watchdog = state_.watchdog;
   const bool was_slow = watchdog.slow();
@@ -112,7 +112,7 @@ void Step::watch(const wire::Progress& progress) {
   }
 }
 
-void Step::escalate() {
+void Transition::escalate() {
   if (state_.phase == Phase::exiting) {
     enter(Phase::terminated);
     decisions_.emplace_back(decision::Terminate{});
@@ -130,7 +130,7 @@ void Step::escalate() {
   }
 }
 
-void Step::on(const wire::Ready& ready) {
+void Transition::on(const wire::Ready& ready) {
   if (state_.phase != Phase::loading) return;
   log(LogLevel::info, fmt::format("the engine is ready on {} after {:.1f} s", ready.device,
                                   to_seconds(now_ - state_.phase_since)));
@@ -140,7 +140,7 @@ void Step::on(const wire::Ready& ready) {
   for (const Request& request : state_.requests) submit(request);
 }
 
-void Step::on(const wire::Fatal& fatal) {
+void Transition::on(const wire::Fatal& fatal) {
   const std::string report = "the engine reported: " + fatal.error.message;
   if (engine_is_leaving(state_)) {
     if (state_.cause) state_.cause->text += "; " + report;
@@ -150,7 +150,7 @@ void Step::on(const wire::Fatal& fatal) {
   leave(Phase::exiting, Failure{now_, FailureKind::fatal, report});
 }
 
-void Step::on(const event::LinkLost& lost) {
+void Transition::on(const event::LinkLost& lost) {
   if (engine_is_leaving(state_)) return;
   if (lost.error.code == ErrorCode::closed) {
     leave(Phase::exiting, Failure{now_, FailureKind::exit, "the engine stopped unasked"});
@@ -160,12 +160,12 @@ void Step::on(const event::LinkLost& lost) {
   }
 }
 
-void Step::on(const event::LaunchFailed& failed) {
+void Transition::on(const event::LaunchFailed& failed) {
   count_failure();
   recover({now_, FailureKind::launch, "the engine could not be started: " + failed.error.message});
 }
 
-void Step::on(const event::Exited& exited) {
+void Transition::on(const event::Exited& exited) {
   if (state_.phase == Phase::finished) return;
   if (!engine_is_leaving(state_)) on(event::LinkLost{{ErrorCode::closed}});
   std::optional<Failure> failure = std::exchange(state_.cause, std::nullopt);
@@ -180,7 +180,7 @@ void Step::on(const event::Exited& exited) {
   recover(*failure);
 }
 
-void Step::leave(Phase how, std::optional<Failure> cause) {
+void Transition::leave(Phase how, std::optional<Failure> cause) {
   if (cause) count_failure();
   state_.cause = std::move(cause);
   enter(how);
@@ -189,7 +189,7 @@ void Step::leave(Phase how, std::optional<Failure> cause) {
   decisions_.emplace_back(decision::Terminate{});
 }
 
-void Step::count_failure() {
+void Transition::count_failure() {
   if (state_.phase == Phase::ready && state_.requests.empty() &&
       now_ - state_.phase_since >= kProvenAfter) {
     state_.failures_in_a_row = 0;
@@ -197,12 +197,12 @@ void Step::count_failure() {
   if (state_.failures_in_a_row++ == 0) state_.failing_since = now_;
 }
 
-void Step::report(const Failure& failure) {
+void Transition::report(const Failure& failure) {
   state_.last_failure = failure;
   decisions_.emplace_back(decision::Incident{failure});
 }
 
-void Step::recover(const Failure& failure) {
+void Transition::recover(const Failure& failure) {
   const std::optional<Error> permanent = std::exchange(state_.permanent_error, std::nullopt);
   if (permanent && state_.starting_up) {
     finish(*permanent);
@@ -220,7 +220,7 @@ void Step::recover(const Failure& failure) {
   if (permanent) end_all(unavailable(Outcome::failed));
 }
 
-void Step::settle() {
+void Transition::settle() {
   if (state_.phase == Phase::finished) return;
   if (!state_.requests.empty() && keeps_failing()) end_all(unavailable(Outcome::failed));
   if (state_.drain_deadline && now_ >= *state_.drain_deadline) {
@@ -245,24 +245,24 @@ void Step::settle() {
   }
 }
 
-void Step::launch() {
+void Transition::launch() {
   enter(Phase::loading);
   state_.watchdog = {.units = state_.watchdog.units};
   decisions_.emplace_back(decision::Launch{});
 }
 
-void Step::finish(Error error) {
+void Transition::finish(Error error) {
   end_all({Outcome::failed, {ErrorCode::device_failed, error.message}});
   enter(Phase::finished);
   decisions_.emplace_back(decision::Finish{std::move(error)});
 }
 
-void Step::enter(Phase phase) {
+void Transition::enter(Phase phase) {
   state_.phase = phase;
   state_.phase_since = now_;
 }
 
-void Step::log(LogLevel level, std::string line) {
+void Transition::log(LogLevel level, std::string line) {
   decisions_.emplace_back(decision::Log{level, std::move(line)});
 }
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <variant>
 
-#include "engine/runtime/processes.h"
-#include "engine/runtime/runtime.h"
-#include "engine/wire/messages.h"
-#include "engine/wire/progress.h"
+#include "engine/protocol/messages.h"
+#include "engine/protocol/progress.h"
+#include "engine/seam/processes.h"
+#include "engine/seam/runtime.h"
 
 // What goes into the supervisor's state machine, and what comes out. None of it holds a user's
 // text or a token id, so all of it may be recorded.

@@ -1,6 +1,6 @@
 #include "server/supervisor/health.h"
 
-#include "server/supervisor/step.h"
+#include "server/supervisor/transition.h"
 
 namespace varve::supervisor {
 namespace {

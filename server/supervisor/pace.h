@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/runtime/time.h"
+#include "engine/seam/time.h"
 
 namespace varve::supervisor {
 

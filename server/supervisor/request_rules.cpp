@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "server/supervisor/step.h"
+#include "server/supervisor/transition.h"
 
 namespace varve::supervisor {
 namespace {
@@ -19,7 +19,7 @@ bool needs_safe_mode(const Request& request) {
 
 }  // namespace
 
-void Step::on(const event::Arrived& arrived) {
+void Transition::on(const event::Arrived& arrived) {
   if (std::optional<Ending> rejection = reason_to_reject(arrived)) {
     decisions_.emplace_back(decision::End{arrived.id, *std::move(rejection)});
     return;
@@ -32,7 +32,7 @@ void Step::on(const event::Arrived& arrived) {
   if (state_.phase == Phase::ready) submit(state_.requests.back());
 }
 
-std::optional<Ending> Step::reason_to_reject(const event::Arrived& arrived) {
+std::optional<Ending> Transition::reason_to_reject(const event::Arrived& arrived) {
   if (state_.drain_deadline || state_.phase == Phase::finished) {
     return Ending{
         Outcome::rejected, {ErrorCode::closed, "the server is shutting down"}, kRetryAfterS};
@@ -57,18 +57,18 @@ std::optional<Ending> Step::reason_to_reject(const event::Arrived& arrived) {
   return std::nullopt;
 }
 
-void Step::on(const event::Left& left) {
+void Transition::on(const event::Left& left) {
   if (find(left.id) == nullptr) return;
   if (state_.phase == Phase::ready) decisions_.emplace_back(decision::Cancel{left.id});
   const Outcome outcome = left.has_answer ? Outcome::completed : Outcome::cancelled;
   end(left.id, left.error.message.empty() ? Ending{outcome} : failed_with(left.error));
 }
 
-void Step::on(const wire::Started& started) {
+void Transition::on(const wire::Started& started) {
   if (Request* request = find(started.id)) request->running = true;
 }
 
-void Step::on(const wire::PromptProgress& progress) {
+void Transition::on(const wire::PromptProgress& progress) {
   Request* request = find(progress.id);
   if (request == nullptr || progress.tokens_read <= request->furthest_read) return;
   request->furthest_read = progress.tokens_read;
@@ -76,7 +76,7 @@ void Step::on(const wire::PromptProgress& progress) {
   if (request->generated == 0) note_new_work();
 }
 
-void Step::on(const event::Token& token) {
+void Transition::on(const event::Token& token) {
   Request* request = find(token.id);
   if (request == nullptr) return;
   const int32_t due = request->prompt_tokens + request->generated;
@@ -95,7 +95,7 @@ void Step::on(const event::Token& token) {
   if (is_last) end(token.id, {Outcome::completed});
 }
 
-void Step::on(const wire::Failed& failed) {
+void Transition::on(const wire::Failed& failed) {
   // What a failing engine says of a request does not count against it: the next one gets it.
   Request* request = find(failed.id);
   if (request == nullptr || state_.phase != Phase::ready) return;
@@ -110,32 +110,32 @@ void Step::on(const wire::Failed& failed) {
   submit(*request);
 }
 
-Request* Step::find(RequestId id) {
+Request* Transition::find(RequestId id) {
   const auto found = std::find_if(state_.requests.begin(), state_.requests.end(),
                                   [&](const Request& request) { return request.id == id; });
   return found == state_.requests.end() ? nullptr : &*found;
 }
 
-void Step::submit(const Request& request) {
+void Transition::submit(const Request& request) {
   decisions_.emplace_back(decision::Submit{request.id, needs_safe_mode(request)});
 }
 
-void Step::end(RequestId id, Ending ending) {
+void Transition::end(RequestId id, Ending ending) {
   std::erase_if(state_.requests, [&](const Request& request) { return request.id == id; });
   state_.last_busy = now_;
   decisions_.emplace_back(decision::End{id, std::move(ending)});
 }
 
-void Step::end_all(const Ending& ending) {
+void Transition::end_all(const Ending& ending) {
   while (!state_.requests.empty()) end(state_.requests.front().id, ending);
 }
 
-void Step::note_new_work() {
+void Transition::note_new_work() {
   state_.watchdog.silent = Duration::zero();
   if (state_.phase == Phase::ready) state_.failures_in_a_row = 0;
 }
 
-void Step::blame_running_requests(const Failure& failure) {
+void Transition::blame_running_requests(const Failure& failure) {
   std::vector<Request> culprits;
   for (Request& request : state_.requests) {
     if (!std::exchange(request.running, false)) continue;
@@ -159,7 +159,7 @@ void Step::blame_running_requests(const Failure& failure) {
 }
 
 // One bad request accounts for kDeathsBeforeSafeMode + 1 failures, and the others outwait those.
-bool Step::keeps_failing() const {
+bool Transition::keeps_failing() const {
   const bool hopeless =
       state_.phase == Phase::undead ||
       (state_.phase == Phase::backing_off && state_.failures_in_a_row > kDeathsBeforeSafeMode + 1);
@@ -169,7 +169,7 @@ bool Step::keeps_failing() const {
   return hopeless && now_ - state_.failing_since >= wait;
 }
 
-Ending Step::unavailable(Outcome outcome) const {
+Ending Transition::unavailable(Outcome outcome) const {
   return {outcome,
           make_error(ErrorCode::device_failed, "there is no working engine: {}",
                      state_.last_failure->text),

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/runtime/exceptions.h"
-#include "engine/runtime/random.h"
-#include "engine/wire/journal.h"
+#include "engine/protocol/journal.h"
+#include "engine/seam/exceptions.h"
+#include "engine/seam/random.h"
 #include "server/supervisor/decide.h"
 
 namespace varve::supervisor {
@@ -78,8 +78,9 @@ void Supervisor::make_room_for_engine() {
                            engine_options_.conversation_cache_mib, wanted_cache_mib_));
 }
 
-std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<SharedPixels> pixels,
-                                        const Job* sibling) {
+std::unique_ptr<RequestHandle> Supervisor::submit(wire::Submit request,
+                                                  std::vector<SharedPixels> pixels,
+                                                  const RequestHandle* sibling) {
   request.id = ++last_id_;
   request.prompt_tokens = static_cast<int32_t>(request.tokens.size());
   event::Arrived arrived{request.id, salt_, request.prompt_tokens, request.max_tokens};
@@ -94,7 +95,7 @@ std::unique_ptr<Job> Supervisor::submit(wire::Submit request, std::vector<Shared
   }
   // Or one known prompt would let its hash be run backwards to the salt.
   arrived.prompt_hash = Random::mix(arrived.prompt_hash) + Random::mix(salt_);
-  auto job = std::make_unique<Job>(*this, runtime_, std::move(request), sibling);
+  auto job = std::make_unique<RequestHandle>(*this, runtime_, std::move(request), sibling);
   job->pixels_ = std::move(pixels);
   jobs_[arrived.id] = job.get();
   handle(arrived);
@@ -175,11 +176,11 @@ void Supervisor::handle_queued_events() {
   }
 }
 
-void Supervisor::work_for(Job& job, const std::function<void()>& work) {
+void Supervisor::work_for(RequestHandle& job, const std::function<void()>& work) {
   if (const Status done = catch_exceptions(work); !done.ok()) job.abort(done.error());
 }
 
-void Supervisor::remember_conversation(const Job& job) {
+void Supervisor::remember_conversation(const RequestHandle& job) {
   const wire::Submit& request = job.request_;
   std::erase_if(last_conversations_,
                 [&](const wire::Submit& last) { return last.owner == request.owner; });
@@ -259,7 +260,7 @@ void Supervisor::count_progress(const JobFigures& before, JobFigures& after) {
 
 template <class Message>
 void Supervisor::receive(Message message) {
-  if constexpr (requires(Job& job) { job.note(message, Instant()); }) {
+  if constexpr (requires(RequestHandle& job) { job.note(message, Instant()); }) {
     if (const auto found = jobs_.find(message.id); found != jobs_.end()) {
       const JobFigures before = found->second->figures();
       found->second->note(message, runtime_.now());
@@ -310,12 +311,12 @@ void Supervisor::carry_out(const decision::Cancel& cancel) { engine_->cancel(can
 void Supervisor::carry_out(const decision::Log& log) { runtime_.log(log.level, log.line); }
 
 void Supervisor::carry_out(const decision::Submit& submit) {
-  Job& job = *jobs_.at(submit.id);
+  RequestHandle& job = *jobs_.at(submit.id);
   work_for(job, [&] { engine_->send(job.submission(submit.safe_mode)); });
 }
 
 void Supervisor::carry_out(const decision::Deliver& deliver) {
-  Job& job = *jobs_.at(deliver.id);
+  RequestHandle& job = *jobs_.at(deliver.id);
   work_for(job, [&] {
     const JobFigures before = job.figures();
     job.deliver(std::move(arriving_token_), runtime_.now());
@@ -324,7 +325,7 @@ void Supervisor::carry_out(const decision::Deliver& deliver) {
 }
 
 void Supervisor::carry_out(const decision::End& end) {
-  Job& job = *jobs_.at(end.id);
+  RequestHandle& job = *jobs_.at(end.id);
   jobs_.erase(end.id);
   job.end(end.ending, runtime_.now());
   if (has_sessions_ && job.ending()->outcome == Outcome::completed) {

@@ -4,11 +4,11 @@
 #include <map>
 #include <memory>
 
-#include "engine/options/options.h"
-#include "engine/wire/gauges.h"
+#include "engine/protocol/gauges.h"
+#include "engine/protocol/options.h"
 #include "server/supervisor/engine_process.h"
 #include "server/supervisor/health.h"
-#include "server/supervisor/job.h"
+#include "server/supervisor/request_handle.h"
 
 namespace varve::supervisor {
 
@@ -28,8 +28,8 @@ class Supervisor {
 
   // `request.tokens` is the prompt; the id is given here. A rejected job has ended already.
   // One task can wait for a job and its `sibling` at once.
-  std::unique_ptr<Job> submit(wire::Submit request, std::vector<SharedPixels> pixels = {},
-                              const Job* sibling = nullptr);
+  std::unique_ptr<RequestHandle> submit(wire::Submit request, std::vector<SharedPixels> pixels = {},
+                                        const RequestHandle* sibling = nullptr);
   void load(bool at_start_up) { handle(event::Load{at_start_up}); }
   // Has no effect while there are requests.
   void unload() { handle(event::Unload{}); }
@@ -48,7 +48,7 @@ class Supervisor {
   // The prompt and answer of this owner's request that completed last; for a session's, only its
   // prompt. Null if there is none, or sessions are off.
   const wire::Submit* last_conversation(std::string_view owner) const;
-  const std::map<RequestId, Job*>& jobs() const { return jobs_; }
+  const std::map<RequestId, RequestHandle*>& jobs() const { return jobs_; }
   wire::Progress progress() const { return wire::read_progress(progress_->bytes()); }
   wire::Gauges gauges() const { return wire::read_gauges(progress_->bytes()); }
   // While an engine reads its weights.
@@ -63,7 +63,7 @@ class Supervisor {
   const wire::Ready& engine() const { return ready_; }
 
  private:
-  friend class Job;
+  friend class RequestHandle;
 
   Supervisor(Runtime& runtime, const Options& options, size_t vocabulary_size, Observer observer);
   void abandon(RequestId id, Error error = {}) { handle(event::Left{id, std::move(error)}); }
@@ -72,9 +72,9 @@ class Supervisor {
 
   void handle_queued_events();
   // An exception fails this job alone.
-  void work_for(Job& job, const std::function<void()>& work);
+  void work_for(RequestHandle& job, const std::function<void()>& work);
   void count_progress(const JobFigures& before, JobFigures& after);
-  void remember_conversation(const Job& job);
+  void remember_conversation(const RequestHandle& job);
   void make_conversation_cache(int64_t mib);
   void make_room_for_engine();
   void receive(wire::Fatal fatal);
@@ -108,7 +108,7 @@ class Supervisor {
   State state_;
   std::deque<Event> events_;  // the first is being handled
   wire::Token arriving_token_;
-  std::map<RequestId, Job*> jobs_;
+  std::map<RequestId, RequestHandle*> jobs_;
   RequestId last_id_ = 0;
   Activity activity_;
   std::deque<wire::Submit> last_conversations_;  // one for each owner, oldest first

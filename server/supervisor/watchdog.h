@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/runtime/time.h"
+#include "engine/seam/time.h"
 
 namespace varve::supervisor {
 

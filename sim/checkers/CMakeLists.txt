@@ -1,1 +1,1 @@
-varve_library(varve_sim_checkers varve_chat varve_sim_runtime varve_sim_scenario varve_wire)
+varve_library(varve_sim_checkers varve_chat varve_sim_runtime varve_sim_scenario varve_protocol)

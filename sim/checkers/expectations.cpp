@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engine/memory/ledger.h"
+#include "engine/seam/ledger.h"
 #include "sim/checkers/checkers.h"
 #include "sim/checkers/figures.h"
 

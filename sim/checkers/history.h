@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/wire/messages.h"
-#include "engine/wire/progress.h"
+#include "engine/protocol/messages.h"
+#include "engine/protocol/progress.h"
 #include "sim/runtime/machine.h"
 #include "sim/scenario/scenario.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/runtime/streams.h"
+#include "engine/seam/streams.h"
 
 namespace varve::sim {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 #include "faults/injector.h"
 #include "sim/checkers/history.h"
 

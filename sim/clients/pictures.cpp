@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "engine/runtime/random.h"
+#include "engine/seam/random.h"
 
 namespace varve::sim {
 

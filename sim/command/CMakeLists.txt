@@ -1,1 +1,2 @@
-varve_library(varve_sim_command varve_runtime_real varve_sim_search)
+varve_library(varve_sim_commands varve_gate varve_hardware varve_import varve_posix varve_replay
+              varve_sim_live)

@@ -1,6 +1,6 @@
 #include "sim/command/files.h"
 
-#include "engine/runtime/real/real_runtime.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "sim/scenario/stored.h"
 
 namespace varve::sim {

@@ -1,6 +1,6 @@
 #include "sim/command/seeds.h"
 
-#include "engine/options/values.h"
+#include "engine/protocol/values.h"
 
 namespace varve::sim {
 namespace {

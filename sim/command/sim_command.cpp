@@ -1,9 +1,9 @@
-#include "sim/command/sim_command.h"
+#include "sim/command/commands.h"
 
 #include <cstdio>
 
-#include "engine/options/values.h"
-#include "engine/runtime/real/real_runtime.h"
+#include "engine/protocol/values.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "sim/command/files.h"
 #include "sim/command/seeds.h"
 #include "sim/command/tally.h"

@@ -13,7 +13,7 @@ Demand& Demand::operator+=(const Demand& other) {
   return *this;
 }
 
-void Contention::start(Job& job, const Demand& demand) {
+void Contention::start(Activity& job, const Demand& demand) {
   job.work_left = std::max(demand.total, 1.0);
   for (int resource = 0; resource < resource_count; ++resource) {
     job.shares[resource] = demand.busy[resource] / job.work_left;
@@ -23,7 +23,7 @@ void Contention::start(Job& job, const Demand& demand) {
   rebalance();
 }
 
-void Contention::cancel(Job& job) {
+void Contention::cancel(Activity& job) {
   if (!job.timer) return;
   scheduler_.cancel(*std::exchange(job.timer, std::nullopt));
   std::erase(running_, &job);
@@ -36,7 +36,7 @@ double Contention::fair_share(int resource, int32_t gpu) const {
   while (true) {
     double left = 1;
     int greedy = 0;
-    for (const Job* user : running_) {
+    for (const Activity* user : running_) {
       if (resource <= link_out && user->gpu != gpu) continue;
       if (user->shares[resource] > share) {
         ++greedy;
@@ -49,7 +49,7 @@ double Contention::fair_share(int resource, int32_t gpu) const {
   }
 }
 
-double Contention::slowdown_of(const Job& job) const {
+double Contention::slowdown_of(const Activity& job) const {
   double slowdown = 1;
   for (int resource = 0; resource < resource_count && running_.size() > 1; ++resource) {
     if (job.shares[resource] == 0) continue;
@@ -60,7 +60,7 @@ double Contention::slowdown_of(const Job& job) const {
 
 void Contention::rebalance() {
   const Instant now = scheduler_.now();
-  for (Job* job : running_) {
+  for (Activity* job : running_) {
     const double slowdown = slowdown_of(*job);
     if (job->timer && slowdown == job->slowdown) continue;
     if (job->timer) scheduler_.cancel(*job->timer);

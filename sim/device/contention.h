@@ -20,7 +20,7 @@ struct Demand {
   Demand& operator+=(const Demand& other);
 };
 
-struct Job {
+struct Activity {
   int32_t gpu = -1;
   std::function<void()> on_done;
 
@@ -38,17 +38,17 @@ class Contention {
  public:
   explicit Contention(Scheduler& scheduler) : scheduler_(scheduler) {}
 
-  void start(Job& job, const Demand& demand);
+  void start(Activity& job, const Demand& demand);
   // Harmless for a job that is not running.
-  void cancel(Job& job);
+  void cancel(Activity& job);
 
  private:
   double fair_share(int resource, int32_t gpu) const;
-  double slowdown_of(const Job& job) const;
+  double slowdown_of(const Activity& job) const;
   void rebalance();
 
   Scheduler& scheduler_;
-  std::vector<Job*> running_;
+  std::vector<Activity*> running_;
 };
 
 }  // namespace varve::sim

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/runtime/memory.h"
+#include "engine/seam/memory.h"
 #include "sim/device/hardware.h"
 
 namespace varve::sim {

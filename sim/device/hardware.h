@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "engine/device/device.h"
-#include "sim/profiles/profile.h"
+#include "engine/seam/device.h"
+#include "sim/profiles/profiles.h"
 #include "sim/runtime/process.h"
 
 namespace varve::sim {

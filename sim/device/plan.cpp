@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/device/gpu_limits.h"
+#include "engine/seam/gpu_limits.h"
 #include "sim/device/effects.h"
 
 namespace varve::sim {
@@ -54,9 +54,9 @@ class Planner {
   Plan take() { return std::move(plan_); }
 
  private:
-  Step& open_step(const Operation& operation) {
+  Stage& open_step(const Operation& operation) {
     wrote_data_ = false;
-    Step& step = plan_.emplace_back(Step{name_of(operation), operation.label});
+    Stage& step = plan_.emplace_back(Stage{name_of(operation), operation.label});
     step.accesses.reserve(12);
     step.allocations.reserve(6);
     return step;
@@ -70,7 +70,7 @@ class Planner {
       open_step(operation);
     }
     VARVE_TRY(add_regions(operation));
-    Step& step = plan_.back();
+    Stage& step = plan_.back();
     if (costed_when_run) {
       step.costed_when_run.push_back(operation);
     } else {
@@ -115,7 +115,7 @@ class Planner {
   }
 
   void add_access(const Access& access) {
-    Step& step = plan_.back();
+    Stage& step = plan_.back();
     const Extent& extent = access.extent;
     const bool covered = std::ranges::any_of(step.accesses, [&](const Access& other) {
       return other.extent.allocation == extent.allocation && other.extent.begin <= extent.begin &&

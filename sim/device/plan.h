@@ -16,7 +16,7 @@ struct FlagUse {
 
 // Operations that the simulator takes at once, which is what makes a large graph cheap: it waits
 // for a flag, lets the time of its work pass, does the work, and raises a flag. Each is optional.
-struct Step {
+struct Stage {
   std::string_view name;  // of its first operation, as is the label
   Label label;
   std::optional<FlagUse> await;
@@ -28,7 +28,7 @@ struct Step {
   std::optional<FlagUse> raise;
 };
 
-using Plan = std::vector<Step>;
+using Plan = std::vector<Stage>;
 
 // What the real device would say to the operation. A refusal is no misuse.
 Status check_limits(const Operation& operation, const Context& context, const Unit& unit);

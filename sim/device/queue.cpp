@@ -175,7 +175,7 @@ void Queue::begin_work() {
 }
 
 void Queue::finish_step() {
-  const Step& done = step();
+  const Stage& done = step();
   context_.scheduler().record(done.name, actor_);
   clock_.advance(actor_);
   if (buffers_are_live()) {

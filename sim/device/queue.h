@@ -60,7 +60,7 @@ class Queue final : private Waiter {
   void look_again() override;
   void stop_waiting();
 
-  const Step& step() const { return (*items_.front().plan)[step_index_]; }
+  const Stage& step() const { return (*items_.front().plan)[step_index_]; }
   Label label() const;
   bool buffers_are_live() const;
   void begin_step();
@@ -84,7 +84,7 @@ class Queue final : private Waiter {
   Instant last_arrival_;
   std::optional<Scheduler::Timer> deadline_;  // of the awaited flag
   Cost cost_;                                 // of the step at work
-  Job job_;
+  Activity job_;
   std::optional<Error> failure_;
 };
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "engine/runtime/random.h"
-#include "sim/profiles/profile.h"
+#include "engine/seam/random.h"
+#include "sim/profiles/profiles.h"
 
 namespace varve::sim {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engine/runtime/tasks.h"
+#include "engine/seam/tasks.h"
 #include "sim/device/queue.h"
 
 namespace varve::sim {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/runtime/random.h"
+#include "engine/seam/random.h"
 #include "sim/scenario/stored.h"
 
 namespace varve::sim::gate {
@@ -40,8 +40,8 @@ Result<Plan> Plan::make(const PlanRequest& request, Search& search) {
   for (const NamedScenario& own : request.own) plan.add_scenario(own);
 
   Random contents(plan.first_seed_);
-  for (const std::vector<Job>* jobs : {&plan.listed_, &plan.sweeps_}) {
-    for (const Job& job : *jobs) contents = contents.derive(to_json(job.trial.scenario));
+  for (const std::vector<PlannedRun>* jobs : {&plan.listed_, &plan.sweeps_}) {
+    for (const PlannedRun& job : *jobs) contents = contents.derive(to_json(job.trial.scenario));
   }
   plan.identity_ = fmt::format("commit {}, {} seeds, plan {:016x}", request.commit, request.seeds,
                                contents.next());
@@ -92,7 +92,7 @@ uint64_t Plan::repeats() const { return (seeds_ + kSeedsForEachRepeat - 1) / kSe
 
 // What finds most bugs comes first. Repeats come last, so that other runs have gone through their
 // worker before them.
-Job Plan::at(uint64_t index) const {
+PlannedRun Plan::at(uint64_t index) const {
   if (index < listed_.size()) return listed_[index];
   index -= listed_.size();
   if (index >= seeds_ && index < seeds_ + sweeps_.size()) return sweeps_[index - seeds_];

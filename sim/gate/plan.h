@@ -26,7 +26,7 @@ struct PlanRequest {
   std::vector<NamedScenario> own;  // the user's
 };
 
-struct Job {
+struct PlannedRun {
   Part part = Part::seed;
   std::string name;  // of the scenario or the seed; a repeat has that of its first run
   Trial trial;
@@ -41,7 +41,7 @@ class Plan {
   static Result<Plan> make(const PlanRequest& request, Search& search);
 
   uint64_t size() const { return listed_.size() + seeds_ + sweeps_.size() + repeats(); }
-  Job at(uint64_t index) const;
+  PlannedRun at(uint64_t index) const;
   // The same for the shards of one gate, and for no others.
   const std::string& identity() const { return identity_; }
 
@@ -51,8 +51,8 @@ class Plan {
   Status add_sweeps(Search& search);
   uint64_t repeats() const;
 
-  std::vector<Job> listed_;
-  std::vector<Job> sweeps_;
+  std::vector<PlannedRun> listed_;
+  std::vector<PlannedRun> sweeps_;
   uint64_t first_seed_ = 0;
   uint64_t seeds_ = 0;
   std::string identity_;

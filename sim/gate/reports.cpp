@@ -1,6 +1,6 @@
 #include "sim/gate/reports.h"
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 
 namespace varve::sim::gate {
 namespace {

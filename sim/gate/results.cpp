@@ -24,7 +24,7 @@ void append_each(Lists& lists, const Lists& more) {
 
 }  // namespace
 
-void Results::add(const Job& job, const Report& report) {
+void Results::add(const PlannedRun& job, const Report& report) {
   const std::string part(to_string(job.part));
   ++runs[part];
   if (job.is_repeated) digests[job.name].push_back(report.digest);

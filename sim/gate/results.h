@@ -31,7 +31,7 @@ struct Results {
   std::map<std::string, std::vector<double>> figures;    // by "scenario: figure", of each run
 
   // A failed run is the last of the cases afterwards.
-  void add(const Job& job, const Report& report);
+  void add(const PlannedRun& job, const Report& report);
   // Refuses a shard of another plan, or one that is in already.
   Status merge(const Results& other);
 };

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "server/config/settings.h"
-#include "sim/profiles/profile.h"
+#include "sim/profiles/profiles.h"
 
 namespace varve::importer {
 namespace {
@@ -82,16 +82,16 @@ void complete_options(Evidence& evidence, sim::Scenario& scenario) {
   }
 }
 
-double distance(const Setup& setup, const sim::Profile& profile) {
-  const sim::GpuProfile& gpu = profile.gpus.front();
+double distance(const Setup& setup, const Profile& profile) {
+  const GpuProfile& gpu = profile.gpus.front();
   const auto apart = [](Count gb, uint64_t mib) {
     return gb > 0 ? std::abs(std::log2(*gb * 1024.0 / mib)) : 0;
   };
   const bool is_amd = boost::icontains(setup.gpu, "RX") || boost::icontains(setup.gpu, "Radeon");
   const bool same_card = !setup.gpu.empty() && (boost::icontains(setup.gpu, gpu.name) ||
                                                 boost::icontains(gpu.name, setup.gpu));
-  const bool other_system = !setup.system.empty() &&
-                            (setup.system == "windows") != (profile.system == sim::System::windows);
+  const bool other_system =
+      !setup.system.empty() && (setup.system == "windows") != (profile.system == System::windows);
   return (same_card ? 0 : 20) + 4 * apart(setup.vram_gb, gpu.vram_mib) +
          apart(setup.ram_gb, profile.ram_mib) + (is_amd != (gpu.kind == DeviceKind::hip) ? 2 : 0) +
          (other_system ? 1 : 0) + (profile.name == kUsualProfile ? 0 : 0.1);
@@ -99,22 +99,22 @@ double distance(const Setup& setup, const sim::Profile& profile) {
 
 }  // namespace
 
-sim::Profile nearest_profile(const Setup& setup) {
-  std::vector<sim::Profile> profiles;
+Profile nearest_profile(const Setup& setup) {
+  std::vector<Profile> profiles;
   for (const std::string& name : sim::profile_names()) {
-    sim::Profile profile = *sim::find_profile(name);
+    Profile profile = *sim::find_profile(name);
     if (!profile.gpus.empty() && !name.starts_with("small")) profiles.push_back(std::move(profile));
   }
   return *std::ranges::min_element(
-      profiles, {}, [&](const sim::Profile& profile) { return distance(setup, profile); });
+      profiles, {}, [&](const Profile& profile) { return distance(setup, profile); });
 }
 
 sim::Scenario choose_setting(Evidence& evidence) {
-  const sim::Profile nearest = nearest_profile(evidence.setup);
+  const Profile nearest = nearest_profile(evidence.setup);
   evidence.note(fmt::format("assumed: the profile {} ({}, {} MiB of RAM), which is the nearest",
                             nearest.name, nearest.gpus.front().name, nearest.ram_mib));
   sim::Scenario scenario{.profile = nearest.name};
-  scenario.model = {layout::Architecture::qwen4exp, sim::ModelSize::full, evidence.setup.pack};
+  scenario.model = {arch::Architecture::qwen4exp, sim::ModelSize::full, evidence.setup.pack};
   if (scenario.model.pack.empty()) evidence.note("assumed: Qwen3.8-Flash-Next in its Q2_0 pack");
   apply_flags(evidence, scenario);
   complete_options(evidence, scenario);

@@ -6,7 +6,7 @@
 namespace varve::importer {
 
 // Of those that have a GPU.
-sim::Profile nearest_profile(const Setup& setup);
+Profile nearest_profile(const Setup& setup);
 
 // A scenario with the model, the options and the nearest profile, and as yet no clients. What it
 // assumes or leaves out goes into the evidence's notes.

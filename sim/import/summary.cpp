@@ -1,7 +1,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 #include "sim/import/import.h"
 
 namespace varve::importer {

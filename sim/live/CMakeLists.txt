@@ -1,2 +1,1 @@
 varve_library(varve_sim_live varve_engine varve_sim_device)
-varve_subfolders()

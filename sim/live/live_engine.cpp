@@ -6,9 +6,10 @@
 #include <utility>
 
 #include "engine/engine.h"
-#include "engine/gguf/model_file.h"
-#include "engine/wire/codec.h"
-#include "sim/live/stand_in.h"
+#include "engine/formats/gguf/context.h"
+#include "engine/formats/gguf/model_file.h"
+#include "engine/protocol/codec.h"
+#include "sim/live/simulated_host.h"
 
 namespace varve::sim {
 namespace {
@@ -129,7 +130,7 @@ Result<int> run(Runtime& real, const std::string& profile_name, ParentLink& pare
                "the machine '{}' is simulated: speeds are estimates, and answers are random tokens",
                profile.name));
   if (const auto caveat = caveat_of(profile)) real.log(LogLevel::warning, *caveat);
-  StandIn stand_in(real, std::move(profile), answer_end_of(real.files(), options.model));
+  SimulatedHost stand_in(real, std::move(profile), answer_end_of(real.files(), options.model));
   const Process& engine = stand_in.start(run_engine, [&](Process& process) {
     for (const auto& memory : parent.shared) process.ram().used_bytes += memory->bytes().size();
     return ParentLink{std::make_unique<BridgedLink>(process, *parent.link, inbox),
@@ -137,6 +138,15 @@ Result<int> run(Runtime& real, const std::string& profile_name, ParentLink& pare
   });
   follow_the_real_clock(real, *parent.link, inbox, stand_in.machine(), engine);
   return stand_in.finish(engine);
+}
+
+// The cache lies in this machine's RAM, and counts against the simulated one's. It must fit both.
+void fit_conversation_cache(Runtime& runtime, const Profile& profile, EngineOptions& options) {
+  Result<gguf::ModelFile> file = gguf::open_model(runtime.files(), options.model);
+  if (!file.ok()) file = gguf::ModelFile();  // it has yet to be pulled
+  MemoryReading ram = runtime.read_memory();
+  ram.available_bytes = std::min(ram.available_bytes, profile.usable_ram_bytes());
+  options.conversation_cache_mib = gguf::conversation_cache_mib(*file, options, ram);
 }
 
 }  // namespace
@@ -152,6 +162,18 @@ int run_live_engine(Runtime& real, const std::string& profile) {
   const std::string frame = wire::encode(wire::Fatal{status.error(), true});
   (void)write_all(*parent->link, bytes_of(frame), real.within(10s, "the server to read"));
   return 1;
+}
+
+void adjust_to_profile(Runtime& runtime, Options& options) {
+  const std::optional<std::string> name = profile_named_by(options.engine.device);
+  if (!name) return;
+  // The engine says what is wrong with a profile.
+  if (const auto profile = load_profile(runtime.files(), *name); profile.ok()) {
+    fit_conversation_cache(runtime, *profile, options.engine);
+  }
+  if (options.server.slot_save_path.empty()) return;
+  runtime.log(LogLevel::warning, "--slot-save-path is ignored: a simulated machine keeps no files");
+  options.server.slot_save_path.clear();
 }
 
 }  // namespace varve::sim

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/journal/replay/replay.h"
+#include "engine/schedule/journal_replay.h"
 #include "sim/replay/rerun.h"
 
 namespace varve::replay {

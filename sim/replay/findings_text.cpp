@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 #include "sim/replay/findings.h"
 
 namespace varve::replay {

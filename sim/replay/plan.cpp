@@ -10,7 +10,7 @@ namespace varve::replay {
 namespace {
 
 using recorder::Incident;
-using recorder::RequestStory;
+using recorder::RequestSummary;
 
 // Of the requests that had ended, only the newest run again.
 constexpr int64_t kMostEndedRequests = 32;
@@ -26,7 +26,7 @@ constexpr double kSlowAnswerRate = 4;
 
 // A request as the incident's engine got it: what earlier engines made is part of its prompt.
 struct Ask {
-  const RequestStory* story = nullptr;
+  const RequestSummary* summary = nullptr;
   int64_t prompt_tokens = 0;
   int64_t reused = 0;
   int64_t generated = 0;
@@ -34,31 +34,33 @@ struct Ask {
   bool is_unfinished = false;
 };
 
-Ask ask_of(const RequestStory& story, const Incident& incident, int64_t context) {
-  const auto& times = story.token_times;
+Ask ask_of(const RequestSummary& summary, const Incident& incident, int64_t context) {
+  const auto& times = summary.token_times;
   const int64_t generated = times.end() - std::ranges::lower_bound(times, incident.launched);
-  const int64_t earlier = story.generated_earlier + std::ssize(times) - generated;
-  Ask ask{
-      .story = &story, .generated = generated, .is_unfinished = story.ended > incident.last_news};
-  ask.prompt_tokens = std::clamp<int64_t>(story.prompt_tokens + earlier, 1, context - 1);
-  ask.reused = std::clamp<int64_t>(story.reused_tokens, 0, ask.prompt_tokens - 1);
-  const int64_t wanted = std::min(story.max_tokens - earlier,
+  const int64_t earlier = summary.generated_earlier + std::ssize(times) - generated;
+  Ask ask{.summary = &summary,
+          .generated = generated,
+          .is_unfinished = summary.ended > incident.last_news};
+  ask.prompt_tokens = std::clamp<int64_t>(summary.prompt_tokens + earlier, 1, context - 1);
+  ask.reused = std::clamp<int64_t>(summary.reused_tokens, 0, ask.prompt_tokens - 1);
+  const int64_t wanted = std::min(summary.max_tokens - earlier,
                                   generated + (ask.is_unfinished ? kTokensBeyondTheIncident : 0));
   ask.max_tokens = std::clamp<int64_t>(wanted, 1, context - ask.prompt_tokens);
   return ask;
 }
 
-std::vector<Ask> choose_asks(const std::vector<RequestStory>& stories, const Incident& incident,
+std::vector<Ask> choose_asks(const std::vector<RequestSummary>& summaries, const Incident& incident,
                              int64_t context, Plan& plan) {
   std::vector<Ask> asks;
   int64_t ended = 0;
   int64_t answer_tokens = 0;
   int64_t prompt_tokens = 0;
   int64_t left_out = 0;
-  for (const RequestStory& story : std::views::reverse(stories)) {
-    const bool is_rejected = story.ending && story.ending->outcome == supervisor::Outcome::rejected;
-    if (is_rejected || story.ended <= incident.launched) continue;
-    const Ask ask = ask_of(story, incident, context);
+  for (const RequestSummary& summary : std::views::reverse(summaries)) {
+    const bool is_rejected =
+        summary.ending && summary.ending->outcome == supervisor::Outcome::rejected;
+    if (is_rejected || summary.ended <= incident.launched) continue;
+    const Ask ask = ask_of(summary, incident, context);
     const bool is_affordable =
         ask.is_unfinished ||
         (++ended <= kMostEndedRequests &&
@@ -80,12 +82,12 @@ std::vector<Ask> choose_asks(const std::vector<RequestStory>& stories, const Inc
 const Ask* find_culprit(const std::vector<Ask>& asks, const Incident& incident) {
   const bool is_decoding = incident.place.stage == wire::Stage::decode;
   const auto distance = [&](const Ask& ask) {
-    const int64_t at = is_decoding ? ask.prompt_tokens + ask.generated : ask.story->tokens_read;
+    const int64_t at = is_decoding ? ask.prompt_tokens + ask.generated : ask.summary->tokens_read;
     return std::abs(at - incident.place.position);
   };
   const Ask* nearest = nullptr;
   for (const Ask& ask : asks) {
-    const bool runs = ask.is_unfinished && ask.story->last_started >= incident.launched;
+    const bool runs = ask.is_unfinished && ask.summary->last_started >= incident.launched;
     if (!runs || is_decoding != (ask.generated > 0)) continue;
     if (nearest == nullptr || distance(ask) < distance(*nearest)) nearest = &ask;
   }
@@ -99,7 +101,7 @@ class Clients {
 
   TurnPlace add(const Ask& ask, Duration at) {
     const auto continued = [&](const Talk& talk) {
-      return talk.ended <= ask.story->arrived && talk.conversation.is_continued_by(ask.reused);
+      return talk.ended <= ask.summary->arrived && talk.conversation.is_continued_by(ask.reused);
     };
     auto talk = std::ranges::find_if(talks_, continued);
     if (talk == talks_.end()) {
@@ -109,7 +111,7 @@ class Clients {
         warm_up_tokens += ask.reused;
       }
     }
-    talk->ended = ask.story->ended;
+    talk->ended = ask.summary->ended;
     talk->conversation.add({.max_tokens = ask.max_tokens, .at = at}, ask.prompt_tokens, ask.reused);
     return {static_cast<size_t>(talk - talks_.begin()),
             talk->conversation.client().turns.size() - 1};
@@ -157,16 +159,16 @@ Result<Plan> plan_rerun(const recorder::Recording& recording, const Incident& in
   const int64_t context =
       options.engine.max_context > 0 ? options.engine.max_context : kLargestAutoContext;
 
-  const std::vector<RequestStory> stories = requests_in(recording, incident.time);
-  const std::vector<Ask> asks = choose_asks(stories, incident, context, plan);
+  const std::vector<RequestSummary> summaries = requests_in(recording, incident.time);
+  const std::vector<Ask> asks = choose_asks(summaries, incident, context, plan);
   const Ask* culprit = find_culprit(asks, incident);
   const Instant ready = incident.ready.value_or(incident.time);
-  Clock clock{asks.empty() ? ready : std::max(ready, asks.front().story->arrived),
+  Clock clock{asks.empty() ? ready : std::max(ready, asks.front().summary->arrived),
               incident.ready ? kTimeToLoad : 0s};
   Clients clients(overhead);
   double slow_s = 0;
   for (const Ask& ask : asks) {
-    const TurnPlace place = clients.add(ask, clock(ask.story->arrived));
+    const TurnPlace place = clients.add(ask, clock(ask.summary->arrived));
     if (ask.is_unfinished) plan.unfinished.push_back(place);
     if (&ask == culprit) plan.culprit = place;
     slow_s += ask.prompt_tokens / kSlowPromptRate + ask.max_tokens / kSlowAnswerRate;

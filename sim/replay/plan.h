@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/recorder/story.h"
+#include "server/recorder/summary.h"
 #include "sim/run/models.h"
 
 namespace varve::replay {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <set>
 
-#include "engine/options/values.h"
-#include "engine/synth/packs.h"
+#include "engine/formats/synth/packs.h"
+#include "engine/protocol/values.h"
 #include "sim/import/setting.h"
-#include "sim/profiles/profile.h"
+#include "sim/profiles/profiles.h"
 
 namespace varve::replay {
 namespace {
@@ -162,10 +162,9 @@ void choose_machine(const Recording& recording, const Incident& incident, Plan& 
   const std::optional<wire::Gauges> vram = first_vram_reading(recording, incident, gpus);
   if (!vram) return;
   scenario.memory.vram_mib = mib_in(vram->vram_total_bytes);
-  const sim::Profile profile =
-      importer::nearest_profile({.gpu = device_name(recording),
-                                 .vram_gb = scenario.memory.vram_mib / 1024,
-                                 .system = "linux"});
+  const Profile profile = importer::nearest_profile({.gpu = device_name(recording),
+                                                     .vram_gb = scenario.memory.vram_mib / 1024,
+                                                     .system = "linux"});
   scenario.profile = profile.name;
   const int64_t taken = foreign_mib(*vram) - static_cast<int64_t>(profile.gpus.front().context_mib);
   if (taken > 0) {
@@ -186,7 +185,7 @@ Status choose_setting(const Recording& recording, const Incident& incident, Plan
   const Header& header = recording.header;
   const std::string architecture = fact(header.model, "general.architecture");
   sim::ModelChoice& model = plan.scenario.model;
-  VARVE_ASSIGN(model.architecture, layout::parse_architecture(architecture));
+  VARVE_ASSIGN(model.architecture, arch::parse_architecture(architecture));
   model.size = sim::ModelSize::full;
   model.mtp = fact(header.options, "mtp") == "on";
   model.shape = shape_in(header, architecture);

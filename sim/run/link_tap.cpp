@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/wire/codec.h"
+#include "engine/protocol/codec.h"
 
 namespace varve::sim {
 namespace {

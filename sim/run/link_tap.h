@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "engine/runtime/streams.h"
+#include "engine/seam/streams.h"
 #include "sim/checkers/history.h"
 
 namespace varve::sim {

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "engine/gguf/model_file.h"
-#include "engine/synth/encoder.h"
+#include "engine/formats/gguf/model_file.h"
+#include "engine/formats/synth/encoder.h"
 #include "sim/runtime/machine.h"
 
 namespace varve::sim {
 namespace {
 
 // What a shape does not state is as in the usual model of about its width.
-synth::Recipe shaped(layout::Architecture architecture, const Shape& shape) {
+synth::Recipe shaped(arch::Architecture architecture, const Shape& shape) {
   constexpr int64_t kWidestTiny = 512;
   constexpr int32_t kLeastVocabulary = 384;
   const bool is_narrow = shape.width > 0 && shape.width <= kWidestTiny;
@@ -18,7 +18,7 @@ synth::Recipe shaped(layout::Architecture architecture, const Shape& shape) {
   const auto take = [](int32_t& size, int64_t given) {
     if (given > 0) size = static_cast<int32_t>(given);
   };
-  layout::Geometry& geometry = recipe.geometry;
+  arch::Geometry& geometry = recipe.geometry;
   take(geometry.vocabulary, shape.vocabulary);
   geometry.vocabulary = std::max(geometry.vocabulary, kLeastVocabulary);
   take(geometry.context, shape.context);
@@ -40,7 +40,7 @@ synth::Recipe shaped(layout::Architecture architecture, const Shape& shape) {
 
 // As they are published: Flash-Next's has a file of its own.
 bool has_mtp_beside(const ModelChoice& choice) {
-  return choice.architecture == layout::Architecture::qwen4exp;
+  return choice.architecture == arch::Architecture::qwen4exp;
 }
 
 Status synthesise(const ModelChoice& choice, FileSystem& files, Disk& disk, ModelFiles& model) {
@@ -66,7 +66,7 @@ Status synthesise(const ModelChoice& choice, FileSystem& files, Disk& disk, Mode
 }  // namespace
 
 synth::Recipe recipe_for(const ModelChoice& choice) {
-  const layout::Architecture architecture = choice.architecture;
+  const arch::Architecture architecture = choice.architecture;
   const bool tiny = choice.size == ModelSize::tiny;
   synth::Recipe recipe =
       tiny ? synth::tiny(architecture, synth::tiny_width(architecture, choice.pack))

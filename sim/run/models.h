@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/synth/synth.h"
+#include "engine/formats/synth/synth.h"
 #include "server/chat/chat_model.h"
 #include "sim/runtime/disk.h"
 #include "sim/scenario/scenario.h"

@@ -1,6 +1,6 @@
 #include "sim/run/recordings.h"
 
-#include "engine/journal/replay/replay.h"
+#include "engine/schedule/journal_replay.h"
 #include "server/recorder/replay.h"
 
 namespace varve::sim {

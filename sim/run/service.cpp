@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/engine.h"
-#include "engine/wire/gauges.h"
+#include "engine/protocol/gauges.h"
 #include "faults/wrappers.h"
 #include "server/server.h"
 #include "server/stored_conversations.h"

@@ -1,7 +1,7 @@
 #include "sim/run/solo.h"
 
 #include "engine/engine.h"
-#include "engine/wire/codec.h"
+#include "engine/protocol/codec.h"
 #include "server/pictures/file.h"
 #include "sim/clients/pictures.h"
 #include "sim/device/hardware.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/files.h"
+#include "engine/seam/files.h"
 #include "sim/runtime/pages.h"
 #include "sim/runtime/process.h"
 

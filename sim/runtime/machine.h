@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/runtime.h"
+#include "engine/seam/runtime.h"
 #include "sim/runtime/disk.h"
 #include "sim/runtime/network.h"
 #include "sim/runtime/process.h"

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/runtime/memory.h"
+#include "engine/seam/memory.h"
 #include "sim/runtime/process.h"
 
 namespace varve::sim {

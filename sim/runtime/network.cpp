@@ -5,7 +5,7 @@
 #include <deque>
 #include <string>
 
-#include "engine/runtime/tasks.h"
+#include "engine/seam/tasks.h"
 
 namespace varve::sim {
 namespace {

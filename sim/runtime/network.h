@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "engine/runtime/streams.h"
+#include "engine/seam/streams.h"
 #include "sim/runtime/process.h"
 
 namespace varve::sim {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <new>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::sim {
 namespace {

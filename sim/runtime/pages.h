@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "engine/runtime/memory.h"
+#include "engine/seam/memory.h"
 
 namespace varve::sim {
 

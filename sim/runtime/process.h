@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/processes.h"
+#include "engine/seam/processes.h"
 #include "sim/runtime/scheduler.h"
 
 namespace varve::sim {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "engine/runtime/random.h"
-#include "engine/runtime/time.h"
+#include "engine/seam/random.h"
+#include "engine/seam/time.h"
 
 namespace varve::sim {
 

@@ -1,6 +1,6 @@
 #include "sim/runtime/sim_runtime.h"
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 #include "sim/runtime/memory.h"
 #include "sim/runtime/tasks.h"
 

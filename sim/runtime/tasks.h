@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/runtime/tasks.h"
+#include "engine/seam/tasks.h"
 #include "sim/runtime/process.h"
 
 namespace varve::sim {

@@ -6,8 +6,8 @@
 namespace varve::sim {
 namespace {
 
+using arch::Architecture;
 using faults::Kind;
-using layout::Architecture;
 
 // A format explains tools at length, and a tiny vocabulary spells that out.
 constexpr int64_t kContextForTools = 1280;

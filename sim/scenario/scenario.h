@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/gguf/geometry.h"
-#include "engine/options/options.h"
+#include "engine/formats/gguf/geometry.h"
+#include "engine/protocol/options.h"
 #include "faults/fault.h"
-#include "sim/profiles/profile.h"
+#include "sim/profiles/profiles.h"
 
 // What a simulation is asked to do; its seed decides the rest. docs/simulation.md describes the
 // JSON form.
@@ -49,7 +49,7 @@ struct Shape {
 };
 
 struct ModelChoice {
-  layout::Architecture architecture = layout::Architecture::qwen3;
+  arch::Architecture architecture = arch::Architecture::qwen3;
   ModelSize size = ModelSize::tiny;
   std::string pack;     // empty is `varve synth`'s default
   bool mtp = false;     // comes with an MTP layer, if the architecture has one

@@ -1,5 +1,5 @@
-#include "sim/json_fields.h"
-#include "sim/profiles/profile.h"
+#include "engine/protocol/json_fields.h"
+#include "sim/profiles/profiles.h"
 #include "sim/scenario/scenario.h"
 #include "sim/scenario/stored.h"
 
@@ -8,9 +8,9 @@ namespace varve::faults {
 template <class F>
 void fields(F& f, Fault& fault) {
   std::vector<std::string> names;
-  names.reserve(layout::kArchitectures.size());
+  names.reserve(arch::kArchitectures.size());
   for (const KindInfo& row : catalogue()) names.emplace_back(row.name);
-  f.required("kind", sim::Named<Kind>{fault.kind, names});
+  f.required("kind", varve::Named<Kind>{fault.kind, names});
   f("note", fault.note);
   f("at_s", fault.trigger.at);
   f("stage", fault.trigger.stage);
@@ -71,9 +71,9 @@ void fields(F& f, Memory& memory) {
 template <class F>
 void fields(F& f, ModelChoice& model) {
   std::vector<std::string> names;
-  names.reserve(layout::kArchitectures.size());
-  for (const layout::Features& row : layout::kArchitectures) names.emplace_back(row.name);
-  f.required("arch", Named<layout::Architecture>{model.architecture, names});
+  names.reserve(arch::kArchitectures.size());
+  for (const arch::Features& row : arch::kArchitectures) names.emplace_back(row.name);
+  f.required("arch", Named<arch::Architecture>{model.architecture, names});
   f("size", Named<ModelSize>{model.size, {"tiny", "full"}});
   f("pack", model.pack);
   f("shape", model.shape);

@@ -108,7 +108,7 @@ void tight_vram(Random& /*random*/, Scenario& scenario) {
 // The expert cache borrows a prompt's workspace, and the next prompt comes while it fills that.
 void borrowed_slots(Random& /*random*/, Scenario& scenario) {
   scenario.profile = "small";
-  scenario.model = {.architecture = layout::Architecture::qwen35moe};
+  scenario.model = {.architecture = arch::Architecture::qwen35moe};
   scenario.options.clear();
   set(scenario, {"vram-limit-mib=6", "max-context=160", "prefill=64", "parallel=1", "spec=0"});
   scenario.clients = {
@@ -159,7 +159,7 @@ constexpr std::array kThemes = {Theme{slow_machine, 0.04, 0},
 }  // namespace
 
 void draw_theme(Random random, Scenario& scenario) {
-  const layout::Features& features = features_of(scenario.model.architecture);
+  const arch::Features& features = features_of(scenario.model.architecture);
   const bool is_dense = !features.delta_net && !features.experts;
   double left = random.unit();
   for (const Theme& theme : kThemes) {

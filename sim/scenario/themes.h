@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/runtime/random.h"
+#include "engine/seam/random.h"
 #include "sim/scenario/scenario.h"
 
 namespace varve::sim {

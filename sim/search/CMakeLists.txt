@@ -1,2 +1,2 @@
-varve_library(varve_sim_search varve_sim_run varve_timeline)
+varve_library(varve_sim_search varve_sim_run)
 target_link_libraries(varve_sim_search PRIVATE nlohmann_json::nlohmann_json)

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 #include "sim/run/probes.h"
 
 template <>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/timeline/timeline.h"
+#include "server/recorder/timeline.h"
 #include "sim/run/simulation.h"
 
 namespace varve::sim {

@@ -20,7 +20,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/runtime/processes.h"
+#include "engine/seam/processes.h"
 
 namespace varve::sim {
 namespace {

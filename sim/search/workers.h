@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "engine/runtime/status.h"
-#include "engine/runtime/time.h"
+#include "engine/seam/status.h"
+#include "engine/seam/time.h"
 
 namespace varve::sim {
 

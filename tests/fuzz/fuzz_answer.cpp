@@ -1,6 +1,6 @@
 // The first byte chooses the syntax, and the rest is what a model writes.
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "server/chat/answer_reader.h"
 #include "server/chat/json_text.h"
 #include "tests/fuzz/fuzzer.h"

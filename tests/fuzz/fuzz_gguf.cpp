@@ -1,7 +1,7 @@
 #include <cstring>
 
-#include "engine/gguf/header.h"
-#include "engine/gguf/vocabulary.h"
+#include "engine/formats/gguf/header.h"
+#include "engine/formats/gguf/vocabulary.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace varve {

@@ -1,6 +1,6 @@
-#include "engine/journal/replay/replay.h"
+#include "engine/schedule/journal_replay.h"
+#include "server/recorder/recording_timeline.h"
 #include "server/recorder/replay.h"
-#include "server/timeline/of_recording.h"
 #include "tests/fuzz/fuzzer.h"
 
 void varve::fuzz(std::string_view input) {

@@ -1,5 +1,5 @@
-#include "engine/synth/synth.h"
-#include "engine/synth/tokenizer.h"
+#include "engine/formats/synth/synth.h"
+#include "engine/formats/synth/tokenizer.h"
 #include "server/api/anthropic_messages.h"
 #include "server/api/chat_completions.h"
 #include "server/api/completions.h"
@@ -28,7 +28,7 @@ std::unique_ptr<chat::ChatModel> make_model(const char* source) {
 void compare_with_a_tree(std::string_view input) {
   std::string text;
   const Status read =
-      api::read_json(input, [&](const api::Field& root) { text = root.json_text(); });
+      api::convert::read_json(input, [&](const api::Field& root) { text = root.json_text(); });
   const api::Json tree = api::Json::parse(input, nullptr, /*allow_exceptions=*/false);
   VARVE_CHECK(!read.ok() || tree.is_discarded() || text == api::to_text(tree));
 }
@@ -57,7 +57,7 @@ void fuzz(std::string_view input) {
     api::GenerationRequest request;
     const auto read = [&](const api::Field& body) { request = make()->read(body); };
     Budget budget({200'000, Budget::kBase.bytes});
-    if (api::read_json(input, read).ok()) prepare(request, budget);
+    if (api::convert::read_json(input, read).ok()) prepare(request, budget);
   }
 }
 

@@ -1,8 +1,8 @@
 // The input is a JSON Schema. What its grammar leads to at random has to pass the validator.
 // It is also read as a Lark grammar.
 
-#include "engine/grammar/matcher.h"
-#include "engine/runtime/random.h"
+#include "engine/generate/grammar/matcher.h"
+#include "engine/seam/random.h"
 #include "server/grammar/schema_rules.h"
 #include "server/schema/lark.h"
 #include "server/schema/validate.h"

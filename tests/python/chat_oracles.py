@@ -159,7 +159,7 @@ def write_gguf(
 
 
 def chat_tool(build_dir: Path, inputs: list[Any], *arguments: Any) -> list[Any]:
-    """An answer for each input; see tests/tools/chat/chat_tool.cpp."""
+    """An answer for each input; see tests/tools/chat_tool.cpp."""
     result = subprocess.run(
         [build_dir / "bin" / "chat_tool", *arguments],
         input="".join(json.dumps(item) + "\n" for item in inputs),

@@ -14,7 +14,7 @@ CLOCK = "#include <ctime>\nlong f() { return time(nullptr); }"
 
 def check(root, source, code):
     root = root.resolve()
-    for header in ("server/server.h", "engine/runtime/real/real_runtime.h", "kernels/math.h"):
+    for header in ("server/server.h", "engine/seam/posix/real_runtime.h", "kernels/math.h"):
         (root / header).parent.mkdir(parents=True, exist_ok=True)
         (root / header).touch()
     entries = []
@@ -44,7 +44,7 @@ def check(root, source, code):
             "guard",
         ),
         ('#include "server/server.h"', "which engine/ may not use"),
-        ('#include "engine/runtime/real/real_runtime.h"', "outside the seam"),
+        ('#include "engine/seam/posix/real_runtime.h"', "outside the seam"),
     ],
 )
 def test_planted_violation_is_found(tmp_path, code, finding):
@@ -57,4 +57,4 @@ def test_constants_and_lower_layers_pass(tmp_path):
 
 
 def test_real_implementations_are_exempt(tmp_path):
-    assert check(tmp_path, "engine/runtime/real/clock.cpp", CLOCK) == ""
+    assert check(tmp_path, "engine/seam/posix/clock.cpp", CLOCK) == ""

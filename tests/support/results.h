@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/runtime/log_text.h"
+#include "engine/seam/log_text.h"
 
 namespace varve::importer {
 namespace {

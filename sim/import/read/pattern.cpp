@@ -6,7 +6,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <charconv>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::importer {
 namespace {

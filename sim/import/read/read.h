@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "sim/import/read/evidence.h"
 
 namespace varve::importer {

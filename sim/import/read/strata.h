@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "sim/import/read/engine_log.h"
 #include "sim/import/read/server_log.h"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 
 namespace varve::importer {
 

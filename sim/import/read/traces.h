@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/runtime/status.h"
+#include "engine/seam/status.h"
 #include "sim/import/read/evidence.h"
 
 namespace varve::importer {

@@ -1,5 +1,0 @@
-if(VARVE_TESTS)
-  add_executable(peer_kernels_bench ik_library.cpp peer_kernels_bench.cpp)
-  set_target_properties(peer_kernels_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-  target_link_libraries(peer_kernels_bench PRIVATE varve_cpu_kernels fmt::fmt ${CMAKE_DL_LIBS})
-endif()

@@ -1,6 +1,0 @@
-if(VARVE_TESTS)
-  find_package(benchmark REQUIRED)
-  add_executable(text_bench text_bench.cpp)
-  set_target_properties(text_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-  target_link_libraries(text_bench PRIVATE varve_api varve_generate varve_synth benchmark::benchmark)
-endif()

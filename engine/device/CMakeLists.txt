@@ -1,2 +1,0 @@
-varve_library(varve_device varve_runtime)
-varve_subfolders()

@@ -1,1 +1,0 @@
-varve_library(varve_device_conformance varve_device)

@@ -1,1 +1,0 @@
-varve_library(varve_device_cpu varve_device varve_cpu_kernels varve_runtime_real)

@@ -1,1 +1,0 @@
-varve_library(varve_kernel_checks varve_device varve_quant)

@@ -1,1 +1,0 @@
-varve_library(varve_device_real varve_device_cpu varve_device_gpu)

@@ -1,0 +1,1 @@
+varve_library(varve_grammar varve_gguf varve_protocol)

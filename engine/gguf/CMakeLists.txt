@@ -1,1 +1,0 @@
-varve_library(varve_gguf varve_runtime)

@@ -1,1 +1,0 @@
-varve_library(varve_grammar varve_gguf varve_wire)

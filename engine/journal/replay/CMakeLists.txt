@@ -1,2 +1,0 @@
-varve_library(varve_journal_replay varve_schedule varve_wire)
-target_link_libraries(varve_journal_replay PRIVATE nlohmann_json::nlohmann_json)

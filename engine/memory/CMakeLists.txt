@@ -1,1 +1,0 @@
-varve_library(varve_memory varve_device)

@@ -1,1 +1,0 @@
-varve_library(varve_engine_command varve_engine varve_device_real varve_runtime_real)

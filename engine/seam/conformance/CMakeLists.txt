@@ -1,0 +1,1 @@
+varve_library(varve_device_conformance varve_seam)

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "engine/seam/cpu/cores.h"
+#include "engine/seam/cpu/signal.h"
+#include "kernels/cpu/execute.h"
+
+namespace varve::cpu {
+
+// Threads that help a caller through a batch of jobs. The caller works too, and takes whatever the
+// others have not begun, so a worker that the system does not run holds up nothing but its job.
+class Pool {
+ public:
+  using Work = std::function<void(Share)>;
+
+  // `threads` counts the caller. Worker i, from 1, is pinned to cores[i] if there is one.
+  Pool(int32_t threads, const std::vector<Core>& cores);
+  ~Pool();
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+
+  // Cuts the work into at most `most_shares`, and returns when all are done. Any thread may call.
+  void run(int32_t most_shares, const Work& job);
+  int32_t threads() const { return threads_; }
+
+ private:
+  struct alignas(64) Counter {
+    std::atomic<int32_t> value = 0;
+  };
+
+  // A thread reads `job` and `shares` only while it holds a claim that it has not yet reported.
+  // The batch cannot end before that, so a late thread can never mix up two batches.
+  struct Batch {
+    std::atomic<bool> in_use = false;
+    const Work* job = nullptr;
+    int32_t shares = 0;
+    // Each thread has a run of consecutive shares, and turns to the others' when that is done.
+    std::vector<Counter> unclaimed;
+    Counter unfinished;
+    Signal finished;
+  };
+
+  int32_t first_share(const Batch& batch, int32_t thread) const;
+  void help(Batch& batch, int32_t thread) const;
+  void work(int32_t thread);
+  void stop();
+
+  int32_t threads_;
+  std::array<Batch, 4> batches_;  // further callers work alone
+  alignas(64) std::atomic<uint64_t> posted_ = 0;
+  std::atomic<bool> stopping_ = false;
+  alignas(64) Signal news_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace varve::cpu

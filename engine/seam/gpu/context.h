@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "engine/seam/device.h"
+#include "kernels/gpu/launcher.h"
+
+namespace varve::gpu {
+
+// One card and its memory: what a device's streams, graphs and buffers share.
+class Context {
+ public:
+  Context(int32_t index, const Card& card) : index_(index), card_(card) {}
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  // The runtime keeps a current card per thread, so this precedes every call into it.
+  Status select() const;
+  const Card& card() const { return card_; }
+
+  Result<std::unique_ptr<Buffer>> allocate(MemoryKind kind, uint64_t bytes,
+                                           std::string_view purpose);
+  Result<MemoryReading> read_memory();
+  // `mapped` for all that was not allocated here.
+  MemoryKind kind_of(const void* address) const;
+
+  // Freeing memory waits until the whole card is idle. While a stream may be waiting for a flag
+  // that the host has yet to raise, it is put off.
+  void note_flag_wait(cudaStream_t stream);
+  void forget_stream(cudaStream_t stream);
+
+ private:
+  class Allocation;
+  struct Block {
+    MemoryKind kind = MemoryKind::device;
+    Out<std::byte> memory;
+    bool registered = false;  // our own mapping, pinned afterwards
+  };
+
+  void release(const std::byte* address);
+  void free_released();
+
+  int32_t index_;
+  Card card_;
+  std::map<const std::byte*, Block> blocks_;
+  std::vector<Block> released_;
+  std::vector<cudaStream_t> waiting_streams_;
+};
+
+}  // namespace varve::gpu

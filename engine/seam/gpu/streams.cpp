@@ -1,0 +1,183 @@
+#include "engine/seam/gpu/streams.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "engine/seam/gpu/errors.h"
+#include "engine/seam/gpu/polling.h"
+#include "engine/seam/gpu/work.h"
+
+namespace varve::gpu {
+namespace {
+
+template <auto kDestroy>
+struct Destroy {
+  void operator()(auto* handle) const { ignore(kDestroy(handle)); }
+};
+template <class Handle, auto kDestroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
+using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
+using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
+using OwnedGraph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+Result<OwnedStream> create_stream() {
+  cudaStream_t stream = nullptr;
+  VARVE_TRY(check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream"));
+  return OwnedStream(stream);
+}
+
+// What a stream's events need of it, also after it has gone.
+struct StreamReport {
+  std::string name;
+  std::unique_ptr<Buffer> memory;
+
+  FailedWait* failed_wait() const { return memory->region().as<FailedWait>().data; }
+
+  Status status_after(uint64_t submission) const {
+    FailedWait& wait = *failed_wait();
+    const uint64_t failed = std::atomic_ref(wait.submission).load(std::memory_order_acquire);
+    if (failed == 0 || failed > submission) return {};
+    return make_error(ErrorCode::device_failed,
+                      "stream {}: await_flag ({}) {} after {:.3f} s with the flag at {}, not {}",
+                      name, to_string(to_label(wait.place)),
+                      wait.aborted ? "was aborted" : "reached its limit",
+                      to_seconds(Duration(wait.waited_ns)), wait.seen, wait.wanted);
+  }
+};
+
+struct GpuEvent final : Event {
+  GpuEvent(Context& owner, OwnedEvent event) : context(owner), handle(std::move(event)) {}
+
+  Status wait(Wait wait) override {
+    if (!stream) return {};
+    VARVE_TRY(context.select());
+    cudaError_t result = cudaErrorNotReady;
+    const bool ended = poll_until(wait.deadline, [&] {
+      result = cudaEventQuery(handle.get());
+      return result != cudaErrorNotReady;
+    });
+    if (!ended) return make_error(ErrorCode::timed_out, "timed out waiting for {}", wait.what);
+    if (result == cudaSuccess) return stream->status_after(submission);
+    return describe(result, fmt::format("waiting for {} on stream {}", wait.what, stream->name));
+  }
+
+  Context& context;
+  OwnedEvent handle;
+  std::shared_ptr<const StreamReport> stream;  // as last recorded
+  uint64_t submission = 0;
+};
+
+struct GpuGraph final : Graph {
+  Submission* launch_note() const {
+    return launch_memory ? launch_memory->region().as<Submission>().data : nullptr;
+  }
+
+  std::unique_ptr<Buffer> launch_memory;  // only if it awaits a flag
+  OwnedGraph handle;
+};
+
+class GpuStream final : public Stream {
+ public:
+  GpuStream(Context& context, const uint32_t* abort, OwnedStream handle, StreamReport report)
+      : context_(context),
+        abort_(abort),
+        handle_(std::move(handle)),
+        report_(std::make_shared<StreamReport>(std::move(report))) {}
+  ~GpuStream() override { context_.forget_stream(handle_.get()); }
+
+  Status submit(const Operation& operation) override {
+    VARVE_TRY(context_.select());
+    if (awaits_flag(operation)) context_.note_flag_wait(handle_.get());
+    const FlagWait flag_wait{.abort = abort_, .submission = next_submission(operation.label)};
+    return enqueue_operations({context_, handle_.get(), flag_wait}, {&operation, 1});
+  }
+
+  Status launch(Graph& graph, const Label& label) override {
+    VARVE_TRY(context_.select());
+    const auto& own = static_cast<GpuGraph&>(graph);
+    Launcher launcher(handle_.get(), context_.card());
+    if (own.launch_note() != nullptr) {
+      context_.note_flag_wait(handle_.get());
+      enqueue_note_launch(launcher, own.launch_note(), next_submission(label));
+    }
+    cudaError_t result = launcher.error();
+    if (result == cudaSuccess) result = cudaGraphLaunch(own.handle.get(), handle_.get());
+    if (result == cudaSuccess) return {};
+    return describe(result, fmt::format("launching a graph ({})", to_string(label)));
+  }
+
+  Status record(Event& event) override {
+    VARVE_TRY(context_.select());
+    auto& own = static_cast<GpuEvent&>(event);
+    VARVE_TRY(check(cudaEventRecord(own.handle.get(), handle_.get()), "recording an event"));
+    own.stream = report_;
+    own.submission = submissions_;
+    return {};
+  }
+
+  Status wait_for(Event& event) override {
+    VARVE_TRY(context_.select());
+    return check(cudaStreamWaitEvent(handle_.get(), static_cast<GpuEvent&>(event).handle.get(), 0),
+                 "ordering a stream after an event");
+  }
+
+ private:
+  Submission next_submission(const Label& label) {
+    return {report_->failed_wait(), ++submissions_, to_place(label)};
+  }
+
+  Context& context_;
+  const uint32_t* abort_;
+  OwnedStream handle_;
+  std::shared_ptr<const StreamReport> report_;
+  uint64_t submissions_ = 0;
+};
+
+Result<OwnedGraph> capture(const Destination& destination, std::span<const Operation> operations) {
+  VARVE_TRY(check(cudaStreamBeginCapture(destination.stream, cudaStreamCaptureModeThreadLocal),
+                  "capturing a graph"));
+  const Status enqueued = enqueue_operations(destination, operations);
+  cudaGraph_t nodes = nullptr;
+  const Status ended = check(cudaStreamEndCapture(destination.stream, &nodes), "capturing a graph");
+  const Owned<cudaGraph_t, cudaGraphDestroy> owned_nodes(nodes);
+  VARVE_TRY(enqueued);
+  VARVE_TRY(ended);
+
+  cudaGraphExec_t graph = nullptr;
+  VARVE_TRY(check(cudaGraphInstantiateWithFlags(&graph, nodes, 0), "creating a graph"));
+  return OwnedGraph(graph);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Stream>> make_stream(Context& context, const uint32_t* abort,
+                                            std::string_view name) {
+  StreamReport report{.name = std::string(name)};
+  VARVE_ASSIGN(report.memory, context.allocate(MemoryKind::pinned, sizeof(FailedWait), "a stream"));
+  *report.failed_wait() = {};
+  VARVE_ASSIGN(OwnedStream handle, create_stream());
+  return std::make_unique<GpuStream>(context, abort, std::move(handle), std::move(report));
+}
+
+Result<std::unique_ptr<Event>> make_event(Context& context) {
+  VARVE_TRY(context.select());
+  cudaEvent_t event = nullptr;
+  VARVE_TRY(check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event"));
+  return std::make_unique<GpuEvent>(context, OwnedEvent(event));
+}
+
+Result<std::unique_ptr<Graph>> make_graph(Context& context, const uint32_t* abort,
+                                          std::span<const Operation> operations) {
+  VARVE_TRY(context.select());
+  auto graph = std::make_unique<GpuGraph>();
+  if (std::ranges::any_of(operations, awaits_flag)) {
+    VARVE_ASSIGN(graph->launch_memory,
+                 context.allocate(MemoryKind::device, sizeof(Submission), "a graph"));
+  }
+  VARVE_ASSIGN(const OwnedStream stream, create_stream());
+  const FlagWait flag_wait{.abort = abort, .graph_launch = graph->launch_note()};
+  VARVE_ASSIGN(graph->handle, capture({context, stream.get(), flag_wait}, operations));
+  return graph;
+}
+
+}  // namespace varve::gpu

@@ -1,0 +1,1 @@
+varve_library(varve_hardware varve_device_cpu varve_device_gpu)

@@ -1,0 +1,39 @@
+#include "engine/seam/hardware/real_devices.h"
+
+#include <sys/utsname.h>
+
+#include "engine/seam/cpu/cores.h"
+#include "engine/seam/cpu/cpu_device.h"
+#include "engine/seam/gpu/gpu_device.h"
+
+namespace varve {
+namespace {
+
+cpu::Isa isa_named(std::string_view name) {
+  if (name == "avx512") return cpu::Isa::avx512;
+  if (name == "avx2") return cpu::Isa::avx2;
+  return name == "scalar" ? cpu::Isa::scalar : cpu::best_isa();
+}
+
+class RealDevices final : public DeviceProvider {
+ public:
+  Result<std::unique_ptr<Device>> open(const DeviceRequest& request) override {
+    if (request.kind == DeviceKind::cpu)
+      return open_cpu_device(request.threads, isa_named(request.isa));
+    return open_gpu_device(request);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceProvider> make_real_devices() { return std::make_unique<RealDevices>(); }
+
+int run_on_real_host(Runtime& runtime, const HostProgram& program) {
+  utsname names = {};
+  ::uname(&names);
+  RealDevices devices;
+  const std::string system = fmt::format("{} {} {}", names.sysname, names.release, names.machine);
+  return program({runtime, devices, system, cpu::usable_cores()});
+}
+
+}  // namespace varve

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/seam/hardware/host.h"
+
+namespace varve {
+
+// This machine's CPU, and the GPUs that this build can drive.
+std::unique_ptr<DeviceProvider> make_real_devices();
+
+int run_on_real_host(Runtime& runtime, const HostProgram& program);
+
+}  // namespace varve

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/seam/posix/descriptor.h"
+#include "engine/seam/processes.h"
+
+namespace varve::posix {
+
+// `log_file` passes from the parent to the child. It may be empty.
+Result<std::unique_ptr<ChildProcess>> start_child(Watcher& watcher, const ChildSpec& spec,
+                                                  const std::string& log_file);
+Result<ParentLink> take_parent_link(Watcher& watcher, std::string& log_file);
+
+}  // namespace varve::posix

@@ -1,0 +1,42 @@
+#include "engine/seam/posix/coroutine_stack.h"
+
+#include <cxxabi.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "engine/seam/posix/descriptor.h"
+#include "engine/seam/posix/heap_reserve.h"
+#include "engine/seam/posix/host_memory.h"
+
+namespace varve::posix {
+namespace {
+
+constexpr uint64_t kStackBytes = kMiB;
+constexpr uint64_t kGuardBytes = 128 << 10;  // more than a frame with a buffer in it can step over
+
+}  // namespace
+
+Result<CoroutineStack> CoroutineStack::create() {
+  auto allocated = allocate(kGuardBytes + kStackBytes);
+  // Or /health could not be answered while one request holds all the memory.
+  if (!allocated.ok() && spare_heap_reserve()) allocated = allocate(kGuardBytes + kStackBytes);
+  VARVE_ASSIGN(auto pages, std::move(allocated));
+  if (::mprotect(pages->bytes().data(), kGuardBytes, PROT_NONE) != 0) {
+    return system_error(errno, "cannot guard a stack");
+  }
+  return CoroutineStack(std::move(pages));
+}
+
+std::span<std::byte> CoroutineStack::usable() const { return pages_->bytes().subspan(kGuardBytes); }
+
+ExceptionsSetAside::ExceptionsSetAside() : saved_(std::exchange(of_this_thread(), {})) {}
+
+ExceptionsSetAside::~ExceptionsSetAside() { of_this_thread() = saved_; }
+
+ExceptionsSetAside::Exceptions& ExceptionsSetAside::of_this_thread() {
+  return *reinterpret_cast<Exceptions*>(abi::__cxa_get_globals());
+}
+
+}  // namespace varve::posix

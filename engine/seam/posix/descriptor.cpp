@@ -1,0 +1,66 @@
+#include "engine/seam/posix/descriptor.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cerrno>
+#include <system_error>
+
+namespace varve::posix {
+namespace {
+
+ErrorCode code_of(int number) {
+  switch (number) {
+    case ENOENT:
+    case ENOTDIR:
+      return ErrorCode::not_found;
+    case ENOMEM:
+    case ENOBUFS:
+      return ErrorCode::out_of_memory;
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+      return ErrorCode::disk_full;
+    case EADDRINUSE:
+      return ErrorCode::in_use;
+    case EPIPE:
+    case ECONNRESET:
+    case ECONNREFUSED:
+    case ENOTCONN:
+      return ErrorCode::closed;
+    case EMFILE:
+    case ENFILE:
+    case EAGAIN:
+      return ErrorCode::overloaded;
+    case EISDIR:
+    case ENAMETOOLONG:
+    case EADDRNOTAVAIL:
+      return ErrorCode::invalid_input;
+    default:
+      return ErrorCode::io;
+  }
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (valid()) ::close(number_);
+}
+
+Error system_error(int number, std::string_view action) {
+  std::string words = std::generic_category().message(number);
+  words[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(words[0])));
+  return make_error(code_of(number), "{}: {}", action, words);
+}
+
+Instant monotonic_now() noexcept {
+  return Instant(std::chrono::steady_clock::now().time_since_epoch());
+}
+
+std::chrono::steady_clock::time_point to_steady(Instant deadline) noexcept {
+  const Instant near = std::clamp(deadline, Instant(), monotonic_now() + 24h);
+  return std::chrono::steady_clock::time_point(near.time_since_epoch());
+}
+
+}  // namespace varve::posix

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/seam/memory.h"
+#include "engine/seam/status.h"
+
+namespace varve::posix {
+
+Result<std::unique_ptr<Mapping>> allocate(uint64_t bytes);
+Result<std::unique_ptr<Mapping>> map_descriptor(int descriptor, uint64_t bytes, bool writable);
+
+Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes);
+// Of memory that create_shared_memory made.
+int descriptor_of(const SharedMemory& memory);
+
+// From /proc and /sys/fs/cgroup (version 1 or 2) below `root`, which is empty but in tests.
+MemoryReading read_memory(const std::string& root);
+// How many processes the kernel has killed for memory since it started.
+std::optional<uint64_t> read_oom_kills();
+
+}  // namespace varve::posix

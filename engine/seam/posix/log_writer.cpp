@@ -1,0 +1,148 @@
+#include "engine/seam/posix/log_writer.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <condition_variable>
+#include <csignal>
+#include <cstdio>
+#include <ctime>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "engine/seam/log_text.h"
+
+namespace varve::posix {
+namespace {
+
+constexpr size_t kBacklogLimitBytes = kMiB;
+constexpr size_t kLineLimitBytes = 16384;
+constexpr off_t kFileLimitBytes = 512 << 10;
+
+// "2026-01-31T09:05:00.123Z warning: text"
+std::string format_line(LogLevel level, int64_t unix_time_ms, std::string_view text) {
+  const std::time_t seconds = unix_time_ms / 1000;
+  std::tm parts = {};
+  ::gmtime_r(&seconds, &parts);
+  char stamp[32] = {};
+  std::strftime(stamp, sizeof stamp, "%FT%T", &parts);
+  static constexpr std::string_view kLevels[] = {"", "warning: ", "error: "};
+  return fmt::format(
+      "{}.{:03}Z {}{}{}\n", stamp, unix_time_ms % 1000, kLevels[static_cast<int>(level)],
+      escape_for_log(text.substr(0, kLineLimitBytes)), text.size() > kLineLimitBytes ? "..." : "");
+}
+
+// A line goes in one write where it can, so that the server's and the engine's do not mix.
+void write_line(int descriptor, std::string_view line) {
+  while (!line.empty()) {
+    const ssize_t count = ::write(descriptor, line.data(), line.size());
+    if (count >= 0) {
+      line.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      pollfd writable = {descriptor, POLLOUT, 0};
+      ::poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return;
+    }
+  }
+}
+
+// Opened for each line, so that every process follows a rename.
+void append_line(const std::string& path, std::string_view line) {
+  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (file < 0) return;
+  write_line(file, line);
+  if (::lseek(file, 0, SEEK_END) >= kFileLimitBytes) {
+    std::rename(path.c_str(), (path + ".1").c_str());
+  }
+  ::close(file);
+}
+
+}  // namespace
+
+struct LogWriter::Backlog {
+  int descriptor = -1;
+  std::string path;  // in its place
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::string> lines;  // the first is being written
+  size_t bytes = 0;
+  uint64_t dropped = 0;
+  int64_t last_drop_unix_ms = 0;
+  bool started = false;
+  bool closing = false;
+
+  void add(std::string line) {
+    bytes += line.size();
+    lines.push_back(std::move(line));
+  }
+
+  void report_drops() {
+    if (dropped == 0) return;
+    add(format_line(LogLevel::warning, last_drop_unix_ms,
+                    fmt::format("{} log lines were dropped: the log's reader fell behind",
+                                std::exchange(dropped, 0))));
+  }
+
+  void drain() {
+    // With SIGPIPE blocked, a reader that has gone costs only the log.
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
+    std::unique_lock lock(mutex);
+    while (true) {
+      changed.wait(lock, [&] { return closing || !lines.empty(); });
+      if (closing) return;
+      const std::string_view line = lines.front();
+      lock.unlock();
+      path.empty() ? write_line(descriptor, line) : append_line(path, line);
+      lock.lock();
+      bytes -= line.size();
+      lines.pop_front();
+      if (lines.empty()) report_drops();
+      changed.notify_all();
+    }
+  }
+};
+
+LogWriter::LogWriter(int descriptor) : backlog_(std::make_shared<Backlog>()) {
+  backlog_->descriptor = descriptor;
+}
+
+LogWriter::LogWriter(const std::string& path) : LogWriter(-1) { backlog_->path = path; }
+
+LogWriter::~LogWriter() {
+  flush(1s);
+  const std::lock_guard lock(backlog_->mutex);
+  backlog_->closing = true;
+  backlog_->changed.notify_all();
+}
+
+void LogWriter::write(LogLevel level, int64_t unix_time_ms, std::string_view line) noexcept {
+  const std::lock_guard lock(backlog_->mutex);
+  try {
+    if (!backlog_->started) {
+      std::thread([backlog = backlog_] { backlog->drain(); }).detach();
+      backlog_->started = true;
+    }
+    if (backlog_->bytes < kBacklogLimitBytes) {
+      backlog_->report_drops();
+      backlog_->add(format_line(level, unix_time_ms, line));
+      backlog_->changed.notify_all();
+      return;
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): counted below
+  }
+  ++backlog_->dropped;
+  backlog_->last_drop_unix_ms = unix_time_ms;
+}
+
+void LogWriter::flush(Duration limit) noexcept {
+  std::unique_lock lock(backlog_->mutex);
+  backlog_->changed.wait_for(lock, limit, [&] { return backlog_->lines.empty(); });
+}
+
+}  // namespace varve::posix

@@ -1,0 +1,167 @@
+#include "engine/seam/posix/posix_runtime.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+
+#include "engine/seam/posix/children.h"
+#include "engine/seam/posix/file_system.h"
+#include "engine/seam/posix/host_memory.h"
+#include "engine/seam/posix/sockets.h"
+#include "engine/seam/posix/stack_dump.h"
+#include "engine/seam/posix/system_facts.h"
+
+namespace varve::posix {
+namespace {
+
+constexpr rlim_t kDescriptorsWanted = 65536;
+
+// An eventfd that counts SIGTERM and SIGINT. Signals belong to the process, so this does too.
+int termination_requests() {
+  static const int kCounter = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+  return kCounter;
+}
+
+void count_termination_request(int /*signal*/) {
+  const int interrupted_errno = errno;
+  ::eventfd_write(termination_requests(), 1);
+  errno = interrupted_errno;
+}
+
+void prepare_process() {
+  // If standard error is closed, a socket must not take its number and receive the log.
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+  // The usual soft limit, 1,024, is less than a busy server's connections.
+  if (rlimit limit = {}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kDescriptorsWanted));
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is an error, not a death
+  std::signal(SIGCHLD, SIG_DFL);  // if it was inherited as ignored, exit statuses would be lost
+  termination_requests();
+}
+
+}  // namespace
+
+PosixRuntime::PosixRuntime() : files_(make_file_system()), log_(STDERR_FILENO) {
+  prepare_process();
+}
+
+int64_t PosixRuntime::unix_time_ms() noexcept {
+  return std::chrono::system_clock::now().time_since_epoch() / 1ms;
+}
+
+uint64_t PosixRuntime::random_u64() {
+  uint64_t value = 0;
+  const ssize_t count = TEMP_FAILURE_RETRY(::getrandom(&value, sizeof value, 0));
+  VARVE_CHECK(count == sizeof value);
+  return value;
+}
+
+Result<std::unique_ptr<Mapping>> PosixRuntime::allocate(uint64_t bytes) {
+  return posix::allocate(bytes);
+}
+
+Result<std::unique_ptr<SharedMemory>> PosixRuntime::create_shared_memory(uint64_t bytes) {
+  return posix::create_shared_memory(bytes);
+}
+
+MemoryReading PosixRuntime::read_memory() { return posix::read_memory(""); }
+
+uint64_t PosixRuntime::descriptor_limit() noexcept { return ::getdtablesize(); }
+
+Result<std::unique_ptr<Listener>> PosixRuntime::listen(const std::string& host, uint16_t port) {
+  return posix::listen(*this, host, port);
+}
+
+Result<std::unique_ptr<ByteStream>> PosixRuntime::connect(const std::string& host, uint16_t port,
+                                                          Wait wait) {
+  return posix::connect(*this, host, port, wait);
+}
+
+Result<std::unique_ptr<ChildProcess>> PosixRuntime::start_child(const ChildSpec& spec) {
+  return posix::start_child(*this, spec, kept_log_path_);
+}
+
+Result<ParentLink> PosixRuntime::take_parent_link() {
+  std::string log_file;
+  Result<ParentLink> link = posix::take_parent_link(*this, log_file);
+  if (!log_file.empty()) keep_log(log_file, nullptr);
+  return link;
+}
+
+bool PosixRuntime::wait_for_termination_request(Wait wait) {
+  struct sigaction action = {};
+  action.sa_handler = count_termination_request;
+  action.sa_flags = SA_RESTART;
+  for (const int number : {SIGTERM, SIGINT}) ::sigaction(number, &action, nullptr);
+
+  std::unique_ptr<Readiness> readiness;
+  for (eventfd_t one = 0; ::eventfd_read(termination_requests(), &one) != 0;) {
+    if (readiness) {
+      if (!readiness->wait(Direction::read, wait.deadline)) return false;
+    } else if (auto watched = watch(termination_requests()); watched.ok()) {
+      readiness = *std::move(watched);
+    } else {  // out of memory, or another task is watching: look again soon
+      if (now() >= wait.deadline) return false;
+      sleep({wait.what, std::min(wait.deadline, now() + 20ms)});
+    }
+  }
+  return true;
+}
+
+void PosixRuntime::exit_now(int code) {
+  log_.flush(500ms);
+  if (kept_log_) kept_log_->flush(100ms);
+  if (code != 0) dump_stacks();
+  ::_exit(code);
+}
+
+std::map<std::string, std::string> PosixRuntime::describe_system() {
+  return posix::describe_system();
+}
+
+std::optional<std::string> PosixRuntime::environment(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  if (value == nullptr) return std::nullopt;
+  return value;
+}
+
+void PosixRuntime::log(LogLevel level, std::string_view line) noexcept {
+  log_.write(level, unix_time_ms(), line);
+  add_to_kept_log(level, line);
+}
+
+void PosixRuntime::keep_log(const std::string& path, LogFilter filter) {
+  kept_log_path_ = path;
+  kept_log_filter_ = filter;
+  kept_log_.emplace(path);
+}
+
+void PosixRuntime::add_to_kept_log(LogLevel level, std::string_view line) noexcept {
+  if (!kept_log_) return;
+  kept_log_->write(level, unix_time_ms(), kept_log_filter_ ? kept_log_filter_(line) : line);
+}
+
+}  // namespace varve::posix
+
+namespace varve {
+
+void keep_log(Runtime& runtime, const std::string& path, LogFilter filter) {
+  dynamic_cast<posix::PosixRuntime&>(runtime).keep_log(path, filter);
+}
+
+void add_to_kept_log(Runtime& runtime, LogLevel level, std::string_view line) {
+  dynamic_cast<posix::PosixRuntime&>(runtime).add_to_kept_log(level, line);
+}
+
+}  // namespace varve

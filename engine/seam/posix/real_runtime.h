@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/seam/runtime.h"
+
+namespace varve {
+
+// Tasks are threads, and any thread may call it. For the engine process, commands and tests.
+std::unique_ptr<Runtime> make_thread_runtime();
+
+// Runs `main` as the first task of a runtime whose tasks are coroutines on the calling thread, and
+// returns its result. For the server. Each task has a stack of 1 MiB. Files that the process and
+// its children create from then on are private to the user.
+int run_on_asio(const std::function<int(Runtime&)>& main);
+
+// From now on the log of `runtime`, which one of those two has made, also goes to the end of a file
+// of bounded size, with each line as `filter` leaves it. That of its children goes there whole.
+// Call it before another thread logs.
+using LogFilter = std::string_view (*)(std::string_view);
+void keep_log(Runtime& runtime, const std::string& path, LogFilter filter);
+// To that file alone.
+void add_to_kept_log(Runtime& runtime, LogLevel level, std::string_view line);
+
+// How many threads can run at once; at least 1.
+unsigned processor_count();
+
+}  // namespace varve

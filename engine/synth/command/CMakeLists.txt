@@ -1,1 +1,0 @@
-varve_library(varve_synth_command varve_synth varve_options varve_runtime_real nlohmann_json::nlohmann_json)

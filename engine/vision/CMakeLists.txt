@@ -1,1 +1,0 @@
-varve_library(varve_vision varve_cache varve_execute)

@@ -1,0 +1,76 @@
+#include "server/recorder/recording_folder.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "engine/seam/streams.h"
+
+namespace varve::recorder {
+namespace {
+
+constexpr size_t kTimeDigits = 13;
+
+Result<std::vector<FileInfo>> oldest_first(const RecordingFolder& shelf, FileSystem& files) {
+  VARVE_ASSIGN(std::vector<FileInfo> entries, files.list(shelf.folder));
+  std::erase_if(entries, [](const FileInfo& entry) {
+    return !entry.name.ends_with(".jsonl.gz") ||
+           entry.name.find_first_not_of("0123456789") != kTimeDigits;
+  });
+  std::ranges::stable_sort(entries, {}, &FileInfo::modified_unix_ms);
+  return entries;
+}
+
+// `newest` stays whatever the wall clock has done.
+Status prune(const RecordingFolder& shelf, FileSystem& files, std::string_view newest) {
+  VARVE_ASSIGN(const std::vector<FileInfo> entries, oldest_first(shelf, files));
+  std::set<std::string> kinds;
+  size_t count = entries.size();
+  for (const FileInfo& entry : entries) {
+    const std::string path = shelf.folder + "/" + entry.name;
+    const bool is_first = kinds.insert(entry.name.substr(entry.name.rfind('-') + 1)).second;
+    if (count <= shelf.capacity || path == newest || (is_first && shelf.keeps_first_of_each_kind)) {
+      continue;
+    }
+    (void)files.remove(path);  // another server may have been quicker
+    --count;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string RecordingFolder::path(int64_t unix_time_ms, int64_t port, std::string_view kind) const {
+  return fmt::format("{}/{:013}-{}-{}.jsonl.gz", folder, unix_time_ms, port, kind);
+}
+
+std::vector<RecordingFile> RecordingFolder::entries(FileSystem& files) const {
+  std::vector<RecordingFile> found;
+  const Result<std::vector<FileInfo>> listed = oldest_first(*this, files);
+  if (!listed.ok()) return found;
+  for (const FileInfo& file : *listed) {
+    RecordingFile& entry = found.emplace_back(RecordingFile{folder + "/" + file.name});
+    const char* name = file.name.data();
+    std::from_chars(name, name + kTimeDigits, entry.unix_time_ms);
+    std::from_chars(name + kTimeDigits + 1, name + file.name.size(), entry.port);
+  }
+  return found;
+}
+
+// Without sync(): the file has to outlast the server, not the machine.
+Result<std::unique_ptr<File>> RecordingFolder::put(FileSystem& files, const std::string& path,
+                                                   std::string_view contents) const {
+  VARVE_TRY(files.make_directories(folder));
+  const std::string temporary = path + ".tmp";
+  VARVE_ASSIGN(std::unique_ptr<File> file, files.open(temporary, OpenMode::replace));
+  Status written = file->write_at(0, bytes_of(contents));
+  if (written.ok()) written = files.rename(temporary, path);
+  if (!written.ok()) {
+    (void)files.remove(temporary);
+    return written.error();
+  }
+  VARVE_TRY(prune(*this, files, path));
+  return file;
+}
+
+}  // namespace varve::recorder

@@ -1,2 +1,0 @@
-varve_library(varve_sim_drill varve_sim_search)
-varve_subfolders()

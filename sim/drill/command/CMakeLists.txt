@@ -1,1 +1,0 @@
-varve_library(varve_drill_command varve_live_command varve_sim_command varve_sim_drill)

@@ -1,1 +1,0 @@
-varve_library(varve_gate_command varve_gate varve_replay varve_sim_command varve_version)

@@ -1,1 +1,0 @@
-varve_library(varve_import_command varve_import varve_runtime_real)

@@ -1,1 +1,0 @@
-varve_library(varve_live_command varve_engine_command varve_server_commands varve_sim_live)

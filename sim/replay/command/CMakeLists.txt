@@ -1,1 +1,0 @@
-varve_library(varve_replay_command varve_replay varve_sim_command)

@@ -1,0 +1,143 @@
+#include "sim/run/drill.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "engine/seam/log_text.h"
+#include "faults/wrappers.h"
+#include "server/server.h"
+#include "sim/clients/agent.h"
+
+namespace varve::sim {
+namespace {
+
+using faults::Kind;
+
+constexpr uint64_t kMostNoteBytes = 16 * kMiB;
+
+// Takes a number and the space after it.
+int64_t take_number(std::string_view& text) {
+  int64_t number = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  text.remove_prefix(std::min<size_t>(end - text.data() + 1, text.size()));
+  return number;
+}
+
+Status run_clients(const Outside& outside) {
+  std::vector<std::unique_ptr<Task>> tasks;
+  for (const Client& client : outside.history.scenario.clients) {
+    for (int64_t copy = 0; copy < client.copies; ++copy) {
+      const std::string name = fmt::format("client {}", tasks.size() + 1);
+      VARVE_ASSIGN(auto task, outside.runtime.spawn(name, [&outside, &client, name] {
+        Agent(outside, client, name).run();
+      }));
+      tasks.push_back(std::move(task));
+    }
+  }
+  // Each gives up by itself when the patience has run out.
+  for (const auto& task : tasks) VARVE_TRY(task->join(Wait::idle("a client")));
+  return {};
+}
+
+// Of an engine's life only the log tells: each start but the first follows a failure.
+void count_failed_engines(History& history) {
+  bool is_first = true;
+  for (const LogLine& line : history.log) {
+    if (!line.text.starts_with("starting the engine") || std::exchange(is_first, false)) continue;
+    EngineLife& engine = history.engines.emplace_back();
+    engine.died = engine.exited = line.when;
+  }
+}
+
+}  // namespace
+
+Status check_for_drill(const Scenario& scenario) {
+  constexpr std::array kSimulatedOnly = {Kind::engine_stop,
+                                         Kind::slow_death,
+                                         Kind::ram_taken,
+                                         Kind::suspend,
+                                         Kind::server_killed,
+                                         Kind::server_terminated,
+                                         Kind::cache_folder_deleted,
+                                         Kind::model_touched,
+                                         Kind::model_overwritten,
+                                         Kind::connections_idle};
+  for (const faults::Fault& fault : scenario.faults) {
+    if (std::ranges::find(kSimulatedOnly, fault.kind) == kSimulatedOnly.end()) continue;
+    return make_error(ErrorCode::invalid_input, "only a simulated machine can have the fault '{}'",
+                      faults::info(fault.kind).name);
+  }
+  return {};
+}
+
+std::string note_of_firing(const Firing& firing) {
+  return fmt::format("{} {} {}\n", firing.when.count(), firing.fault, firing.place);
+}
+
+std::string note_of_log(Duration when, std::string_view line) {
+  return fmt::format("{} -1 {}\n", when.count(), escape_for_log(line));
+}
+
+void read_notes(FileSystem& files, const DrillPlace& place, History& history) {
+  const Result<std::string> notes = read_file(files, place.notes_path(), kMostNoteBytes);
+  if (!notes.ok()) return;  // no engine has had anything to note
+  std::string_view rest = *notes;
+  for (size_t end = 0; (end = rest.find('\n')) != rest.npos; rest.remove_prefix(end + 1)) {
+    std::string_view note = rest.substr(0, end);
+    const Duration when(take_number(note));
+    if (const int64_t fault = take_number(note); fault >= 0) {
+      history.firings.push_back({static_cast<size_t>(fault), when, std::string(note)});
+    } else {
+      history.log.push_back({when, "engine", LogLevel::info, std::string(note)});
+    }
+  }
+}
+
+Result<Run> run_drill(Runtime& runtime, const DrillPlace& place, Run run,
+                      const std::function<void()>& terminate) {
+  History& history = run.history;
+  const auto time = [&] { return runtime.now() - place.started; };
+  faults::Injector injector(
+      history.scenario.faults, Random(place.seed).derive("faults"), time,
+      [&](size_t fault, const Label& /*where*/) { history.firings.push_back({fault, time()}); });
+  faults::Site site{runtime, injector, faults::Role::server};
+  site.child_arguments = {std::string(kDrillArgument), place.folder,
+                          std::to_string(place.started.time_since_epoch().count()),
+                          std::to_string(place.seed)};
+  site.on_log = [&](std::string_view line) {
+    history.log.push_back({time(), "server", LogLevel::info, std::string(line)});
+  };
+  const std::unique_ptr<Runtime> faulty = faults::wrap_runtime(site);
+  VARVE_ASSIGN(auto door, FrontDoor::open(*faulty, history.options.server));
+  history.options.server.port = door->port();
+  history.servers.emplace_back();
+
+  Status served;
+  VARVE_ASSIGN(const auto server, runtime.spawn("server", [&] {
+    served = run_server(*faulty, history.options, std::move(door));
+    if (!served.ok()) history.hang = served.error().message;  // so that the clients stop
+  }));
+  while (!server->finished() && !history.logged("listening on")) {
+    runtime.sleep(runtime.within(10ms, "the server to listen"));
+  }
+  const Outside outside{
+      runtime, time, Random(place.seed), injector, history, history.scenario.expect.within, [&] {
+        history.hang = "the drill was given up";
+      }};
+  const Status clients = run_clients(outside);
+  injector.disarm();
+  if (!server->finished()) terminate();
+  VARVE_TRY(server->join(Wait::idle("the server, whose drain has its own limits")));
+  VARVE_TRY(served);
+  VARVE_TRY(clients);
+
+  run.virtual_time = time();
+  count_failed_engines(history);
+  read_notes(runtime.files(), place, history);
+  check_endings(history, {run.violations, "endings"});
+  check_streams(history, {run.violations, "streams"});
+  check_expectations(history, {run.violations, "expectations"});
+  return run;
+}
+
+}  // namespace varve::sim

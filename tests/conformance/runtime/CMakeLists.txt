@@ -1,1 +1,0 @@
-varve_test(runtime_conformance_test varve_runtime_real varve_sim_runtime)

@@ -1,1 +1,0 @@
-varve_test(cache_test varve_cache varve_sim_runtime)

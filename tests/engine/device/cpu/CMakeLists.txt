@@ -1,1 +1,0 @@
-varve_test(cpu_device_test varve_device_cpu)

@@ -1,1 +1,0 @@
-varve_test(draft_test varve_engine varve_device_real varve_runtime_real varve_synth)

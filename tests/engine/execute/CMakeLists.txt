@@ -1,1 +1,0 @@
-varve_test(execute_test varve_execute varve_sim_runtime varve_synth)

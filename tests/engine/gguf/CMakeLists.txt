@@ -1,1 +1,0 @@
-varve_test(gguf_test varve_gguf varve_sim_runtime)

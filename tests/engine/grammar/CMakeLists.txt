@@ -1,1 +1,0 @@
-varve_test(grammar_test varve_generate varve_grammar_builder)

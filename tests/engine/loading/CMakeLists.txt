@@ -1,1 +1,0 @@
-varve_test(loading_test varve_engine varve_synth varve_sim_device varve_sim_profiles)

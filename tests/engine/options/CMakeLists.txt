@@ -1,1 +1,0 @@
-varve_test(options_test varve_options)

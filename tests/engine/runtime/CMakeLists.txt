@@ -1,1 +1,0 @@
-varve_test(real_runtime_test varve_runtime_real)

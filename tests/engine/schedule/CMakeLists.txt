@@ -1,1 +1,0 @@
-varve_test(schedule_test varve_cache varve_draft varve_schedule)

@@ -1,1 +1,0 @@
-varve_test(synth_test varve_synth varve_sim_runtime)

@@ -1,1 +1,0 @@
-varve_test(wire_test varve_wire)

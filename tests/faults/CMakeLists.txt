@@ -1,1 +1,0 @@
-varve_test(faults_test varve_device_cpu varve_faults varve_runtime_real)

@@ -1,1 +1,0 @@
-varve_test(gpu_kernels_test varve_kernel_checks varve_device_cpu varve_device_gpu rapidcheck)

@@ -1,0 +1,74 @@
+// Every kernel check against the CPU's scalar kernels, on shapes that RapidCheck draws and shrinks.
+#include <rapidcheck.h>
+
+#include "engine/seam/cpu/cpu_device.h"
+#include "engine/seam/gpu/gpu_device.h"
+#include "engine/seam/kernel_checks/support.h"
+#include "tests/support/results.h"
+
+namespace varve::kernel_checks {
+namespace {
+
+Result<std::unique_ptr<Device>> open_gpu() {
+  return open_gpu_device({.kind = built_gpu_kind().value_or(DeviceKind::cuda)});
+}
+
+bool is_absent(const Result<std::unique_ptr<Device>>& gpu) {
+  return gpu.is(ErrorCode::not_found) || (!gpu.ok() && !built_gpu_kind());
+}
+
+class KernelTest : public testing::TestWithParam<Check> {
+ protected:
+  Trial trial_of(Device& subject, std::function<int32_t(int32_t, int32_t)> pick) {
+    return {subject, *reference_, Instant::max(), std::move(pick)};
+  }
+
+ private:
+  std::unique_ptr<Device> reference_ = must(open_cpu_device(0, cpu::Isa::scalar));
+};
+
+TEST_P(KernelTest, GpuMatchesTheReference) {
+  const auto gpu = open_gpu();
+  if (is_absent(gpu)) GTEST_SKIP() << gpu.error().message;
+  must(gpu.status());
+  const Trial trial = trial_of(**gpu, [](int32_t low, int32_t high) {
+    return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
+  });
+  EXPECT_TRUE(rc::check(GetParam().name, [&] {
+    const Status status = GetParam().run(trial);
+    if (!status.ok()) RC_FAIL(status.error().message);
+  }));
+}
+
+// Keeps the checks themselves working where there is no GPU.
+TEST_P(KernelTest, CpuMatchesTheReference) {
+  const auto cpu = must(open_cpu_device(1));
+  Random random = Random(1).derive(GetParam().name);
+  must(GetParam().run(trial_of(*cpu, [&](int32_t low, int32_t high) {
+    return static_cast<int32_t>(random.between(low, high));
+  })));
+}
+
+INSTANTIATE_TEST_SUITE_P(All, KernelTest, testing::ValuesIn(all_checks()),
+                         [](const auto& test) { return test.param.name; });
+
+TEST(Comparison, CatchesAWrongRowAndAnUnwrittenValue) {
+  const std::vector<float> expected = {1000, 1000, 1, 1};
+  EXPECT_TRUE(expect_close(std::vector{1000.5F, 1000.0F, 1.0F, 1.0F}, expected, 2, 1e-3).ok());
+  EXPECT_TRUE(fails_with(expect_close(std::vector{1000.0F, 1000.0F, 1.0F, 1.5F}, expected, 2, 1e-3),
+                         ErrorCode::internal, "value 1 is 1.5, not 1"));
+  EXPECT_FALSE(expect_close(std::vector{NAN, 1000.0F, 1.0F, 1.0F}, expected, 2, 1e-3).ok());
+}
+
+TEST(GpuDevice, SaysWhyItCannotBeOpened) {
+  const DeviceKind kind = built_gpu_kind().value_or(DeviceKind::cuda);
+  const DeviceKind other = kind == DeviceKind::cuda ? DeviceKind::hip : DeviceKind::cuda;
+  EXPECT_TRUE(
+      fails_with(open_gpu_device({.kind = other}), ErrorCode::unsupported, "built without"));
+  if (!built_gpu_kind()) return;
+  EXPECT_TRUE(
+      fails_with(open_gpu_device({.kind = kind, .index = 99}), ErrorCode::not_found, "GPU"));
+}
+
+}  // namespace
+}  // namespace varve::kernel_checks

@@ -1,0 +1,69 @@
+#include "tests/kernels/property.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <cmath>
+#include <sstream>
+#include <stdexcept>
+
+#include "kernels/math.h"
+#include "kernels/quant/convert.h"
+
+namespace varve::cpu {
+
+void check_property(int32_t cases, const std::function<void()>& property) {
+  rc::detail::TestParams params = rc::detail::configuration().testParams;
+  params.maxSuccess = cases;
+  const auto result =
+      rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata{}, params);
+  if (result.is<rc::detail::SuccessResult>()) return;
+  std::ostringstream message;
+  rc::detail::printResultMessage(result, message);
+  ADD_FAILURE() << message.str();
+}
+
+int32_t draw(int32_t low, int32_t high) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
+}
+
+std::vector<float> draw_floats(size_t count, float deviation) {
+  std::vector<float> values(count);
+  quant::fill_random(TensorType::f32, draw(0, 1 << 20), deviation,
+                     std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+void require(bool condition, const std::string& what) {
+  if (!condition) throw std::runtime_error(what);
+}
+
+void require_near(double actual, double expected, double tolerance) {
+  if (std::abs(actual - expected) <= tolerance) return;
+  throw std::runtime_error(fmt::format("{} is not within {} of {}", actual, tolerance, expected));
+}
+
+void require_same_bits(const std::vector<float>& actual, const std::vector<float>& expected,
+                       Isa isa) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (math::to_bits(actual.at(i)) == math::to_bits(expected[i])) continue;
+    throw std::runtime_error(
+        fmt::format("{}: value {} is {}, not {}", to_string(isa), i, actual[i], expected[i]));
+  }
+}
+
+std::vector<Isa> available_isas() {
+  std::vector<Isa> isas = {Isa::scalar, Isa::avx2, Isa::avx512};
+  std::erase_if(isas, [](Isa isa) { return isa > best_isa(); });
+  return isas;
+}
+
+void execute_in_shares(const ops::Kernel& kernel, int32_t shares, Isa isa) {
+  for (int32_t phase = 0; phase < phase_count(kernel); ++phase) {
+    for (int32_t index = shares - 1; index >= 0; --index)
+      execute(kernel, phase, {index, shares, shares % 3 == 0 ? 3 : 1}, isa);
+  }
+}
+
+}  // namespace varve::cpu

@@ -1,1 +1,0 @@
-varve_test(answers_test varve_chat rapidcheck)

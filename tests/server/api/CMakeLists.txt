@@ -1,1 +1,0 @@
-varve_test(api_test varve_api varve_runtime_real)

@@ -1,1 +1,0 @@
-varve_test(chat_test varve_chat varve_synth)

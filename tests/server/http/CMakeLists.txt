@@ -1,1 +1,0 @@
-varve_test(http_test varve_http z varve_sim_runtime)

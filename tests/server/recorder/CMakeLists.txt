@@ -1,1 +1,0 @@
-varve_test(recorder_test varve_recorder varve_sim_runtime)

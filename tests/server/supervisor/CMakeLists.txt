@@ -1,1 +1,0 @@
-varve_test(supervisor_test varve_supervisor)

@@ -1,1 +1,0 @@
-varve_test(sim_device_test varve_device_conformance varve_sim_device)

@@ -1,1 +1,0 @@
-varve_test(sim_runtime_test varve_sim_runtime)

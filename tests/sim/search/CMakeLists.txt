@@ -1,1 +1,0 @@
-varve_test(sim_search_test varve_sim_search)

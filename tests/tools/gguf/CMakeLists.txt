@@ -1,3 +1,0 @@
-add_executable(copy_gguf copy_gguf.cpp)
-set_target_properties(copy_gguf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(copy_gguf PRIVATE varve_gguf varve_options varve_runtime_real)

@@ -1,4 +1,0 @@
-add_executable(grammar_tool grammar_tool.cpp)
-set_target_properties(grammar_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_compile_options(grammar_tool PRIVATE -O1)
-target_link_libraries(grammar_tool PRIVATE varve_api varve_grammar varve_runtime_real)

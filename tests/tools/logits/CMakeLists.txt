@@ -1,3 +1,0 @@
-add_executable(dump_logits dump_logits.cpp)
-set_target_properties(dump_logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(dump_logits PRIVATE varve_sim_live varve_device_real varve_runtime_real)

@@ -1,8 +1,0 @@
-add_executable(dump_picture dump_picture.cpp)
-set_target_properties(dump_picture PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(dump_picture PRIVATE
-  varve_engine varve_device_real varve_pictures varve_runtime_real)
-
-add_executable(dump_pixels dump_pixels.cpp)
-set_target_properties(dump_pixels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(dump_pixels PRIVATE varve_options varve_pictures varve_runtime_real)
