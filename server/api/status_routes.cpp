@@ -7,6 +7,20 @@
 #include "server/recorder/header.h"
 
 namespace varve::api {
+namespace {
+
+// An editor that writes the prompt for a gap itself has to be told them.
+Json fim_tokens_json(const chat::ChatModel& model) {
+  Json spellings = Json::array();
+  if (const auto markers = model.raw().gap_markers()) {
+    for (const wire::TokenId token : *markers) {
+      spellings.push_back(model.tokenizer().vocabulary().bytes[token]);
+    }
+  }
+  return spellings;
+}
+
+}  // namespace
 
 http::Response get_health(Service& service, const http::Request& request) {
   const ServerOptions& options = service.options.server;
@@ -18,6 +32,7 @@ http::Response get_health(Service& service, const http::Request& request) {
                {"loaded", is_loaded(service)},
                {"loading", loading_json(service)},
                {"images", service.picture_scale.has_value()},
+               {"fim_tokens", fim_tokens_json(service.model)},
                {"api_key", !options.api_keys.empty()}};
   if (has_valid_key(options, request)) {
     const auto& failure = service.supervisor.state().last_failure;

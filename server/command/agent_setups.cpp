@@ -13,6 +13,9 @@ constexpr int64_t kCodexPromptTokens = 9000;
 constexpr int64_t kClaudeCodePromptTokens = 13'500;
 constexpr int64_t kOpenCodePromptTokens = 9000;
 constexpr int64_t kPiPromptTokens = 2000;
+// Estimates.
+constexpr int64_t kAiderPromptTokens = 4000;
+constexpr int64_t kContinuePromptTokens = 3000;
 
 // Agents compact when the context less this is full, so it must leave most of the context free.
 int64_t output_limit(const ServerFacts& server) {
@@ -33,20 +36,30 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
-// `room` is what the context leaves for a conversation before the agent compacts it.
-std::string caution_about(std::string_view agent, int64_t room, const ServerFacts& server) {
+std::string_view shell_key(const ServerFacts& server) {
+  return server.needs_key ? "\"$VARVE_API_KEY\"" : "none";
+}
+
+constexpr std::string_view kMoreContext =
+    "Start the server with --max-context 65536 or more, and run this again.";
+
+// `room` is what the context leaves for a conversation.
+std::string caution_if_unusable(std::string_view agent, int64_t room, const ServerFacts& server) {
   constexpr int64_t kLeastRoom = 2000;
-  constexpr int64_t kComfortableRoom = 10'000;
-  if (room >= kComfortableRoom) return "";
+  if (room >= kLeastRoom) return "";
   return fmt::format(
-      "{}. Start the server with --max-context 65536 or more, and run this again.",
-      room < kLeastRoom
-          ? fmt::format(
-                "The context of {} tokens is too small for {}, whose own prompt and reserve "
-                "would fill it",
-                server.context, agent)
-          : fmt::format("{} will compact its history after only about {} tokens of conversation",
-                        agent, room / 1000 * 1000));
+      "The context of {} tokens is too small for {}, whose own prompt and reserve would fill it. "
+      "{}",
+      server.context, agent, kMoreContext);
+}
+
+// For an agent that compacts its history when that room is full.
+std::string caution_about(std::string_view agent, int64_t room, const ServerFacts& server) {
+  constexpr int64_t kComfortableRoom = 10'000;
+  std::string caution = caution_if_unusable(agent, room, server);
+  if (!caution.empty() || room >= kComfortableRoom) return caution;
+  return fmt::format("{} will compact its history after only about {} tokens of conversation. {}",
+                     agent, room / 1000 * 1000, kMoreContext);
 }
 
 AgentSetup codex(const ServerFacts& server) {
@@ -68,8 +81,8 @@ AgentSetup claude_code(const ServerFacts& server) {
           fmt::format("export ANTHROPIC_BASE_URL={}\nexport ANTHROPIC_AUTH_TOKEN={}\n"
                       "export ANTHROPIC_MODEL={}\nexport CLAUDE_CODE_MAX_CONTEXT_TOKENS={}\n"
                       "export CLAUDE_CODE_MAX_OUTPUT_TOKENS={}\n",
-                      shell_word(server.url), server.needs_key ? "\"$VARVE_API_KEY\"" : "none",
-                      shell_word(server.model), server.context, output),
+                      shell_word(server.url), shell_key(server), shell_word(server.model),
+                      server.context, output),
           caution_about("Claude Code", server.context - kReserve - output - kClaudeCodePromptTokens,
                         server)};
 }
@@ -110,6 +123,74 @@ AgentSetup pi(const ServerFacts& server) {
           caution_about("pi", server.context - output_limit(server) - kPiPromptTokens, server)};
 }
 
+// Without this file, aider looks the model up on the internet, and warns that it does not know it.
+AgentSetup aider(const ServerFacts& server) {
+  const std::string model = "openai/" + server.model;
+  Json metadata;
+  metadata[model] = {{"litellm_provider", "openai"},
+                     {"mode", "chat"},
+                     {"max_input_tokens", server.context - output_limit(server)},
+                     {"max_output_tokens", output_limit(server)},
+                     {"input_cost_per_token", 0},
+                     {"output_cost_per_token", 0},
+                     {"supports_vision", server.sees_pictures}};
+  return {
+      fmt::format("Start aider with: aider --model {} --openai-api-base {} --openai-api-key {}\n"
+                  "First put this in ~/.aider.model.metadata.json",
+                  shell_word(model), shell_word(server.url + "/v1"), shell_key(server)),
+      metadata.dump(2) + "\n",
+      caution_if_unusable("aider", server.context - output_limit(server) - kAiderPromptTokens,
+                          server)};
+}
+
+// JSON is YAML too. Continue guesses a model's FIM tokens from its name, and wrongly for most Qwen
+// models. Its default time for a suggestion, 150 ms, is over before a large model's first token.
+AgentSetup continue_extension(const ServerFacts& server) {
+  const Json connection = {{"provider", "openai"},
+                           {"model", server.model},
+                           {"apiBase", server.url + "/v1"},
+                           {"apiKey", server.needs_key ? "${{ secrets.VARVE_API_KEY }}" : "none"}};
+  Json chat = {{"name", server.model}};
+  chat.update(connection);
+  chat["roles"] = Json::array({"chat", "edit", "apply"});
+  chat["capabilities"] = Json::array({"tool_use"});
+  if (server.sees_pictures) chat["capabilities"].push_back("image_input");
+  chat["defaultCompletionOptions"] = {{"contextLength", server.context},
+                                      {"maxTokens", output_limit(server)}};
+  Json config = {{"name", "varve"}, {"version", "1.0.0"}, {"schema", "v1"}};
+  config["models"].push_back(std::move(chat));
+  std::string instruction = "Put this in ~/.continue/config.yaml";
+  if (const std::vector<std::string>& fim = server.fim_tokens; fim.size() == 3) {
+    Json& autocomplete =
+        config["models"].emplace_back(Json{{"name", server.model + " autocomplete"}});
+    autocomplete.update(connection);
+    autocomplete["roles"] = Json::array({"autocomplete"});
+    autocomplete["defaultCompletionOptions"] = {
+        {"contextLength", server.context},
+        {"maxTokens", std::min<int64_t>(256, output_limit(server))}};
+    autocomplete["autocompleteOptions"] = {
+        {"template", fim[0] + "{{{prefix}}}" + fim[1] + "{{{suffix}}}" + fim[2]},
+        {"modelTimeout", 1500}};
+  } else {
+    instruction.insert(0, "The model has no tokens for autocomplete, so that is left out.\n");
+  }
+  if (server.needs_key) instruction += " (Continue reads variables from ~/.continue/.env)";
+  return {instruction, config.dump(2) + "\n",
+          caution_if_unusable(
+              "Continue", server.context - output_limit(server) - kContinuePromptTokens, server)};
+}
+
+AgentSetup generic(const ServerFacts& server) {
+  return {"For a client that uses OpenAI's or Anthropic's SDK, run this in its shell",
+          fmt::format("export OPENAI_BASE_URL={1}\nexport OPENAI_API_KEY={2}\n"
+                      "export ANTHROPIC_BASE_URL={0}\nexport ANTHROPIC_API_KEY={2}\n"
+                      "# Model: {3}\n# Context: {4} tokens\n# Output limit: {5} tokens\n"
+                      "# Pictures: {6}\n",
+                      shell_word(server.url), shell_word(server.url + "/v1"), shell_key(server),
+                      Json(server.model).dump(), server.context, output_limit(server),
+                      server.sees_pictures ? "yes" : "no")};
+}
+
 }  // namespace
 
 Result<AgentSetup> agent_setup(const std::string& agent, const ServerFacts& server) {
@@ -117,8 +198,10 @@ Result<AgentSetup> agent_setup(const std::string& agent, const ServerFacts& serv
   if (agent == "claude-code" || agent == "claude") return claude_code(server);
   if (agent == "opencode") return opencode(server);
   if (agent == "pi") return pi(server);
-  return make_error(ErrorCode::invalid_input,
-                    "'{}' is not one of codex, claude-code, opencode and pi", agent);
+  if (agent == "aider") return aider(server);
+  if (agent == "continue") return continue_extension(server);
+  if (agent == "generic") return generic(server);
+  return make_error(ErrorCode::invalid_input, "'{}' is not one of {}", agent, kAgentNames);
 }
 
 }  // namespace varve

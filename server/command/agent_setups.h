@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "engine/seam/status.h"
 
@@ -13,7 +14,11 @@ struct ServerFacts {
   int64_t context = 0;
   bool needs_key = false;
   bool sees_pictures = false;
+  std::vector<std::string> fim_tokens;  // prefix, suffix and middle, if the model has them
 };
+
+inline constexpr std::string_view kAgentNames =
+    "codex, claude-code, opencode, pi, aider, continue or generic";
 
 struct AgentSetup {
   std::string instruction;  // where the text goes

@@ -9,7 +9,7 @@
 namespace varve {
 namespace {
 
-// Whatever its status: a server that is still loading knows its model and its context already.
+// Whatever its status: a server that is still loading weights knows its model and its context.
 Result<std::string> health_body(const std::string& host, uint16_t port) {
   const std::unique_ptr<Runtime> runtime = make_thread_runtime();
   const Wait wait = runtime->within(10s, "the server's answer");
@@ -36,12 +36,22 @@ Result<ServerFacts> ask_server(const std::string& host, int64_t port) {
     return make_error(ErrorCode::not_found, "{}; start 'varve serve' first, or give its --port",
                       body.error().message);
   }
+  std::string not_ready;
   const Status read = api::read_json(*body, [&](const api::Field& health) {
+    if (health["service"].text() == "varve" && !health["model"].present()) {
+      not_ready = health["detail"].text();
+    }
     facts.model = health["model"].required().text();
     facts.context = health["max_context"].required().integer(1).value_or(0);
     facts.needs_key = health["api_key"].boolean().value_or(false);
     facts.sees_pictures = health["images"].boolean().value_or(false);
+    for (const api::Field& token : health["fim_tokens"].items()) {
+      facts.fim_tokens.push_back(token.text());
+    }
   });
+  if (!not_ready.empty()) {
+    return make_error(ErrorCode::not_found, "{}: {}; try again later", facts.url, not_ready);
+  }
   if (!read.ok()) return read.error().within(facts.url + " does not answer as varve does");
   return facts;
 }
@@ -53,8 +63,7 @@ int connect_command(const Arguments& arguments) {
   std::string host = "127.0.0.1";
   int64_t port = 8080;
   CommandLine line("connect", "Prints a coding agent's configuration for a running server.");
-  line.value("AGENT", agent, "codex, claude-code, opencode or pi.",
-             CommandLine::Presence::required);
+  line.value("AGENT", agent, fmt::format("{}.", kAgentNames), CommandLine::Presence::required);
   line.value("--host", host, "The server's address.");
   line.value("--port", port, "The server's port.");
   if (const std::optional<int> status = line.parse(arguments)) return *status;

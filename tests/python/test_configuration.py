@@ -1,6 +1,8 @@
 """Flags and config files, varve's and Strata's, and the agents' configuration."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import tomllib
@@ -226,8 +228,9 @@ def test_connect_prints_each_agents_configuration(varve, tiny_model):
     with varve.serve(tiny_model(), *options) as server:
         setups = {
             agent: varve.run("connect", agent, "--port", server.port).stdout
-            for agent in ["codex", "claude-code", "opencode", "pi"]
+            for agent in ["codex", "claude-code", "opencode", "pi", "continue", "generic"]
         }
+        aider = varve.run("connect", "aider", "--port", server.port)
     assert all("VARVE_API_KEY" in text and "sesame" not in text for text in setups.values())
 
     codex = tomllib.loads(setups["codex"])
@@ -238,4 +241,14 @@ def test_connect_prints_each_agents_configuration(varve, tiny_model):
     assert json.loads(setups["pi"])["providers"]["varve"]["models"][0]["contextWindow"] == 1000
     script = setups["claude-code"] + 'printf %s "$ANTHROPIC_MODEL $ANTHROPIC_BASE_URL"'
     assert subprocess.check_output(["sh", "-c", script], text=True) == f"{name} {server.url}"
+    script = setups["generic"] + 'printf %s "$OPENAI_API_KEY $OPENAI_BASE_URL"'
+    printed = subprocess.check_output(["sh", "-c", script], text=True, env={"VARVE_API_KEY": "k"})
+    assert printed == f"k {server.url}/v1"
+    assert json.loads(aider.stdout)[f"openai/{name}"]["max_input_tokens"] == 750
+    command = shlex.split(re.search("with: (.*)", aider.stderr)[1])
+    assert command[2::2] == [f"openai/{name}", f"{server.url}/v1", "$VARVE_API_KEY"]
+    chat, autocomplete = json.loads(setups["continue"])["models"]
+    assert (chat["model"], chat["defaultCompletionOptions"]["contextLength"]) == (name, 1000)
+    template = "<|fim_prefix|>{{{prefix}}}<|fim_suffix|>{{{suffix}}}<|fim_middle|>"
+    assert autocomplete["autocompleteOptions"]["template"] == template
     assert "not one of" in varve.run("connect", "emacs", status=2).stderr

@@ -70,6 +70,8 @@ def test_while_the_header_is_read_health_answers_and_requests_wait(
     try:
         status, text = eventually(health)
         assert status == 503 and json.loads(text)["status"] == "loading"
+        advice = varve.run("connect", "generic", "--port", port, status=2).stderr
+        assert "header is being read; try again later" in advice
         with ThreadPoolExecutor(1) as pool:
             answered = pool.submit(answers, server)
             assert health()[0] == 503 and not answered.done()
