@@ -1,5 +1,10 @@
-// A row's context is cut into splits by its length alone, and their results are merged in order.
-// Decode works on the splits side by side and prefill one after the other, with the same bits.
+// Attention over the paged cache, with an online softmax. A "bundle" is up to 16 query heads of one
+// row that share a KV head, so that each key and value is read once for all of them.
+//
+// A row's context is cut into at most 64 "splits" by its length alone, and their results are merged
+// in order. In decode there are few rows, so a worker owns single splits of a bundle, and a second
+// phase merges them. In prefill a worker owns whole bundles and takes their splits one after the
+// other. Both give the same bits.
 
 #include "kernels/cpu/kv_cache.h"
 #include "kernels/cpu/operations.h"

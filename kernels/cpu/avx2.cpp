@@ -1,3 +1,5 @@
+// Compiles the inner loops of vector/ for AVX2 with FMA and F16C: Haswell, Zen and later.
+
 #if defined(__x86_64__)
 
 #define VARVE_ISA avx2

@@ -1,3 +1,6 @@
+// Compiles the inner loops of vector/ for AVX-512 with VNNI, VBMI and GFNI: Zen 4 and later, and
+// those of Intel's processors from Ice Lake on that have AVX-512. AMX is not used.
+
 #if defined(__x86_64__)
 
 #define VARVE_ISA avx512

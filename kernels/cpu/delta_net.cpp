@@ -1,9 +1,13 @@
+// The gated delta net (ops::DeltaNet). Phase 0 convolves, and leaves each row's q, k and v in the
+// scratch; a worker owns some heads of some rows. Phase 1 runs the recurrence; a worker owns whole
+// value heads, and takes a head's state a "strip" of 32 independent columns at a time.
+//
+// It goes token by token in prefill too, so that the bits do not depend on where a prompt is cut.
+
 #include "kernels/cpu/dense.h"
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/sequences.h"
 
-// Phase 0 leaves each row's q, k and v in the scratch memory. Phase 1 runs the recurrence, token by
-// token in a prefill too, so that the bits do not depend on where a prompt is cut.
 namespace varve::cpu {
 namespace {
 

@@ -1,3 +1,9 @@
+// Embed, RmsNorm, MatMul and GatedMatMul. In the first two a worker owns whole rows.
+//
+// A product has two phases: the input is rounded to int8 once, by rows, and then multiplied. There
+// a worker owns a run of consecutive weight rows for a batch of up to 64 tokens. So it reads one
+// long stretch of memory, and no sum is ever split between workers.
+
 #include "kernels/cpu/dense.h"
 
 #include "kernels/cpu/operations.h"

@@ -1,3 +1,14 @@
+// The CPU's kernels. They start no threads: execute() does one part of one operation on the calling
+// thread, and the CPU device's pool decides who calls it.
+//
+// An operation runs as "phases", with a barrier between them. Each phase is cut into "shares":
+// disjoint parts of its output, of which a worker takes one at a time. No value may depend on how
+// the work is cut, so a kernel gives the same bits for any thread count, batch and chunk size.
+//
+// Each operation is written once (operations.h lists them), over the inner loops of routines.h.
+// Those have a scalar reference (scalar_routines.cpp) and a vector form (vector/). Start with
+// dense.cpp.
+
 #include "kernels/cpu/execute.h"
 
 #include "kernels/cpu/operations.h"

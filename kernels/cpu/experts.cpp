@@ -1,3 +1,11 @@
+// Routed experts, in four phases: round the input, multiply by gate and up, round the hidden
+// values, multiply by down.
+//
+// In the products a worker owns rows of weights, for all the tokens that chose their expert. The
+// rows of all chosen experts are shared out as one list, so that even a single expert is spread
+// over the cores. Beside a GPU, with few tokens, a thread instead owns the same rows of every
+// expert: those that it may have prefetched into its own cache (warming.h).
+
 #include "kernels/cpu/dense.h"
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/route.h"

@@ -1,4 +1,6 @@
-// The reference for the GPU's kernel, and what the simulator runs: a CPU itself never streams KV.
+// FetchKv, on one worker. A CPU never streams its KV cache: this is the reference for the GPU's
+// kernel, and what the simulator runs.
+
 #include <cstring>
 #include <numeric>
 

@@ -1,3 +1,7 @@
+// Hyper-connections (kernels/ops/hyper.h). For the update and the norm, a worker owns whole streams
+// of rows. A read's two products are ordinary MatMuls whose phases run as its own, and the
+// activation and the mix are shared out by values.
+
 #include "kernels/cpu/dense.h"
 #include "kernels/cpu/operations.h"
 

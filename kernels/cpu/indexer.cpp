@@ -1,3 +1,8 @@
+// The indexer of sparse attention. IndexBlocks prepares queries and block keys, and a worker owns
+// whole rows. SelectBlocks alternates between scoring and selecting, for as many rows at a time as
+// the scratch holds. A worker owns whole rows there too, except that with fewer rows than shares
+// the scoring of each row is cut up by blocks.
+
 #include "kernels/cpu/kv_cache.h"
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/rope.h"

@@ -1,3 +1,5 @@
+// Finds the widest instruction set that this processor runs, and each set's table of inner loops.
+
 #include "kernels/cpu/routines.h"
 
 namespace varve::cpu {

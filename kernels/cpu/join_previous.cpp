@@ -1,3 +1,6 @@
+// JoinPrevious: the input of the multi-token prediction layer. A worker owns whole residual
+// streams, in all rows, so it can advance their history as soon as it has read it.
+
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/sequences.h"
 

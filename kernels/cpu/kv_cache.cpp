@@ -1,3 +1,6 @@
+// Finding and storing keys and values in the paged cache (ops::KvLayer has its layout). The inner
+// loops never see pages: gather() gives them a "tile", a list of up to 128 tokens' addresses.
+
 #include "kernels/cpu/kv_cache.h"
 
 #include <bit>

@@ -1,8 +1,11 @@
+// NgramMix: adds what the n-gram table holds for each token to the residual streams. Phase 0 gates
+// the values and writes `normed`; a worker owns whole streams of rows, since the norms sum over
+// them. Phase 1 convolves along the tokens, so there a worker owns some channels of every row.
+
 #include "kernels/cpu/dense.h"
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/sequences.h"
 
-// Phase 0 adds u and writes `normed`, by rows. Phase 1 convolves, by channels.
 namespace varve::cpu {
 namespace {
 

@@ -1,3 +1,6 @@
+// Measures the CPU's two limits, from which benchmarks take their floors: each worker reads its own
+// part of a buffer, or does its part of the multiplications in registers.
+
 #include "kernels/cpu/operations.h"
 
 namespace varve::cpu {

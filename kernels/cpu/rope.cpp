@@ -1,3 +1,7 @@
+// RopeAndStore: adds biases, normalises queries and keys and rotates them by RoPE (which the code
+// calls "turning"), and writes keys and values to the cache. A worker owns whole rows, so a
+// position's sines and cosines are computed once for all its heads.
+
 #include "kernels/cpu/rope.h"
 
 #include "kernels/cpu/dense.h"

@@ -1,3 +1,7 @@
+// Route and CombineExperts. A worker owns whole rows when it chooses their experts, and when it
+// adds the experts' outputs up in the order of the choices. Grouping the choices by expert is a
+// counting sort, which one worker does alone.
+
 #include "kernels/cpu/route.h"
 
 #include "kernels/cpu/operations.h"

@@ -1,4 +1,6 @@
-// Follows the steps in kernels/sampling_math.h.
+// Sample, by the steps in kernels/sampling_math.h. A worker owns whole rows. Nothing is sorted:
+// top-k and top-p are thresholds on integer weights, which are found a bit at a time by counting.
+// The weights have 30 bits, so a token less than 2^-31 times as likely as the best is never drawn.
 
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/ranking.h"

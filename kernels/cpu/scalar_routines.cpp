@@ -1,4 +1,6 @@
-// The reference: the plainest code that gives the specified bits.
+// The reference form of the inner loops in routines.h: the plainest code that gives the specified
+// bits. The vector forms and the GPU's kernels are tested against it. It also runs on processors
+// without AVX2, but is too slow for real models.
 
 #include <algorithm>
 #include <cstring>

@@ -1,3 +1,7 @@
+// The picture encoder's operations other than its matrix products. A worker owns whole patches. In
+// attention it owns batches of 32 patches of one head, which go through the keys together and use
+// the same inner loops as the text model's attention.
+
 #include "kernels/cpu/operations.h"
 #include "kernels/cpu/softmax.h"
 

@@ -1,3 +1,6 @@
+// Guesses which experts the CPU will have to compute, and prefetches a thread's rows of them. See
+// warming.h.
+
 #include "kernels/cpu/warming.h"
 
 #include "kernels/cpu/ranking.h"

@@ -1,4 +1,10 @@
-// Converts activations to the forms in which matrix kernels read them.
+// Converts F32 activations to the forms in which the matrix kernels read them. Both kernels are
+// thin wrappers around activations.cuh.
+// - Rounding to int8, for matvec.cu: a thread owns eight values, so four neighbouring lanes hold
+//   one group of 32 and find its scale by shuffles.
+// - Conversion to F16, for the prefill tiles: a block owns a row, since the whole row shares a
+//   scale.
+
 #include "kernels/gpu/activations.cuh"
 
 namespace varve::gpu {

@@ -1,3 +1,6 @@
+// The two conversions of activations, as device functions that other kernels can run in place of a
+// launch of their own: to int8 groups (RoundedRows) with exactly the CPU's bits, and to F16
+// (HalfRows). An F16 row is first scaled by a power of two, so that outliers do not overflow.
 #pragma once
 
 #include "kernels/gpu/halves.cuh"

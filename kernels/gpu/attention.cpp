@@ -1,3 +1,8 @@
+// Chooses the attention kernel: attention_rows.cu for decode and for an F32 cache, and otherwise
+// one of the flash-attention kernels. A long prompt chunk is cut into several launches, because a
+// display's driver resets a card that spends 2 s in one kernel. The size of a launch is an estimate
+// that has not been checked on a slow card.
+
 #include "kernels/gpu/attention.h"
 
 #include <algorithm>

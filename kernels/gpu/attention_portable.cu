@@ -1,6 +1,10 @@
-// Prefill attention with dot-product instructions. A block is one warp, which takes six lines:
-// query heads that share a KV head, of one row if it has a selection, and else of neighbouring
-// rows. It goes through their tokens 32 at a time with a running softmax.
+// Prefill attention for cards without NVIDIA's tensor cores, with F16 dot-product instructions.
+//
+// A block is one warp, and owns six "lines". A line is one query head of one row. The six share a
+// KV head, so each key and value is loaded once for all of them. With sparse attention they belong
+// to one row, since each row has its own selection; otherwise they may span neighbouring rows. The
+// warp goes through the context 32 tokens at a time with an online softmax.
+
 #include "kernels/gpu/attention.h"
 #include "kernels/gpu/heads.cuh"
 #include "kernels/gpu/kv_cache.cuh"

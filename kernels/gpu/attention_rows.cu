@@ -1,6 +1,14 @@
-// Attention for one row at a time. A block takes a few query heads of one KV head over one split
-// of the context. Within it, a reader (head_size / 8 lanes) takes every so-manyth token and keeps a
-// running softmax of its own; the readers are merged, and then the splits.
+// Attention for each row on its own: all of decode, and prefill with an F32 cache.
+//
+// One row cannot fill the card, so decode cuts its context into up to 64 "splits" that run side by
+// side. The cut depends only on the row's own context, so its bits do not depend on its batch.
+// - A block of attend_kernel owns one split, for up to four query heads that share a KV head. Each
+//   key and value is loaded once for those heads.
+// - A "reader" is head_size / 8 neighbouring lanes, each with eight dimensions. The readers of a
+//   block take the split's tokens in turn, each with an online softmax of its own, and are merged
+//   through shared memory at the end.
+// - merge_splits_kernel then combines the splits of each head.
+
 #include <algorithm>
 
 #include "kernels/gpu/attention.h"

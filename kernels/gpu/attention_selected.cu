@@ -1,5 +1,9 @@
-// Flash attention on tensor cores for rows that each attend to their own selection. A block is one
-// warp, whose 16 lines are query heads of one row that share a KV head.
+// Flash attention on tensor cores for sparse prefill, where each row attends to its own selection
+// of blocks. Neighbouring rows cannot share keys, so the 16 rows of the tensor cores' operand are
+// the query heads of one token that share a KV head. A block is one warp. It gathers the selected
+// keys and values into shared memory, 16 tokens at a time, and loads the one while it multiplies by
+// the other.
+
 #include "kernels/gpu/attention.h"
 #include "kernels/gpu/flash.cuh"
 

@@ -1,5 +1,10 @@
-// Flash attention on tensor cores. A block takes 64 consecutive rows of one head, a warp 16 of
-// them, and goes through the cache a tile of keys at a time with a running softmax.
+// Flash attention on tensor cores, for dense prefill with an F16 or int8 cache.
+//
+// A block owns 64 consecutive rows of one query head, and each of its four warps owns 16 of them,
+// with their queries and sums in registers. The warps share tiles of keys and values in shared
+// memory, so the cache is read once for 64 rows. The values load while the keys are scored, and the
+// next keys while the values are summed. flash.cuh has the arithmetic.
+
 #include "kernels/gpu/attention.h"
 #include "kernels/gpu/flash.cuh"
 

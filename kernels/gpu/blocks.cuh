@@ -1,9 +1,11 @@
+// Reading ggml's quantised blocks on a GPU. The decoders of kernels/quant/ are shared with the CPU;
+// this file gives them a pointer type that turns unaligned reads into aligned loads, and faster
+// forms for a few formats. A thread decodes one group of 32 weights by itself.
 #pragma once
 
 #include "kernels/gpu/platform.h"
 #include "kernels/quant/formats.h"
 
-// Reading quantised blocks on a GPU.
 namespace varve::gpu {
 
 // What every block of a format is aligned to, in a matrix that is aligned to 16 bytes.
@@ -136,8 +138,9 @@ VARVE_DEVICE quant::Group load_group(const void* blocks, uint32_t index) {
   return decode_block<F>(BlockPointer<kBlockAlignment<F>>(block), index % F::kBlockGroups);
 }
 
-// The 16-byte units that cover a range of memory, from an aligned start. Copied whole, they bring
-// it into shared memory with the widest loads there are, and leave it as aligned as it was.
+// A range of bytes, widened to whole 16-byte units from an aligned start. Rows of quantised weights
+// begin at any address. Copying their cover instead brings them into shared memory with the widest
+// loads there are, and leaves them as aligned as they were; they then begin `skip` bytes in.
 template <uint32_t kAlignment = sizeof(uint4)>
 struct Cover {
   VARVE_DEVICE Cover(const std::byte* first, int32_t bytes)

@@ -1,3 +1,9 @@
+// CombineExperts: the weighted sum of a token's experts, some of which the CPU may have computed.
+//
+// A thread owns four values of one row, and adds the experts in the order of the choices, so the
+// sum does not depend on where each was computed. To save launches, the same kernel can first wait
+// for the CPU's flag (one thread of each block polls it), and extra blocks can raise a flag.
+
 #include "kernels/gpu/flags.cuh"
 #include "kernels/gpu/fused.h"
 #include "kernels/math.h"

@@ -1,5 +1,14 @@
-// The recurrence goes token by token, with S in registers. In prefill, the convolution first leaves
-// each row's q, k, v and gates in the scratch. Last, the outputs are normalised and gated.
+// The gated delta net (ops::DeltaNet), token by token, with each head's state matrix S in
+// registers.
+//
+// The columns of S are independent. So a block owns a "strip" of 32 columns of one head of one
+// sequence, and eight neighbouring lanes share two of those columns, each with an eighth of the
+// rows. A product with S then takes only shuffles among the eight.
+// - Decode: decode_kernel also does the convolution, to save a launch.
+// - Prefill: delta_net_chunked.cu if it takes the operation. Otherwise convolve_kernel leaves each
+//   row's q, k, v and gates in the scratch, and recur_kernel goes through them.
+// - Last, finish_kernel normalises and gates the outputs, and advances the convolution's history.
+
 #include "kernels/gpu/delta_net_chunked.cuh"
 #include "kernels/gpu/heads.cuh"
 #include "kernels/gpu/quick_math.cuh"
@@ -187,7 +196,8 @@ __global__ void __launch_bounds__(kThreads) recur_kernel(ops::DeltaNet op, Histo
   }
 }
 
-// A warp each convolves q, k and v, and the fourth finds the gates.
+// Makes one token's input to the recurrence, in decode. Of the block's four warps, one each
+// convolves q, k and v, and the fourth computes the gates.
 template <int kSize>
 struct Preparer {
   static constexpr int kOwn = kSize / kWarp;

@@ -1,5 +1,7 @@
-// The delta net's recurrence, 32 tokens at a time. Within such a run, let d(i) be the product of
-// the decays up to token i, S the state before the run, and K, Q and V have a row per token:
+// The delta net's recurrence for a prompt chunk, 32 tokens at a time on tensor cores. It works in
+// F16, and is held to within 1% of the token-by-token form. Within such a "run" of tokens, let d(i)
+// be the product of the decays up to token i, S the state before the run, and K, Q and V have a row
+// per token:
 //
 //   updates = solver * (V - diag(d) K S)
 //   outputs = diag(d) Q S + mixer * updates
@@ -7,7 +9,11 @@
 //
 // mixer(i, j) is d(i) / d(j) times q(i) . k(j) for j <= i. solver(i, j) is the same factor times
 // (I + diag(beta) L)^-1 diag(beta), where L holds k(i) . k(j) for j < i. Neither depends on S, so
-// a first kernel makes them for all runs at once, and only the second goes from run to run.
+// only the second of the two kernels is sequential:
+// - A block of prepare_runs_kernel owns one run of one key head, and makes those matrices.
+// - A block of scan_runs_kernel owns 64 columns of one head's S, and goes from run to run. Each
+//   warp keeps 16 of the columns in its registers throughout.
+
 #include "kernels/gpu/delta_net_chunked.cuh"
 #include "kernels/gpu/halves.cuh"
 #include "kernels/gpu/quick_math.cuh"

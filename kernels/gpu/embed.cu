@@ -1,3 +1,6 @@
+// Embed: looks each token's row up in the embedding table, in any format. A thread owns 32 values,
+// since that is what a quantised format decodes at once.
+
 #include "kernels/gpu/launcher.h"
 #include "kernels/ops/dense.h"
 #include "kernels/quant/formats.h"

@@ -1,3 +1,6 @@
+// Chooses the kernels of Experts. Decode takes the matrix-vector kernel, which gives the CPU's bits
+// (experts_decode.cpp). Prefill takes the F16 tiles (experts_tiled.cu) if the matrices suit them.
+
 #include "kernels/gpu/experts.h"
 
 #include "kernels/gpu/fused.h"

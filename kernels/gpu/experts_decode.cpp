@@ -1,4 +1,7 @@
-// Experts with the CPU's bits, alone or together with other products.
+// Routed experts with exactly the CPU's bits, so that an answer does not depend on which experts
+// are cached. It takes two launches of matvec.cu: gate and up, and then down. Independent products,
+// such as the shared expert's, can join either launch.
+
 #include "kernels/gpu/fused.h"
 #include "kernels/gpu/matvec.h"
 

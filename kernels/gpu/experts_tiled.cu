@@ -1,5 +1,10 @@
-// Only the device knows how many tokens chose each expert. So a first kernel cuts the groups into
-// tiles of tokens, and the tile kernel's blocks take those in turn.
+// Routed experts for a prompt chunk, as a grouped matrix product on the tile kernels (tiles.h).
+//
+// Only the device knows how many tokens chose each expert. So list_kernel, one block with a thread
+// per expert, cuts each expert's tokens into tiles, and the tile kernel's blocks take those in
+// turn. Between the gate-and-up product and the down product, a warp converts each hidden row to
+// F16.
+
 #include <algorithm>
 
 #include "kernels/gpu/activations.cuh"

@@ -1,3 +1,11 @@
+// FetchKv: copies the keys and values that a step attends to from pinned RAM to VRAM.
+// kernels/kv_fetch.h says where each lies, for this file and for the CPU's reference alike.
+//
+// In prefill a thread block owns one KV page; in decode, one selected block of tokens of one row. A
+// warp copies one contiguous run of its bytes at a time. Decode looks in the "window" first, a
+// direct-mapped cache in VRAM. Missed blocks enter the window in a second launch, when nothing is
+// reading it.
+
 #include "kernels/gpu/launcher.h"
 #include "kernels/gpu/reduce.cuh"
 #include "kernels/kv_fetch.h"

@@ -1,8 +1,13 @@
+// Flags are how the GPU and the host signal each other within a step: counters in pinned memory,
+// which one side raises and the other awaits. These functions do both from inside a kernel, so that
+// neither needs a launch of its own.
+//
+// A wait cannot hang: the one thread that polls the flag also watches the card's clock and an abort
+// word, and records what it saw in a FailedWait if it gives up.
 #pragma once
 
 #include "kernels/gpu/transfer.h"
 
-// Raising and awaiting flags inside a kernel.
 namespace varve::gpu {
 
 // All that a block does which raises a flag for the operation before its kernel.

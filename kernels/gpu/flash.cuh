@@ -1,3 +1,7 @@
+// The arithmetic of flash attention on tensor cores, for attention_tiled.cu and
+// attention_selected.cu. A warp owns 16 "lines", each of which is one query head of one token. It
+// takes a tile of keys at a time, and keeps the queries, the online softmax and the weighted sums
+// in registers.
 #pragma once
 
 #include "kernels/gpu/kv_cache.cuh"

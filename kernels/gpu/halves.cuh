@@ -1,10 +1,11 @@
+// 16-bit floats, packed two to a 32-bit word with the first in the low bits, and Octet: eight
+// consecutive values, which a thread reads with one or two 16-byte loads.
 #pragma once
 
 #include "kernels/gpu/platform.h"
 #include "kernels/math.h"
 #include "kernels/quant/tensor_type.h"
 
-// Two 16-bit floats in a word, the first in the low bits.
 namespace varve::gpu {
 
 VARVE_DEVICE __half2 as_halves(uint32_t word) { return reinterpret_cast<const __half2&>(word); }

@@ -1,10 +1,11 @@
+// What happens to one head before attention (its norm and its rotation by RoPE, which the code
+// calls "turning"; a warp owns the head) and after it (the output gate).
 #pragma once
 
 #include "kernels/gpu/reduce.cuh"
 #include "kernels/math.h"
 #include "kernels/ops/attention.h"
 
-// What happens to a head before and after attention.
 namespace varve::gpu {
 
 // What multiplies a run of values to normalise it.

@@ -1,13 +1,13 @@
+// Loads weights of any type into registers, for hyper_decode.cu, whose kernels hold a small matrix
+// while they wait for their input. A lane owns octets (eight consecutive weights). Each loader has
+//   using Weights = Octet<...>;
+//   template <int kCount> static void load(const HeldMatrix&, auto place_of, Weights (&)[kCount]);
+// where place_of(i) is the WeightPlace of the lane's octet i.
 #pragma once
 
 #include "kernels/gpu/unpack.cuh"
 #include "kernels/ops/operands.h"
 
-// Loads weights of any type into registers, eight to a lane, for kernels that hold a small matrix
-// while they wait for their input. Each loader has
-//   using Weights = Octet<...>;
-//   template <int kCount> static void load(const HeldMatrix&, auto place_of, Weights (&)[kCount]);
-// where place_of(i) is the WeightPlace of the lane's octet i.
 namespace varve::gpu {
 
 struct WeightPlace {

@@ -1,4 +1,10 @@
-// HyperUpdate and HyperRead.
+// Hyper-connections (kernels/ops/hyper.h): HyperUpdate, and the general form of HyperRead.
+//
+// HyperRead first tries its two faster forms, hyper_decode.cu and hyper_tiled.cu. The form here
+// takes any sizes and types, in five or more launches: update and normalise, the product with
+// `down`, the activation, the product with `up`, and the mix. A block of update_kernel owns one
+// stream of one row, since the norm sums over it; in the other kernels a thread owns one value.
+
 #include <algorithm>
 
 #include "kernels/gpu/heads.cuh"

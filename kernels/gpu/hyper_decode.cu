@@ -1,7 +1,16 @@
-// A HyperRead in two launches, each of which holds its weights in registers before its input is
-// there. A stream's norm is one factor, so it can follow the product with `down`: the first kernel
-// leaves each stream's share of that product, and the second adds them up and changes the residual.
-// Quantised weights are held as F16, and meet the activations unrounded.
+// A HyperRead for decode in two launches, since a decode step pays more for launches than for this
+// work. Both kernels load their weights into registers before they wait for their input.
+//
+// A stream's norm is a single factor, so it can be applied after the product with `down`:
+// - A block of hyper_down_kernel owns eight rows of `down` (or the rows of `inject`) for one
+//   stream, with a thread per eight columns. It leaves that stream's share of the products in the
+//   scratch.
+// - hyper_up_kernel adds the shares up, multiplies by `up`, mixes the streams and writes the
+//   updated residual. Sixteen lanes own one column of the output, in all streams.
+//
+// Quantised weights are held as F16 and the activations are not rounded to int8, so the result
+// differs slightly from the CPU's.
+
 #include <algorithm>
 
 #include "kernels/gpu/flags.cuh"

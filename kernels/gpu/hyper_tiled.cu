@@ -1,5 +1,9 @@
-// A long chunk's read is bound by passes over the streams. So the normalised streams are written
-// once, in the F16 form that tiles take, and the mixing reads that form too.
+// A HyperRead for a prompt chunk, with its two products on the tile kernels (tiles.h).
+//
+// It is limited by its passes over the residual streams in memory. So one kernel updates and
+// normalises them (a block owns one stream of one row) and writes them once, in the F16 form that
+// the tiles take. The final mix (a thread owns eight outputs) reads that form too.
+
 #include "kernels/gpu/halves.cuh"
 #include "kernels/gpu/heads.cuh"
 #include "kernels/gpu/hyper.h"

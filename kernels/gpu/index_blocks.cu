@@ -1,3 +1,7 @@
+// IndexBlocks: prepares the queries and the block keys with which sparse attention chooses its
+// blocks. A thread block is one warp. It owns one query head of a row, or, if the row is the last
+// of a block of tokens, that block's key: the mean of its tokens' keys, normalised and rotated.
+
 #include "kernels/gpu/attention.h"
 #include "kernels/gpu/heads.cuh"
 #include "kernels/gpu/kv_cache.cuh"

@@ -1,5 +1,10 @@
-// A block has the queries of 32 rows in shared memory, and each of its warps takes 32 keys at a
-// time. As in tiles_tensor.cu, a lane reads a quarter of each key and the same columns of queries.
+// The scores of SelectBlocks for a prompt chunk, on tensor cores.
+//
+// A thread block holds the queries of 32 rows in shared memory. Each of its warps takes 32 block
+// keys at a time into registers, and scores them against all those rows. As in tiles_tensor.cu, the
+// terms of a dot product may come in any order: a lane reads a quarter of each key, and the same
+// columns of the queries.
+
 #include <algorithm>
 
 #include "kernels/gpu/index_scores_tiled.h"

@@ -1,3 +1,7 @@
+// JoinPrevious: the input of the multi-token prediction layer, which is each token's embedding
+// beside the previous token's hidden state. A thread owns one channel of one row. The state is
+// advanced by a later launch, since this one reads it.
+
 #include "kernels/gpu/sequences.cuh"
 
 namespace varve::gpu {

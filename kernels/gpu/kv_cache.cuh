@@ -1,3 +1,5 @@
+// Finding, storing and loading keys and values in the paged cache (ops::KvLayer has its layout). A
+// warp stores one vector, so that its 32 lanes are one int8 group. A thread loads eight values.
 #pragma once
 
 #include "kernels/gpu/halves.cuh"
@@ -6,7 +8,6 @@
 #include "kernels/ops/operands.h"
 #include "kernels/quant/dot.h"
 
-// Finding, storing and loading keys and values in the paged cache.
 namespace varve::gpu {
 
 VARVE_DEVICE int32_t lowest_bit(int32_t value) { return __ffs(value) - 1; }

@@ -1,4 +1,7 @@
-// Chooses the kernels of MatMul and GatedMatMul.
+// Chooses the kernels of MatMul and GatedMatMul. Decode, and chunks of up to 24 tokens, are limited
+// by reading the weights and take matvec.cu. Longer chunks are limited by arithmetic and take the
+// F16 tiles (tiles.h), if the matrix suits them.
+
 #include <span>
 #include <vector>
 

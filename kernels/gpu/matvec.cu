@@ -1,5 +1,23 @@
-// The one kernel of all matrix-vector products. A block takes a tile of consecutive rows, and asks
-// for their weights before it waits for the kernel that makes its input.
+// The one kernel of all matrix-vector products in decode: dense matrices and routed experts, of
+// every type. A step pays more for its launches than for most of its work, so one launch takes
+// several matrices ("jobs"). matvec_plan.cpp cuts them into blocks.
+//
+// Who owns what, from the smallest:
+// - A "pair" is two rows of weights: neighbours, or a gate's row and its `up` row. They share each
+//   load of the input.
+// - A "squad" is 16 neighbouring lanes. Lane i sums groups i, i + 16, ... of a row, and the lanes
+//   are then added in a fixed order. That is the CPU's order (kernels/quant/dot.h).
+// - A "team" is the threads that share a pair: one squad, or for a dense matrix with few or long
+//   rows up to eight. Routed experts always have one, and so get exactly the CPU's bits.
+// - A block owns a "tile" of consecutive pairs, which its teams take in turn, for up to eight
+//   tokens at a time. If gate and up differ in type, it makes two "sweeps": the gate's rows, then
+//   the up's.
+//
+// A block asks for its weights before it waits for the kernel that makes its input. Quantised and
+// routed rows are "staged": copied to shared memory in whole 128-byte lines (their Cover, see
+// blocks.cuh), without which pinned RAM is read at 40% of the PCIe link's rate. A block rounds a
+// small input to int8 for itself, which saves another launch.
+
 #include "kernels/gpu/flags.cuh"
 #include "kernels/gpu/matvec.h"
 #include "kernels/gpu/products.cuh"
@@ -8,7 +26,7 @@
 namespace varve::gpu {
 namespace {
 
-// The smallest team. Larger ones first sum within each run of this many lanes.
+// The lanes of a squad, which is the smallest team. Larger teams first sum within each squad.
 constexpr int kSquad = quant::kLanes;
 template <size_t kIndex>
 constexpr TensorType kTypeAt = kTensorTypes[kIndex].type;

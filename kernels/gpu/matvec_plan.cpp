@@ -1,4 +1,10 @@
-// Cuts the matrices of a Matvec into blocks.
+// Plans a launch of matvec.cu on the host, whose opening comment explains pairs, teams and tiles.
+// It chooses each matrix's team size and tile size, and whether the input is rounded in each block
+// or by a launch before.
+//
+// If shared memory can hold all staged weights, the launch is one wave, with a large block on each
+// multiprocessor. Otherwise it has many small blocks, so that some load while others multiply.
+
 #include <algorithm>
 #include <bit>
 #include <span>

@@ -1,3 +1,7 @@
+// NgramMix: adds what the n-gram table holds for each token to the residual streams. A block of
+// gate_kernel owns one stream of one row, since the norms and the gate sum over it. The convolution
+// reads earlier rows' results, so it is a second launch, with a thread per channel of a row.
+
 #include "kernels/gpu/heads.cuh"
 #include "kernels/gpu/sequences.cuh"
 

@@ -1,3 +1,7 @@
+// Measures the card's two limits, from which benchmarks take their floors. In read_kernel a thread
+// makes four coalesced 16-byte loads. In multiply_kernel it keeps eight independent chains of int8
+// products going in registers, so that none waits for another's latency.
+
 #include "kernels/gpu/launcher.h"
 #include "kernels/ops/probes.h"
 #include "kernels/quant/dot.h"

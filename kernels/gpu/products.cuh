@@ -1,3 +1,5 @@
+// What the matrix-vector kernel and the tile kernels do alike with a PairedMatrix (products.h):
+// find a block's matrix, find the two rows of a pair, and store a pair's results.
 #pragma once
 
 #include "kernels/gpu/products.h"

@@ -1,9 +1,10 @@
+// Activations on the card's approximate instructions, good to about 20 bits. They are for results
+// that need not have the CPU's bits; the others use kernels/math.h.
 #pragma once
 
 #include "kernels/gpu/platform.h"
 #include "kernels/math.h"
 
-// For what need not give the CPU's bits. These are good to about 20 bits.
 namespace varve::gpu {
 
 VARVE_DEVICE float quick_sigmoid(float x) {

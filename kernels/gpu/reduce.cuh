@@ -1,8 +1,9 @@
+// Sums, maxima and prefix sums over a warp or a block. Their order is fixed, so results are
+// repeatable. Every thread of the warp or block must call them, and every one gets a result.
 #pragma once
 
 #include "kernels/gpu/platform.h"
 
-// Reductions in a fixed order. Every thread of the warp or block calls them, and gets the result.
 namespace varve::gpu {
 
 struct Sum {

@@ -1,3 +1,7 @@
+// RmsNorm. A block owns one run of `width` values, since the norm sums over all of them. Each
+// thread keeps its values in registers between the sum and the scaling, so that a run of up to
+// 4,096 is read only once.
+
 #include <algorithm>
 
 #include "kernels/gpu/flags.cuh"

@@ -1,3 +1,7 @@
+// RopeAndStore: adds biases, normalises queries and keys and rotates them by RoPE, and writes keys
+// and values to the paged cache. A warp owns one head of one row, so the norm and the int8 scales
+// need only shuffles.
+
 #include "kernels/gpu/heads.cuh"
 #include "kernels/gpu/kv_cache.cuh"
 #include "kernels/gpu/launcher.h"

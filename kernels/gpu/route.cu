@@ -1,3 +1,12 @@
+// Route: chooses each token's experts, groups the choices by expert, and decides for each expert
+// that is not in VRAM whether the GPU fetches it or the CPU computes it (ops::PlaceInLine).
+//
+// A warp owns one row's top-k choice, with its logits spread over the lanes (Shortlist). Up to 256
+// choices, as in most decode steps, route_few_kernel does everything in one launch. More take
+// three: choose_kernel, groups_kernel (a thread per expert) and members_kernel (a thread per
+// choice). Members are listed in the order of the choices, never in the order in which atomics
+// land, so the result is repeatable.
+
 #include "kernels/gpu/select.cuh"
 #include "kernels/gpu/transfer.h"
 #include "kernels/math.h"
@@ -25,8 +34,8 @@ struct Shortlist {
     return above;
   }
 
-  // Lane i ends with choice i. As many lanes as there are choices have an expert that reaches the
-  // bound, and few others do.
+  // Lane i ends with choice i. With k choices, the k-th largest of the lanes' best logits is a
+  // lower bound for the chosen ones. Few experts reach it, and only those are ranked.
   VARVE_DEVICE ops::Choice choose(const ops::Route& op, int32_t row) {
     const int32_t lane = threadIdx.x % kWarp;
     Rank own[kOwn];

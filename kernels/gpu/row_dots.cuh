@@ -1,13 +1,15 @@
+// The inner loops of matvec.cu: two rows of weights times a few tokens. The threads of a team take
+// a row's groups (or octets, or columns) in turn, and each ends with a part of every sum. A thread
+// unpacks its weights once for all the tokens.
 #pragma once
 
 #include "kernels/gpu/activations.cuh"
 #include "kernels/gpu/blocks.cuh"
 
-// Two rows of weights times a few tokens: the inner loops of decoding. Each thread of a team ends
-// with a part of every sum.
 namespace varve::gpu {
 
-// A thread's place in its team, whose size is a multiple of 16.
+// The neighbouring threads that share a pair of rows, and this thread's place among them. The size
+// is 16, 32, 64 or 128.
 struct Team {
   uint32_t size;
   uint32_t lane;

@@ -1,6 +1,12 @@
-// ops::Sample, as kernels/sampling_math.h specifies it. Two kernels go over the vocabulary in
-// tiles, side by side, and sum each tile up. One block per row then finds the thresholds and draws,
-// and reads only the tiles that can matter.
+// Sample: draws each row's token on the card, so that the host never reads the logits. It follows
+// kernels/sampling_math.h, where probabilities are integer weights; their sums ("masses") do not
+// depend on the order of addition, so the CPU draws the same token from the same logits.
+//
+// In adjust_kernel and weigh_kernel a block owns a "tile" of 1,024 tokens of one row, with a thread
+// per token, and leaves a summary of it. In draw_kernel a block owns a row, with a thread per
+// tile's summary. It finds the thresholds of top-k, top-p and min-p without sorting, and reads only
+// the tiles that can matter. So the vocabulary can have at most 1,024 x 1,024 tokens.
+
 #include "kernels/gpu/launcher.h"
 #include "kernels/gpu/select.cuh"
 #include "kernels/ops/sampling.h"

@@ -1,3 +1,6 @@
+// Selection without sorting: a radix select by a whole block, for top-k and top-p, and an integer
+// key ("rank") that orders logits with their ids, so that a maximum also breaks ties. A "mass" is a
+// sum of integer sampling weights.
 #pragma once
 
 #include "kernels/gpu/reduce.cuh"

@@ -1,3 +1,12 @@
+// SelectBlocks: scores each block of tokens in a row's context, and lists the best for sparse
+// attention.
+//
+// Scoring has three forms. In decode, head_size / 8 lanes share a key (score_row_kernel). Prefill
+// uses tensor cores (index_scores_tiled.cu) or else score_kernel, where a thread owns a key and
+// scores it against the queries of several rows. In select_kernel a thread block owns a row: it
+// finds the lowest selected score by a radix select, and lists the blocks in order with a prefix
+// sum.
+
 #include <algorithm>
 
 #include "kernels/gpu/attention.h"

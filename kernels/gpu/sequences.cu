@@ -1,3 +1,7 @@
+// Advances the histories of a batch's sequences (sequences.cuh). It is a launch of its own, since
+// no kernel may still be reading a history while it changes. A thread owns one channel of one
+// sequence.
+
 #include "kernels/gpu/sequences.cuh"
 
 namespace varve::gpu {

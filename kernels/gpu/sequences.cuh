@@ -1,9 +1,11 @@
+// For kernels with recurrent state: finds the sequence that a row belongs to, and reads its
+// "history", which is the last few inputs of earlier steps that a convolution still needs. Every
+// thread finds these from the rows in device memory, so that one graph serves any mix of sequences.
 #pragma once
 
 #include "kernels/gpu/launcher.h"
 #include "kernels/ops/recurrent.h"
 
-// The sequences of a batch, and the histories in their state.
 namespace varve::gpu {
 
 // The first index from `low` up to `high` at which `holds` no longer does.

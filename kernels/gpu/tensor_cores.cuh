@@ -1,9 +1,9 @@
+// NVIDIA's matrix instructions (mma and ldmatrix), from sm_75 on. A warp owns a product. With g =
+// lane / 4 and q = lane % 4, a lane holds columns 2q and 2q + 1 of row g of each 8 x 8 matrix.
 #pragma once
 
 #include "kernels/gpu/halves.cuh"
 
-// NVIDIA's matrix instructions, from sm_75 on. With g = lane / 4 and q = lane % 4, a lane holds
-// columns 2q and 2q + 1 of row g of each 8 x 8 matrix.
 #ifdef VARVE_NVIDIA_FORMS
 namespace varve::gpu {
 

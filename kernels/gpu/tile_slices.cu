@@ -1,4 +1,8 @@
-// Cuts a short chunk's few tiles by columns, and adds their slices up again.
+// Split-K for the tile kernels. A short chunk has too few tiles to fill the card, so each tile is
+// cut by columns into "slices", with a block for each. Here the cut is chosen, and the slices'
+// partial sums are added up: a thread owns one pair of outputs of one token, and adds in a fixed
+// order.
+
 #include <algorithm>
 
 #include "kernels/gpu/tiles.cuh"

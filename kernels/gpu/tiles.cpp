@@ -1,3 +1,6 @@
+// Chooses the tile kernel for dense matrices: tiles_unpacked.cu for a long chunk if it fits, and
+// otherwise one launch for each weight type of the kernel that unpacks within each tile.
+
 #include "kernels/gpu/tiles.h"
 
 namespace varve::gpu {

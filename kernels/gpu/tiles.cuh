@@ -1,3 +1,5 @@
+// What the tile kernels (tiles.h) do alike: find a block's tile, its columns and its tokens, and
+// store its results. A block owns a tile, which is up to 128 tokens times some pairs of rows.
 #pragma once
 
 #include "kernels/gpu/products.cuh"
@@ -5,7 +7,6 @@
 #include "kernels/gpu/tiles.h"
 #include "kernels/gpu/unpack.cuh"
 
-// What the tile kernels do alike: find a tile, unpack weights and store results.
 namespace varve::gpu {
 
 struct Tile {

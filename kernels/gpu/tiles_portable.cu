@@ -1,5 +1,11 @@
-// Tiles with dot-product instructions: 128 rows of weights, 64 columns at a step. Weights and
-// tokens meet in shared memory as F16, and each thread sums 8 tokens times 4 pairs of rows.
+// Prefill's matrix product (tiles.h) for cards without NVIDIA's tensor cores, with F16 dot-product
+// instructions.
+//
+// A block owns a tile of 128 tokens times 128 rows of weights, and takes 64 columns at a step. It
+// unpacks that step's weights to F16 in shared memory, beside the tokens (a "slab" of each). A
+// thread owns the sums of 8 tokens times 4 pairs of rows, so each value that it loads is used eight
+// times.
+
 #include "kernels/gpu/tiles.cuh"
 
 #ifndef VARVE_NVIDIA_FORMS

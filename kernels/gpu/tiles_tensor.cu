@@ -1,9 +1,14 @@
-// Tiles on tensor cores, 128 columns at a step. Each warp has 32 rows of weights to itself. It
-// copies their blocks to shared memory as they are, and unpacks them into the registers from which
-// the tensor cores take them. The tokens are shared, and the next step's are copied meanwhile.
+// Prefill's matrix product (tiles.h) on tensor cores, for experts and for dense matrices in short
+// chunks.
+//
+// A block owns a tile of up to 128 tokens times up to 128 rows of weights, and takes 128 columns at
+// a step. Each warp has 32 rows of weights to itself. It copies their quantised blocks to shared
+// memory as they are, and unpacks them to F16 into the registers from which the tensor cores take
+// them. The tokens (a "slab") are shared by the warps, and the next step's are copied meanwhile.
 //
 // A product's terms may come in any order, so a lane unpacks whole groups of 32 weights, and reads
 // the same 32 columns of each token.
+
 #include <algorithm>
 #include <numeric>
 

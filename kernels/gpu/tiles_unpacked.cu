@@ -1,7 +1,11 @@
-// With many tokens, unpacking a dense matrix in every tile takes as long as multiplying by it. So
-// one kernel unpacks a panel of its rows to F16, laid out as the tensor cores take them, and
-// another multiplies: 64 columns at a step, copied two steps ahead. A warp has 64 rows and 64
-// tokens.
+// Prefill's matrix product (tiles.h) for dense matrices in long chunks, from sm_80 on.
+//
+// With many tokens, unpacking a matrix anew in every tile takes as long as multiplying by it. So
+// unpack_panel_kernel unpacks a "panel", as many rows as the scratch holds, to F16 once, laid out
+// as the tensor cores take them; a thread owns one group of one row. In multiply_panel_kernel a
+// block owns 128 tokens times 128 rows, and each of its four warps 64 times 64. It takes 64 columns
+// at a step, and copies them to shared memory two steps ahead.
+
 #include <algorithm>
 
 #include "kernels/gpu/tensor_cores.cuh"

@@ -1,3 +1,6 @@
+// Copies, zeroing, and raising and awaiting flags, each as a kernel of its own. A copy is a
+// grid-stride loop in the widest unit that its addresses and size allow. A flag takes one thread.
+
 #include <algorithm>
 
 #include "kernels/gpu/flags.cuh"

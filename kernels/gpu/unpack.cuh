@@ -1,9 +1,10 @@
+// Weights of any type as F16, for the tile kernels and held_weights.cuh. A thread unpacks one group
+// of 32 weights into its registers.
 #pragma once
 
 #include "kernels/gpu/blocks.cuh"
 #include "kernels/gpu/halves.cuh"
 
-// Weights of any type as F16, a group of 32 at a time.
 namespace varve::gpu {
 
 // quant::visit_format() within a kernel.

@@ -1,3 +1,8 @@
+// The picture encoder's operations other than its matrix products, all in F32. A block owns one
+// patch, or one run of values. In attention a block owns 128 patches of one head, and two threads
+// share each query; the keys and values pass through shared memory 32 at a time, with an online
+// softmax.
+
 #include "kernels/gpu/launcher.h"
 #include "kernels/gpu/reduce.cuh"
 #include "kernels/ops/vision.h"

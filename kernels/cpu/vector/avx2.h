@@ -1,8 +1,8 @@
+// The AVX2 primitives on which the shared vector code is written. avx512.h says what each does.
 #pragma once
 
 #include "kernels/cpu/vector/types.h"
 
-// avx512.h says what these do.
 namespace varve::cpu::avx2 {
 
 inline constexpr int32_t kFloatTileWeights = 2;

@@ -1,10 +1,13 @@
+// The codebook look-up (codebook.h) for AVX2. Gather instructions are slow on most processors that
+// have only AVX2, so the entries are fetched by the integer units, which are otherwise idle, a step
+// ahead of the vector units. A weight's level and its flag then meet in a nibble, by which a byte
+// shuffle finds its value.
+//
+// It is tuned on Zen 3, where those scalar loads set the pace for one token.
 #pragma once
 
 #include "kernels/cpu/vector/codebook.h"
 
-// Gather instructions are slow on most processors that have only AVX2, so entries are fetched by
-// the integer units, which are otherwise idle. A level and its flag then meet in a nibble, by which
-// a shuffle finds the value.
 namespace varve::cpu::avx2 {
 
 // avx512_codebooks.h says what these do.

@@ -1,3 +1,5 @@
+// Interleaves the instructions of independent products: two tokens, or the halves of a Q2_0 chunk.
+// Two at a time save about a tenth on Zen 3, and four save no more.
 #pragma once
 
 #include "kernels/cpu/vector/types.h"

@@ -1,8 +1,9 @@
+// The AVX2 products of one group for quarters.h, with two rows of weights in a vector.
+// avx512_quarters.h says what each function does.
 #pragma once
 
 #include "kernels/cpu/vector/quarters.h"
 
-// avx512_quarters.h says what these do.
 namespace varve::cpu::avx2::quarters {
 
 // One factor must be unsigned, and -128 has no negative. So where the input is negative, the

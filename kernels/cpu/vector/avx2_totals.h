@@ -1,9 +1,11 @@
+// The integer dot products of a slice of weights with one or two inputs, a group in each lane, for
+// AVX2. It has no int8 dot product into 32 bits, so products are summed in 16 bits for as long as
+// they cannot overflow. avx512_totals.h says what group_totals() returns.
 #pragma once
 
 #include "kernels/cpu/vector/avx2_in_step.h"
 #include "kernels/cpu/vector/input_slice.h"
 
-// avx512_totals.h says what group_totals() does.
 namespace varve::cpu::avx2 {
 
 // Word `word` of the weights times that of each input, summed in pairs.

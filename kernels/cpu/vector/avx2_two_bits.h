@@ -1,10 +1,10 @@
+// The Q2_0 product (two_bits.h) for AVX2. With only sixteen registers, the rows of weights go one
+// by one. The two halves of a chunk are interleaved, and the inputs share their unpacking.
 #pragma once
 
 #include "kernels/cpu/vector/avx2_in_step.h"
 #include "kernels/cpu/vector/two_bits.h"
 
-// With sixteen registers, rows go one by one. A chunk's two halves go in step, and the inputs share
-// their unpacking.
 namespace varve::cpu::avx2::two_bits {
 
 inline constexpr int32_t kInputsInPass = kMostInputs;

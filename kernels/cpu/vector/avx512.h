@@ -1,8 +1,9 @@
+// The AVX-512 primitives on which the shared vector code is written: what the compiler's vector
+// operators lack. The comments here also describe the functions of avx2.h.
 #pragma once
 
 #include "kernels/cpu/vector/types.h"
 
-// What the compiler's operators lack. This also describes the functions of avx2.h.
 namespace varve::cpu::avx512 {
 
 // Register tiles: rows of weights by rows of input.

@@ -1,10 +1,10 @@
+// The codebook look-up (codebook.h) for AVX-512, where shuffling through a whole codebook is faster
+// than gathering from it. An entry's levels are packed into two bytes, which have a table each.
+// Levels and flags then meet in the six bits by which one more shuffle finds the values.
 #pragma once
 
 #include "kernels/cpu/vector/codebook.h"
 
-// Shuffling through a whole grid is quicker than gathering from it. So an entry's levels are packed
-// into two bytes, which have a table each. Levels and flags then meet in the six bits by which one
-// more shuffle finds the values.
 namespace varve::cpu::avx512 {
 
 // Bit by bit: mask ? a : b

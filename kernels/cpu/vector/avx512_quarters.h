@@ -1,8 +1,9 @@
+// The AVX-512 products of one group for quarters.h, with four rows of weights in a vector. The
+// comments here also describe the functions of avx2_quarters.h.
 #pragma once
 
 #include "kernels/cpu/vector/quarters.h"
 
-// This also describes the functions of avx2_quarters.h.
 namespace varve::cpu::avx512::quarters {
 
 // A group of the input, as the products want it.

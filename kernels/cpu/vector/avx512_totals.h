@@ -1,8 +1,9 @@
+// The integer dot products of a slice of weights with one input, a group in each lane, with VNNI.
+// Its instruction wants unsigned weights, so they carry a bias, which is taken out again here.
 #pragma once
 
 #include "kernels/cpu/vector/input_slice.h"
 
-// This also describes avx2_totals.h.
 namespace varve::cpu::avx512 {
 
 // For each input, the groups' sums of products, with their half scales and without the bias.

@@ -1,9 +1,9 @@
+// The Q2_0 product (two_bits.h) for AVX-512. Four rows of weights go at once, which hides the
+// latency of each row's chain of products and shares the loads of the input.
 #pragma once
 
 #include "kernels/cpu/vector/two_bits.h"
 
-// Four rows go at once, which hides the latency of each one's chain of products and shares the
-// loads of the input.
 namespace varve::cpu::avx512::two_bits {
 
 inline constexpr int32_t kInputsInPass = 1;

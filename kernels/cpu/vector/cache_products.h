@@ -1,8 +1,10 @@
+// Attention's two inner loops over a tile of the KV cache: queries times keys, which reuses the
+// float product with keys as its rows, and the weighted sum of the values. Each vector is converted
+// from F16 or int8 once for several heads, and the next tile is prefetched meanwhile.
 #pragma once
 
 #include "kernels/cpu/vector/float_products.h"
 
-// Products with cached keys and values.
 namespace varve::cpu::VARVE_ISA {
 
 template <ops::KvType kType>

@@ -1,10 +1,14 @@
+// The codebooks of the IQ1, IQ2 and IQ3 formats (kernels/quant/grids.h). An index selects an entry
+// of four or eight weights. Each weight is one of a few magnitudes, its "level", and has a "flag"
+// bit, which is usually its sign. These formats are limited by the look-up, not by memory.
+//
+// Each instruction set has its own LookUp<Book>, in three steps: note(indices), fetch(), and
+// expand(flags, words), which gives each lane's 32 weights plus the book's kBias, in the order of
+// RoundedChunk::strided_words. Bit i of `flags` is weight i's.
 #pragma once
 
 #include "kernels/cpu/vector/slice.h"
 
-// The grids of kernels/quant/grids.h, for each instruction set's LookUp<Book>. That takes three
-// steps: note(indices), fetch(), and expand(flags, words), which gives each lane's 32 weights plus
-// the book's kBias, in the order of RoundedChunk::strided_words. Bit i of `flags` is weight i's.
 namespace varve::cpu::VARVE_ISA {
 
 // Four for each lane: byte i of `low` plus 256 times byte i of `high`.

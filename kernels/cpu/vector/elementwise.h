@@ -1,3 +1,6 @@
+// The inner loops that go along one array, a value in each lane: activations, the exponentials of a
+// softmax, and sampling's weights and counts. A partial last vector is masked, so nothing past an
+// array's end is touched.
 #pragma once
 
 #include "kernels/cpu/vector/lanes.h"

@@ -1,9 +1,11 @@
+// Matrix products with F32, F16 and BF16 weights, which see the activations unrounded. Column c
+// goes to lane c mod 16. A register tile holds the sums of a few rows of weights times a few
+// inputs, so that each load is used several times.
 #pragma once
 
 #include "kernels/cpu/vector/lanes.h"
 #include "kernels/cpu/vector/prefetch.h"
 
-// Products with float weights.
 namespace varve::cpu::VARVE_ISA {
 
 // Calls f(first, size) on nearly equal parts of `count` items; `size` is a compile-time constant of

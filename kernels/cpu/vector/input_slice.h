@@ -1,3 +1,5 @@
+// The activations' side of a quantised product: reads the groups that meet one slice of weights,
+// and scales the groups' integer sums into the float lanes.
 #pragma once
 
 #include "kernels/cpu/vector/slice.h"

@@ -1,8 +1,9 @@
+// Unpacks the IQ formats into a Slice, a group in each lane. IQ4 looks its values up in a table of
+// 16, and the others in a codebook (codebook.h). kernels/quant/iq_formats.h describes the layouts.
 #pragma once
 
 #include "kernels/cpu/vector/codebook.h"
 
-// The layouts are described in kernels/quant/iq_formats.h.
 namespace varve::cpu::VARVE_ISA {
 
 // 2n + 1 for the low bits n.

@@ -1,8 +1,9 @@
+// Unpacks Q2_K to Q6_K into a Slice, a group in each lane. kernels/quant/k_formats.h describes the
+// layouts.
 #pragma once
 
 #include "kernels/cpu/vector/slice.h"
 
-// The layouts are described in kernels/quant/k_formats.h.
 namespace varve::cpu::VARVE_ISA {
 
 template <>

@@ -1,8 +1,10 @@
+// Horizontal sums and transposes. Each row of weights ends with 16 partial sums, which must be
+// added in the specification's order. Doing that for 8 or 16 rows at once shares the shuffles, and
+// leaves their results side by side in one vector.
 #pragma once
 
 #include "kernels/cpu/vector/types.h"
 
-// Moving between a vector for each row, and a lane for each row.
 namespace varve::cpu::VARVE_ISA {
 
 // The 16 lanes of as many rows as a vector has room for.

@@ -1,8 +1,9 @@
+// Unpacks the formats with one scale to a block into a Slice, a group in each lane.
+// kernels/quant/plain_formats.h describes the layouts.
 #pragma once
 
 #include "kernels/cpu/vector/slice.h"
 
-// The layouts are described in kernels/quant/plain_formats.h.
 namespace varve::cpu::VARVE_ISA {
 
 template <>

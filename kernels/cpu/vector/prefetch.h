@@ -1,3 +1,6 @@
+// Software prefetching of weights, which decides how fast one token goes through a matrix in RAM. A
+// longer distance helps one core alone but not many, since it reads further into the rows of other
+// threads.
 #pragma once
 
 #include "kernels/cpu/vector/types.h"

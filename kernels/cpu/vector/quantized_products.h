@@ -1,11 +1,17 @@
+// The general product of quantised weights and int8 activations, for every format and any number of
+// inputs.
+//
+// Weights are used as the file holds them, with no repacking, because the GPU reads the same bytes.
+// They are transposed as they are unpacked, so that each lane of a vector owns one group. A group's
+// sum then needs no work across lanes, and lands in the lane that the specification gives it. One
+// input streams through the rows from start to end. With several, each unpacked slice stays in
+// registers while the inputs go by.
 #pragma once
 
 #include "kernels/cpu/vector/input_slice.h"
 #include "kernels/cpu/vector/prefetch.h"
 #include "kernels/cpu/vector/sliced_matrix.h"
 
-// Weights are turned so that each group has a lane. A group's sum then needs no work across lanes,
-// and lands in the lane that the specification gives it.
 namespace varve::cpu::VARVE_ISA {
 
 // quant::accumulate_group(), in every lane.

@@ -1,9 +1,11 @@
+// The loop over a matrix for quarters.h, on top of each instruction set's products of one group.
+// The input is first copied to the stack with each group's bytes in a row, as the weights have
+// them.
 #pragma once
 
 #include "kernels/cpu/vector/prefetch.h"
 #include "kernels/cpu/vector/quarters.h"
 
-// Goes through a matrix with the instruction set's products of one group.
 namespace varve::cpu::VARVE_ISA::quarters {
 
 // The input is copied to the stack, and must stay in the first-level cache.

@@ -1,10 +1,11 @@
+// A faster product for Q8_0 and IQ4_NL with one input. Their weights are whole bytes, or become so
+// by one shuffle, and transposing those takes longer than multiplying them. So they are multiplied
+// as they lie, and the sums are transposed instead. A vector owns a "quarter" of a chunk, which is
+// four groups, of each of two or four rows. No byte past those rows is read.
 #pragma once
 
 #include "kernels/cpu/vector/slice.h"
 
-// Q8_0 and IQ4_NL times one row of input. Their weights are whole bytes, or become so by a shuffle,
-// and turning those takes longer than multiplying them. So the sums are turned instead. A vector
-// has a quarter of a chunk, four groups, of each of a few rows. No byte past them is read.
 namespace varve::cpu::VARVE_ISA::quarters {
 
 inline constexpr int32_t kRows = kWidth / 4;

@@ -1,3 +1,5 @@
+// One token of the delta net's recurrence, on a strip of 32 columns of the state. A lane owns a
+// column, so no sum crosses lanes, and each is taken in the scalar form's order.
 #pragma once
 
 #include "kernels/cpu/vector/types.h"

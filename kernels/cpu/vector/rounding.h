@@ -1,3 +1,5 @@
+// Rounds a row of activations to int8 groups, and transposes them into RoundedChunks, where each
+// lane owns one group. It is done once for a row, however many rows of weights then use it.
 #pragma once
 
 #include "kernels/cpu/vector/slice.h"

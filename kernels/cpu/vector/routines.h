@@ -1,3 +1,15 @@
+// The vector form of the inner loops in kernels/cpu/routines.h, written once and compiled for AVX2
+// and for AVX-512 (see target.h). All of it runs on one worker's share, and gives the bits of the
+// scalar form. Start at multiply() below, which chooses among the matrix products.
+//
+// Words used throughout this folder:
+// - group: 32 consecutive weights or activations that share a scale.
+// - lane: one 32-bit element of a vector. kernels/quant/dot.h, "the specification", sums a row in
+//   16 lanes: group g goes to lane g mod 16.
+// - chunk: 16 groups, one for each of those lanes.
+// - slice: as many groups as one vector has lanes: a chunk with AVX-512, half of one with AVX2.
+// - word: four int8 values in one lane. A group has eight.
+// - input: one token's row of activations.
 #pragma once
 
 #include "kernels/cpu/vector/cache_products.h"

@@ -1,3 +1,5 @@
+// The one form into which every quantised format is unpacked, and the tools for writing an
+// Unpacker. One unpacker for each format serves both instruction sets, in decode and in prefill.
 #pragma once
 
 #include "kernels/cpu/vector/lanes.h"

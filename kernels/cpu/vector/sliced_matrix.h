@@ -1,10 +1,12 @@
+// Finding the slices of a matrix, and its two awkward edges: an unpacker reads a little past its
+// slice, which it must not do at the matrix's end; and where rows end in only four groups, the ends
+// of several rows share one vector.
 #pragma once
 
 #include "kernels/cpu/vector/iq_formats.h"
 #include "kernels/cpu/vector/k_formats.h"
 #include "kernels/cpu/vector/plain_formats.h"
 
-// Finding the slices of a matrix.
 namespace varve::cpu::VARVE_ISA {
 
 // Rows of 640 weights end in this many groups, which would leave most of a slice empty.

@@ -1,8 +1,9 @@
+// The loop over a matrix for two_bits.h: four rows of weights at a time, by the instruction set's
+// multiply_four().
 #pragma once
 
 #include "kernels/cpu/vector/two_bits.h"
 
-// Goes through a matrix with the instruction set's multiply_four().
 namespace varve::cpu::VARVE_ISA::two_bits {
 
 inline bool suits(const ops::Matrix& weights, size_t inputs) {

@@ -1,11 +1,12 @@
+// A faster product for Q2_0 with up to three inputs. Its weights are so small that arithmetic, not
+// RAM, sets the pace, and the experts of most published files have some. So each instruction set
+// has its own multiply_four(), for four rows of weights, with a group in each lane. It reads no
+// byte outside the rows.
 #pragma once
 
 #include "kernels/cpu/vector/lanes.h"
 #include "kernels/cpu/vector/prefetch.h"
 
-// Q2_0 times a few rows of input. Its weights are so small that arithmetic, not RAM, sets the pace,
-// and most experts have some. So each instruction set has its own multiply_four(), for four rows of
-// weights. It reads no byte outside the rows.
 namespace varve::cpu::VARVE_ISA::two_bits {
 
 inline constexpr int32_t kRows = 4;
