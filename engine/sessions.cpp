@@ -34,13 +34,10 @@ std::set<cache::BlockKey> blocks_that_fit(std::span<const cache::BlockKey> keys,
 
 }  // namespace
 
-Sessions::Sessions(const Watch& watch, ConversationCache& cache, int32_t vocabulary,
-                   std::vector<wire::FromEngine>& messages, Tell tell)
+Sessions::Sessions(const Watch& watch, ConversationCache& cache, int32_t vocabulary)
     : watch_(watch),
       cache_(cache),
       vocabulary_(vocabulary),
-      messages_(messages),
-      tell_(std::move(tell)),
       out_(watch.runtime, 1),
       back_(watch.runtime, 1) {}
 
@@ -56,8 +53,8 @@ Status Sessions::prepare() {
   return {};
 }
 
-Status Sessions::begin(const wire::Submit& request, const schedule::Arrived& arrived,
-                       std::vector<cache::BlockKey> keys) {
+Sessions::Report Sessions::begin(const wire::Submit& request, const schedule::Arrived& arrived,
+                                 std::vector<cache::BlockKey> keys) {
   const bool saving = request.session.use == wire::SessionFile::Use::save;
   if (cache_.ram_blocks() == 0) keys.clear();
   std::set<cache::BlockKey> wanted;
@@ -68,7 +65,7 @@ Status Sessions::begin(const wire::Submit& request, const schedule::Arrived& arr
       std::move(keys), cache_.store().block_bytes(), cache_.identity());
   current_ = Current{
       .arrived = arrived, .errand = Errand{std::move(file), saving}, .wanted = std::move(wanted)};
-  return saving ? tell_(arrived) : Status();
+  return saving ? Report{.event = arrived} : Report();
 }
 
 void Sessions::cancel(wire::RequestId id) {
@@ -77,37 +74,37 @@ void Sessions::cancel(wire::RequestId id) {
   if (current_->errand) current_.reset();
 }
 
-void Sessions::hold_back_token() {
-  for (auto message = messages_.begin(); current_ && message != messages_.end(); ++message) {
+void Sessions::hold_back_token(std::vector<wire::FromEngine>& messages) {
+  for (auto message = messages.begin(); current_ && message != messages.end(); ++message) {
     if (const auto* failed = std::get_if<wire::Failed>(&*message)) cancel(failed->id);
     auto* token = std::get_if<wire::Token>(&*message);
     if (token == nullptr || token->id != current_->arrived.id) continue;
     current_->token = std::move(*token);
-    messages_.erase(message);
+    messages.erase(message);
     return;
   }
 }
 
-Result<std::optional<wire::RequestId>> Sessions::advance() {
-  constexpr std::optional<wire::RequestId> kNoFailure;
-  if (!current_) return kNoFailure;
+Sessions::Report Sessions::collect_batch() {
+  if (!current_ || current_->errand) return {};
+  Result<Errand> returned = back_.pop(watch_.runtime.within(0s, "a session file"));
+  if (!returned.ok()) return {};
+  const Errand& errand = current_->errand.emplace(*std::move(returned));
+  watch_.progress.advance(1);
+  if (errand.is_last || !errand.status.ok()) return finish();
+  return errand.saving ? Report() : Report{.event = offer_batch()};
+}
+
+Status Sessions::send_next_batch() {
+  if (!current_ || !current_->errand) return {};
   std::optional<Errand>& errand = current_->errand;
-  if (!errand) {
-    Result<Errand> returned = back_.pop(watch_.runtime.within(0s, "a session file"));
-    if (!returned.ok()) return kNoFailure;
-    errand = *std::move(returned);
-    watch_.progress.advance(1);
-    if (errand->is_last || !errand->status.ok()) return finish();
-    if (!errand->saving) VARVE_TRY(offer_batch());
-  }
-  if (errand->saving && !current_->token) return kNoFailure;
-  if (!learn_digest(*errand)) return kNoFailure;
+  if (errand->saving && !current_->token) return {};
+  if (!learn_digest(*errand)) return {};
   errand->is_last = !errand->file->next_batch();
   if (errand->saving) fill_batch();
   watch_.progress.enter(wire::Stage::cache);
   watch_.progress.waiting_for("a session file");
-  VARVE_TRY(out_.push(*std::exchange(errand, {}), watch_.runtime.within(0s, "a session file")));
-  return kNoFailure;
+  return out_.push(*std::exchange(errand, {}), watch_.runtime.within(0s, "a session file"));
 }
 
 void Sessions::run_errands() {
@@ -154,7 +151,7 @@ void Sessions::fill_batch() {
   }
 }
 
-Status Sessions::offer_batch() {
+schedule::Offered Sessions::offer_batch() {
   const cache::SessionFile& file = *current_->errand->file;
   schedule::Offered offered;
   for (size_t index = 0; index < file.batch().size(); ++index) {
@@ -162,7 +159,7 @@ Status Sessions::offer_batch() {
     if (file.is_present(index) && current_->wanted.contains(key)) offered.keys.push_back(key);
   }
   current_->blocks_moved += offered.keys.size();
-  return tell_(offered);
+  return offered;
 }
 
 void Sessions::carry_out(const schedule::Adopt& adopt) {
@@ -174,22 +171,18 @@ void Sessions::carry_out(const schedule::Adopt& adopt) {
   store.publish(adopt.stored);
 }
 
-Result<std::optional<wire::RequestId>> Sessions::finish() {
+Sessions::Report Sessions::finish() {
   const Current ended = *std::exchange(current_, {});
   const Errand& errand = *ended.errand;
   const wire::RequestId id = ended.arrived.id;
   watch_.progress.waiting_for("");
-  if (!errand.status.ok()) {
-    messages_.emplace_back(wire::Failed{id, errand.status.error()});
-    return std::optional(id);
-  }
+  if (!errand.status.ok()) return {.message = wire::Failed{id, errand.status.error()}};
   watch_.runtime.log(
       LogLevel::info,
       fmt::format("request {}: {} of {} blocks were {} its session file", id, ended.blocks_moved,
                   errand.file->block_count(), errand.saving ? "saved to" : "restored from"));
-  if (!ended.cancelled && errand.saving) messages_.emplace_back(*ended.token);
-  if (!ended.cancelled && !errand.saving) VARVE_TRY(tell_(ended.arrived));
-  return std::optional<wire::RequestId>();
+  if (ended.cancelled) return {};
+  return errand.saving ? Report{.message = *ended.token} : Report{.event = ended.arrived};
 }
 
 }  // namespace varve

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,26 +17,28 @@ namespace varve {
 // at a time. A task of its own waits for the disk; only the engine's task touches the cache.
 class Sessions {
  public:
-  using Tell = std::function<Status(const schedule::Event&)>;
+  struct Report {
+    std::optional<schedule::Event> event;     // for the scheduler
+    std::optional<wire::FromEngine> message;  // for the server; wire::Failed ends the request
+  };
 
-  // What the server is to hear is added to `messages`.
-  Sessions(const Watch& watch, ConversationCache& cache, int32_t vocabulary,
-           std::vector<wire::FromEngine>& messages, Tell tell);
+  Sessions(const Watch& watch, ConversationCache& cache, int32_t vocabulary);
   ~Sessions();
 
   bool is_busy() const { return current_.has_value(); }
   // An error is that request's alone.
   Status prepare();
-  // After prepare(). Tells the scheduler of the request: at once for a save, and once the file has
-  // been read for a restore.
-  Status begin(const wire::Submit& request, const schedule::Arrived& arrived,
+  // After prepare(). A restore arrives at the scheduler once its file has been read.
+  Report begin(const wire::Submit& request, const schedule::Arrived& arrived,
                std::vector<cache::BlockKey> keys);
   // A file that is being written is still completed.
   void cancel(wire::RequestId id);
   // Takes a save's token out of the messages, until its file is complete.
-  void hold_back_token();
-  // Does what can be done without waiting. Returns the request whose file has failed, if any.
-  Result<std::optional<wire::RequestId>> advance();
+  void hold_back_token(std::vector<wire::FromEngine>& messages);
+  // Takes back a batch that the other task has finished, without waiting. What the scheduler
+  // decides about its blocks must be carried out before send_next_batch().
+  Report collect_batch();
+  Status send_next_batch();
   void carry_out(const schedule::Adopt& adopt);
 
  private:
@@ -62,14 +63,12 @@ class Sessions {
   void run_errands();
   bool learn_digest(Errand& errand);
   void fill_batch();
-  Status offer_batch();
-  Result<std::optional<wire::RequestId>> finish();
+  schedule::Offered offer_batch();
+  Report finish();
 
   Watch watch_;
   ConversationCache& cache_;
   int32_t vocabulary_;
-  std::vector<wire::FromEngine>& messages_;
-  Tell tell_;
   std::optional<Current> current_;
   uint64_t pieces_hashed_ = 0;  // when it last waited for the weights' digest
   Channel<Errand> out_;

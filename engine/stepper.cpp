@@ -28,28 +28,30 @@ int32_t describe_window(const Generation& generation, std::span<const wire::Toke
 }  // namespace
 
 Stepper::Stepper(Runtime& runtime, Executor& executor, vision::Encoder* encoder,
-                 const EngineOptions& options, Requests& requests,
-                 std::vector<wire::FromEngine>& messages)
+                 const EngineOptions& options, Requests& requests)
     : runtime_(runtime),
       executor_(executor),
       encoder_(encoder),
       least_match_(static_cast<int32_t>(options.suffix_draft)),
       most_drafts_(static_cast<int32_t>(options.spec) - 1),
       least_probability_(options.spec_min_p),
-      requests_(requests),
-      messages_(messages) {}
+      requests_(requests) {}
 
-Result<schedule::StepDone> Stepper::run(const schedule::PrefillStep& step) {
+Result<Stepper::Report> Stepper::run(const schedule::PrefillStep& step) {
   const Instant started = runtime_.now();
   const Request& request = requests_.at(step.id);
   const Generation& generation = request.generation;
+  Report report;
+  auto& [done, messages] = report;
   std::span<const Inlay> inlays;
   if (const auto& pictures = generation.request().pictures; !pictures.empty()) {
     VARVE_ASSIGN(
         const bool worked,
-        encoder_->prepare({step.id, step.slot, step.position, step.tokens}, pictures, messages_));
-    if (worked)
-      return schedule::StepDone{.elapsed = runtime_.now() - started, .encoded_picture = true};
+        encoder_->prepare({step.id, step.slot, step.position, step.tokens}, pictures, messages));
+    if (worked) {
+      done = {.elapsed = runtime_.now() - started, .encoded_picture = true};
+      return report;
+    }
     inlays = encoder_->inlays();
   }
   const int32_t end = step.position + step.tokens;
@@ -60,23 +62,24 @@ Result<schedule::StepDone> Stepper::run(const schedule::PrefillStep& step) {
   VARVE_TRY(
       executor_.prefill(rows, step.first_layer, step.layer_count, inlays, step.paused_tokens));
 
-  schedule::StepDone done{runtime_.now() - started};
-  if (step.first_layer + step.layer_count < executor_.plan().footprint.shape.layers) return done;
-  messages_.emplace_back(wire::PromptProgress{step.id, end});
+  done.elapsed = runtime_.now() - started;
+  if (step.first_layer + step.layer_count < executor_.plan().footprint.shape.layers) return report;
+  messages.emplace_back(wire::PromptProgress{step.id, end});
   if (end < generation.size()) {
     done.outcomes.push_back({step.id, request.mark_at(end)});
-    return done;
+    return report;
   }
   SampleInput input;
   generation.describe_next(input);
   VARVE_ASSIGN(const auto samples, executor_.sample_chunk(input));
-  done.outcomes.push_back(accept(step.id, samples));
-  return done;
+  done.outcomes.push_back(accept(step.id, samples, messages));
+  return report;
 }
 
-Result<schedule::StepDone> Stepper::run(const schedule::DecodeStep& step) {
+Result<Stepper::Report> Stepper::run(const schedule::DecodeStep& step) {
   const Instant started = runtime_.now();
-  schedule::StepDone done;
+  Report report;
+  auto& [done, messages] = report;
   VARVE_ASSIGN(done.draft_steps, draft_with_mtp(step));
   if (done.draft_steps > 0) done.drafting = runtime_.now() - started;
 
@@ -102,13 +105,13 @@ Result<schedule::StepDone> Stepper::run(const schedule::DecodeStep& step) {
   for (size_t index = 0; index < windows.size(); ++index) {
     const auto window = std::span(samples).subspan(kept.size(), windows[index]);
     const schedule::Outcome& outcome =
-        done.outcomes.emplace_back(accept(step.members[index].id, window));
+        done.outcomes.emplace_back(accept(step.members[index].id, window, messages));
     for (int32_t row = 0; row < windows[index]; ++row)
       kept.push_back(row < outcome.new_tokens ? 1 : 0);
   }
   if (has_drafts) VARVE_TRY(executor_.commit(kept));
   done.elapsed = runtime_.now() - started;
-  return done;
+  return report;
 }
 
 ops::Row Stepper::row_of(const Generation& generation, wire::TokenId token, int32_t position,
@@ -135,13 +138,14 @@ Result<int32_t> Stepper::draft_with_mtp(const schedule::DecodeStep& step) {
 }
 
 // A draft is accepted if it is the very token that was drawn, so drafts never change an answer.
-schedule::Outcome Stepper::accept(wire::RequestId id, std::span<const ops::Sampled> samples) {
+schedule::Outcome Stepper::accept(wire::RequestId id, std::span<const ops::Sampled> samples,
+                                  Messages& messages) {
   Request& request = requests_.at(id);
   Generation& generation = request.generation;
   schedule::Outcome outcome{.id = id, .drafts_tried = static_cast<int32_t>(samples.size()) - 1};
   request.drafts_tried += outcome.drafts_tried;
   for (const ops::Sampled& sample : samples) {
-    outcome.ending = emit(id, request, sample);
+    outcome.ending = emit(id, request, sample, messages);
     const int32_t row = outcome.new_tokens++;
     if (outcome.ending != Ending::none || row == outcome.drafts_tried ||
         generation.tokens().back() != request.draft.tokens[row]) {
@@ -166,10 +170,11 @@ schedule::Outcome Stepper::accept(wire::RequestId id, std::span<const ops::Sampl
   return outcome;
 }
 
-Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& sample) {
+Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& sample,
+                     Messages& messages) {
   Generation& generation = request.generation;
   if (sample.non_finite > 0) {
-    messages_.emplace_back(wire::Failed{
+    messages.emplace_back(wire::Failed{
         id,
         make_error(ErrorCode::device_failed, "{} logits for position {} are not finite",
                    sample.non_finite, generation.size()),
@@ -190,7 +195,7 @@ Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& s
   }
   generation.append(token);
   const bool finished = token.finish != wire::Finish::none;
-  messages_.emplace_back(std::move(token));
+  messages.emplace_back(std::move(token));
   return finished ? Ending::finished : Ending::none;
 }
 

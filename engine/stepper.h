@@ -13,13 +13,18 @@ namespace varve {
 // Turns a step that the scheduler decided into rows for the executor, and its samples into tokens.
 class Stepper {
  public:
-  // Appends what the server must hear to `messages`.
-  Stepper(Runtime& runtime, Executor& executor, vision::Encoder* encoder,
-          const EngineOptions& options, Requests& requests,
-          std::vector<wire::FromEngine>& messages);
+  using Messages = std::vector<wire::FromEngine>;
+  // What the scheduler and the server must hear of a step.
+  struct Report {
+    schedule::StepDone done;
+    Messages messages;
+  };
 
-  Result<schedule::StepDone> run(const schedule::PrefillStep& step);
-  Result<schedule::StepDone> run(const schedule::DecodeStep& step);
+  Stepper(Runtime& runtime, Executor& executor, vision::Encoder* encoder,
+          const EngineOptions& options, Requests& requests);
+
+  Result<Report> run(const schedule::PrefillStep& step);
+  Result<Report> run(const schedule::DecodeStep& step);
 
  private:
   ops::Row row_of(const Generation& generation, wire::TokenId token, int32_t position,
@@ -27,8 +32,10 @@ class Stepper {
   // Replaces the drafts of the members that take theirs from the MTP layer. Returns its steps.
   Result<int32_t> draft_with_mtp(const schedule::DecodeStep& step);
   // `samples` has one for the last token, and one for each draft that was tried.
-  schedule::Outcome accept(wire::RequestId id, std::span<const ops::Sampled> samples);
-  schedule::Ending emit(wire::RequestId id, Request& request, const ops::Sampled& sample);
+  schedule::Outcome accept(wire::RequestId id, std::span<const ops::Sampled> samples,
+                           Messages& messages);
+  schedule::Ending emit(wire::RequestId id, Request& request, const ops::Sampled& sample,
+                        Messages& messages);
 
   Runtime& runtime_;
   Executor& executor_;
@@ -37,7 +44,6 @@ class Stepper {
   int32_t most_drafts_;
   double least_probability_;
   Requests& requests_;
-  std::vector<wire::FromEngine>& messages_;
 };
 
 }  // namespace varve

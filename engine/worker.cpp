@@ -60,9 +60,8 @@ Worker::Worker(const Watch& watch, LoadedModel& model, ConversationCache& cache,
       limits_(limits_of(executor_, cache, options)),
       scheduler_(limits_),
       journal_(journal),
-      stepper_(watch.runtime, executor_, encoder_, options, requests_, messages_),
-      sessions_(watch, cache, executor_.plan().footprint.shape.vocabulary, messages_,
-                [this](const schedule::Event& event) { return tell(event); }) {}
+      stepper_(watch.runtime, executor_, encoder_, options, requests_),
+      sessions_(watch, cache, executor_.plan().footprint.shape.vocabulary) {}
 
 Status Worker::recover() { return tell(cache_.recovered()); }
 
@@ -80,10 +79,7 @@ Status Worker::submit(wire::Submit&& submit) {
   }
   const bool has_session = submit.session.use != wire::SessionFile::Use::none;
   if (valid.ok() && has_session) valid = sessions_.prepare();
-  if (!valid.ok()) {
-    messages_.emplace_back(wire::Failed{id, valid.error()});
-    return send_messages();
-  }
+  if (!valid.ok()) return send(wire::Failed{id, valid.error()});
   cache::Hash first_link = cache::extend(salted_identity_, bytes_of(submit.owner));
   if (submit.cache_nonce != 0) {
     first_link = cache::extend(first_link, std::as_bytes(std::span(&submit.cache_nonce, 1)));
@@ -102,7 +98,7 @@ Status Worker::submit(wire::Submit&& submit) {
                                   describe_prefix(entry->second),
                                   !generation.request().pictures.empty()};
   if (!has_session) return tell(arrived);
-  return sessions_.begin(generation.request(), arrived, keys_of(arrived.prefix, limits_));
+  return tell(sessions_.begin(generation.request(), arrived, keys_of(arrived.prefix, limits_)));
 }
 
 Status Worker::cancel(wire::RequestId id) {
@@ -121,11 +117,10 @@ Status Worker::step() {
     watch_.progress.advance(1);
     VARVE_TRY(tell(*report));
   }
-  VARVE_ASSIGN(const std::optional<wire::RequestId> failed, sessions_.advance());
-  if (failed) requests_.erase(*failed);
+  VARVE_TRY(tell(sessions_.collect_batch()));
+  VARVE_TRY(sessions_.send_next_batch());
   if (auto parts = cache_.weights().take_news())
-    messages_.emplace_back(wire::PartsKnown{*std::move(parts)});
-  VARVE_TRY(send_messages());
+    VARVE_TRY(send(wire::PartsKnown{*std::move(parts)}));
   next_step_ = Instant::max();
   VARVE_TRY(tell(schedule::DeviceIdle{watch_.runtime.now()}));
   if (next_step_ != Instant::max()) return {};
@@ -156,9 +151,19 @@ Status Worker::check_weights() {
   });
 }
 
-Status Worker::tell(const schedule::Event& event) {
-  for (const schedule::Decision& decision : journal_.handle(scheduler_, event))
-    VARVE_TRY(carry_out(decision));
+Status Worker::tell(Sessions::Report report) {
+  if (report.event) VARVE_TRY(tell(*std::move(report.event)));
+  if (!report.message) return {};
+  if (const auto* failed = std::get_if<wire::Failed>(&*report.message)) requests_.erase(failed->id);
+  return send(*report.message);
+}
+
+Status Worker::tell(schedule::Event event) {
+  for (events_.push_back(std::move(event)); !events_.empty(); events_.pop_front()) {
+    for (const schedule::Decision& decision : journal_.handle(scheduler_, events_.front())) {
+      VARVE_TRY(carry_out(decision));
+    }
+  }
   return {};
 }
 
@@ -196,19 +201,19 @@ Status Worker::begin(const schedule::Start& start) {
   }
   VARVE_TRY(executor_.lend_spare_slots(start.alone));
   executor_.begin_sequence(start.slot, request.generation.tokens());
-  messages_.emplace_back(wire::Started{start.id, start.reused_tokens});
   // Now: if the next decision kills the engine, the server must know what was running.
-  return send_messages();
+  return send(wire::Started{start.id, start.reused_tokens});
 }
 
-Status Worker::finish_step(const Result<schedule::StepDone>& done) {
-  VARVE_TRY(done);
+Status Worker::finish_step(Result<Stepper::Report> report) {
+  VARVE_TRY(report);
   // Before anything that the step has computed is sent or stored.
   VARVE_TRY(cache_.weights().check());
-  sessions_.hold_back_token();
-  VARVE_TRY(send_messages());
+  sessions_.hold_back_token(report->messages);
+  if (!report->messages.empty()) VARVE_TRY(send_(report->messages));
   next_step_ = Instant();
-  return tell(*done);
+  events_.emplace_back(std::move(report->done));
+  return {};
 }
 
 schedule::Prefix Worker::describe_prefix(Request& request) const {
@@ -233,10 +238,6 @@ schedule::Prefix Worker::describe_prefix(Request& request) const {
     }
   }
   return prefix;
-}
-
-Status Worker::send_messages() {
-  return messages_.empty() ? Status() : send_(std::exchange(messages_, {}));
 }
 
 }  // namespace varve

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <span>
 #include <vector>
@@ -11,8 +12,9 @@
 
 namespace varve {
 
-// Tells the scheduler what happens, and has what it decides carried out. An error from any call is
-// the engine's end.
+// Joins the scheduler to what acts. What happens becomes an event in a queue; the scheduler decides
+// on each in turn, and carrying a decision out may queue another. Each call returns with the queue
+// empty. An error from any call is the engine's end.
 class Worker {
  public:
   using Send = std::function<Status(std::span<const wire::FromEngine>)>;
@@ -36,12 +38,14 @@ class Worker {
 
  private:
   Status check_weights();
-  Status tell(const schedule::Event& event);
+  Status tell(Sessions::Report report);
+  // Queues the event, and works the queue off.
+  Status tell(schedule::Event event);
   Status carry_out(const schedule::Decision& decision);
   Status begin(const schedule::Start& start);
-  Status finish_step(const Result<schedule::StepDone>& done);
+  Status finish_step(Result<Stepper::Report> report);
   schedule::Prefix describe_prefix(Request& request) const;
-  Status send_messages();
+  Status send(const wire::FromEngine& message) { return send_({&message, 1}); }
 
   Watch watch_;
   Executor& executor_;
@@ -54,7 +58,7 @@ class Worker {
   schedule::Scheduler scheduler_;
   journal::SchedulerJournal journal_;
   Requests requests_;
-  std::vector<wire::FromEngine> messages_;
+  std::deque<schedule::Event> events_;
   Stepper stepper_;
   Sessions sessions_;
   Instant next_step_;
