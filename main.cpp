@@ -31,10 +31,11 @@ struct Command {
   int (*run)(const varve::Arguments&);
 };
 
-varve::Result<int> run_on_host(varve::Runtime& runtime, const std::string& device,
+varve::Result<int> run_on_host(varve::Runtime& runtime, const varve::DeviceChoice& device,
                                const varve::HostProgram& program) {
-  const auto profile = varve::sim::profile_named_by(device);
-  if (profile) return varve::sim::run_on_simulated_host(runtime, *profile, program);
+  if (device.is_simulated()) {
+    return varve::sim::run_on_simulated_host(runtime, device.simulated_profile, program);
+  }
   return varve::run_on_real_host(runtime, program);
 }
 
@@ -50,8 +51,10 @@ int wired(const varve::Arguments& arguments) {
 int engine_command(const varve::Arguments& arguments) {
   if (varve::is_drilled_engine(arguments)) return varve::drilled_engine_command(arguments);
   const auto runtime = varve::make_thread_runtime();
-  const auto profile = varve::sim::profile_named_by(arguments.empty() ? "" : arguments.front());
-  if (profile) return varve::sim::run_live_engine(*runtime, *profile);
+  const auto device = varve::parse_device(arguments.empty() ? "" : arguments.front());
+  if (device.ok() && device->is_simulated()) {
+    return varve::sim::run_live_engine(*runtime, device->simulated_profile);
+  }
   return varve::run_engine(*runtime, *varve::make_real_devices());
 }
 

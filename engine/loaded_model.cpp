@@ -48,23 +48,20 @@ Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& de
                          .peer = place > 0 && options.peer_access ? choice.gpus[place - 1] : -1,
                          .isa = options.cpu_isa});
   };
-  if (options.device == "cuda") return open(DeviceKind::cuda);
-  if (options.device == "hip") return open(DeviceKind::hip);
-  if (options.device != "cpu") {
-    std::string reasons;
-    for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::hip}) {
-      Result<std::unique_ptr<Device>> gpu = open(kind);
-      if (!gpu.is(ErrorCode::not_found) && !gpu.is(ErrorCode::unsupported)) return gpu;
-      reasons += (reasons.empty() ? "" : "; ") + gpu.error().message;
-    }
-    if (gpu_index != 0) {
-      return make_error(ErrorCode::not_found, "GPU {} cannot be used: {}", gpu_index, reasons);
-    }
-    if (options.needs_gpu) {
-      return make_error(ErrorCode::device_failed, "the GPU cannot be used any more: {}", reasons);
-    }
-    runtime.log(LogLevel::info, "running on the CPU: " + reasons);
+  if (options.device.kind) return open(*options.device.kind);
+  std::string reasons;
+  for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::hip}) {
+    Result<std::unique_ptr<Device>> gpu = open(kind);
+    if (!gpu.is(ErrorCode::not_found) && !gpu.is(ErrorCode::unsupported)) return gpu;
+    reasons += (reasons.empty() ? "" : "; ") + gpu.error().message;
   }
+  if (gpu_index != 0) {
+    return make_error(ErrorCode::not_found, "GPU {} cannot be used: {}", gpu_index, reasons);
+  }
+  if (options.needs_gpu) {
+    return make_error(ErrorCode::device_failed, "the GPU cannot be used any more: {}", reasons);
+  }
+  runtime.log(LogLevel::info, "running on the CPU: " + reasons);
   return open(DeviceKind::cpu);
 }
 

@@ -15,7 +15,8 @@ Result<std::vector<split::Card>> cards_among(const std::vector<FoundDevice>& fou
   VARVE_ASSIGN(const split::GpuChoice choice, split::choose_gpus(options));
   std::vector<split::Card> cards;
   for (const int32_t gpu : choice.gpus) {
-    const int32_t index = options.device == "cpu" && !choice.as_many_as_exist ? 0 : gpu;
+    const int32_t index =
+        options.device.kind == DeviceKind::cpu && !choice.as_many_as_exist ? 0 : gpu;
     const auto device = std::ranges::find_if(
         found, [&](const FoundDevice& each) { return each.request.index == index; });
     if (device == found.end() && choice.as_many_as_exist && !cards.empty()) break;

@@ -53,7 +53,7 @@ Result<std::optional<pictures::Scale>> open_encoder(Runtime& runtime, const gguf
                                                     const chat::ChatModel& chat,
                                                     EngineOptions& options,
                                                     std::vector<wire::ModelPart>& parts) {
-  if (options.vision == "off") options.mmproj.clear();
+  if (options.vision == Vision::off) options.mmproj.clear();
   if (options.mmproj.empty()) return std::optional<pictures::Scale>();
   VARVE_ASSIGN(const gguf::ModelFile file, gguf::open_model(runtime.files(), options.mmproj));
   const auto geometry = gguf::read_encoder_geometry(file.metadata, model);

@@ -254,9 +254,9 @@ int bench_command(const Arguments& arguments) {
   if (settings.cases.empty()) settings.cases = {&kCases[0], &kCases[1]};
 
   const std::unique_ptr<Runtime> runtime = make_thread_runtime();
-  const std::optional<std::string> simulated = sim::profile_named_by(settings.engine.device);
-  if (!simulated) return run_on(*runtime, *make_real_devices(), settings);
-  Result<Profile> profile = sim::load_profile(runtime->files(), *simulated);
+  const DeviceChoice& device = settings.engine.device;
+  if (!device.is_simulated()) return run_on(*runtime, *make_real_devices(), settings);
+  Result<Profile> profile = sim::load_profile(runtime->files(), device.simulated_profile);
   if (!profile.ok()) return report_failure(profile.error());
   if (const auto caveat = sim::caveat_of(*profile)) fmt::print(stderr, "{}\n", *caveat);
   return sim::SimulatedHost(*runtime, *std::move(profile))

@@ -2,7 +2,6 @@
 
 #include "bench/model/floors.h"
 #include "bench/model/session.h"
-#include "sim/live/simulated_host.h"
 
 namespace varve::bench {
 namespace {
@@ -62,8 +61,7 @@ Result<Measurement> measure_follow_up(const Subject& subject, const Workload& wo
                    kMiB + 2 * plan.footprint.page * plan.layout.pages_per_slot() +
                    checkpoints * (plan.footprint.slot_state + plan.footprint.page)));
   // As in a server that has filled its cache once, no page of it is new to the system.
-  if (!sim::profile_named_by(subject.options.device))
-    std::ranges::fill(cache->bytes(), std::byte{});
+  if (!subject.options.device.is_simulated()) std::ranges::fill(cache->bytes(), std::byte{});
   VARVE_ASSIGN(const auto session, Session::open(subject, cache->bytes()));
   Turns turns(subject, *session, seed);
   VARVE_ASSIGN(const double short_tok_s,

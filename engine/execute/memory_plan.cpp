@@ -19,11 +19,6 @@ uint64_t cache_bytes(const EngineOptions& options) {
   return std::max<int64_t>(options.conversation_cache_mib, 0) * kMiB;
 }
 
-ops::KvType kv_type_named(std::string_view name) {
-  if (name == "fp32") return ops::KvType::f32;
-  return name == "int8" ? ops::KvType::int8 : ops::KvType::f16;
-}
-
 // However long a chunk is, the experts that are not cached cross PCIe once for it.
 int64_t usual_chunk(const DeviceInfo& device, const gguf::ModelFile& file) {
   if (device.is_cpu) return 256;
@@ -134,7 +129,7 @@ Result<MemoryPlan> plan_memory(const EngineOptions& options, const DeviceInfo& d
   MemoryPlan plan;
   plan.budget_bytes = budget_bytes;
   plan.layout = {.capacity = capacity_for(options, usual_chunk(device, file), gguf::has_mtp(file)),
-                 .kv_type = kv_type_named(options.kv),
+                 .kv_type = options.kv,
                  .page_tokens = options.max_context <= 2048 ? 16 : 64,
                  .weights_in_place = device.is_cpu,
                  .layers = held};

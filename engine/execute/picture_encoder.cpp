@@ -49,7 +49,8 @@ Result<EncoderFile> EncoderFile::open(FileSystem& files, const std::string& path
 // On a smaller card its memory would be taken from the expert cache, and slow every answer.
 bool Encoder::prefers_cpu(const EngineOptions& options, uint64_t vram_bytes) {
   constexpr uint64_t kRoomyBytes = 20 * 1024 * kMiB;
-  if (options.vision == "cpu" || options.vision == "gpu") return options.vision == "cpu";
+  if (options.vision == Vision::cpu || options.vision == Vision::gpu)
+    return options.vision == Vision::cpu;
   const uint64_t limit = options.vram_limit_mib > 0 ? options.vram_limit_mib * kMiB : vram_bytes;
   return std::min(limit, vram_bytes) < kRoomyBytes;
 }

@@ -17,6 +17,8 @@ static_assert(std::has_unique_object_representations_v<Grammar::Edge>);
 template <class T>
 concept CopiedInBulk = Scalar<T> || std::is_same_v<T, Grammar::Edge>;
 template <class T>
+concept Optional = requires(T optional) { optional.has_value(); };
+template <class T>
 concept Sequence = requires(T sequence) { sequence.resize(0); };
 
 template <class T>
@@ -33,6 +35,9 @@ void put(std::string& out, const T& value) {
     } else {
       for (const auto& item : value) put(out, item);
     }
+  } else if constexpr (Optional<T>) {
+    put(out, value.has_value());
+    if (value) put(out, *value);
   } else {
     boost::pfr::for_each_field(value, [&](const auto& field) { put(out, field); });
   }
@@ -69,6 +74,10 @@ struct FieldReader {
       } else {
         for (auto& item : value) get(item);
       }
+    } else if constexpr (Optional<T>) {
+      bool has_value = false;
+      get(has_value);
+      if (has_value) get(value.emplace());
     } else {
       boost::pfr::for_each_field(value, [&](auto& field) { get(field); });
     }

@@ -1,4 +1,5 @@
 #include "engine/protocol/options.h"
+#include "kernels/cpu/execute.h"
 
 namespace varve {
 
@@ -7,7 +8,7 @@ std::vector<Option> option_table(EngineOptions& options) {
   using Integer = Option::Integer;
   return {
       {"model", Option::Text{&options.model, "MODEL"}, "A GGUF file, or a name on the hub."},
-      {"device", Option::Choice{&options.device, {"auto", "cpu", "cuda", "hip", "sim:PROFILE"}},
+      {"device", Option::Device{&options.device},
        "Where the model runs. auto takes a GPU if the machine has one. sim: stands a simulated "
        "machine in for this one, with no arithmetic and random answers."},
       {"gpu", Option::Integers{&options.gpu},
@@ -19,13 +20,17 @@ std::vector<Option> option_table(EngineOptions& options) {
        "Copy straight from one GPU of a split to the next, if a test at the start passes."},
       {"pool-workers", Integer{&options.pool_workers, 1, 256, kAuto},
        "CPU threads that compute. auto is one per physical core, less one beside a GPU."},
-      {"cpu-isa", Option::Choice{&options.cpu_isa, {"auto", "avx512", "avx2", "scalar"}},
+      {"cpu-isa",
+       Option::choice(options.cpu_isa, {{"auto", std::nullopt},
+                                        {"avx512", cpu::Isa::avx512},
+                                        {"avx2", cpu::Isa::avx2},
+                                        {"scalar", cpu::Isa::scalar}}),
        "The instructions of the CPU's kernels. auto is the widest that the processor has. It never "
        "changes an answer."},
       {"max-context", Integer{&options.max_context, 16, 1 << 21, kAuto},
        "The most tokens in a prompt and its answer. auto is the model's trained length, up to "
        "32768; with sparse attention up to 262144, as far as RAM allows."},
-      {"rope-scaling", Option::Choice{&options.rope_scaling, {"auto", "none", "linear", "yarn"}},
+      {"rope-scaling", Option::choice(options.rope_scaling, {kRopeWords.begin(), kRopeWords.end()}),
        "How positions are stretched for a longer context. auto is what the file says, or else yarn "
        "if --rope-scale is given."},
       {"rope-scale", Option::Number{&options.rope_scale, 1, 64, kAuto},
@@ -33,7 +38,10 @@ std::vector<Option> option_table(EngineOptions& options) {
       {"prefill", Integer{&options.prefill, 1, 32768, kAuto},
        "The most prompt tokens read in one chunk."},
       {"parallel", Integer{&options.parallel, 1, 16}, "Requests that run at once."},
-      {"kv", Option::Choice{&options.kv, {"fp16", "int8", "fp32"}},
+      {"kv",
+       Option::choice(
+           options.kv,
+           {{"fp16", ops::KvType::f16}, {"int8", ops::KvType::int8}, {"fp32", ops::KvType::f32}}),
        "How keys and values are stored."},
       {"kv-tokens", Integer{&options.kv_tokens, 16, 1 << 25, kAuto},
        "Tokens of KV that the running requests share; never less than one context. auto is a "
@@ -62,7 +70,9 @@ std::vector<Option> option_table(EngineOptions& options) {
       {"mtp", Option::Text{&options.mtp, "auto|on|off|PATH"},
        "The MTP layer that drafts: a GGUF file, or a folder with one. auto takes the model's own, "
        "or an mtp*.gguf beside it; on also warns if there is none."},
-      {"mtp-norm", Option::Choice{&options.mtp_norm, {"stream", "whole"}},
+      {"mtp-norm",
+       Option::choice(options.mtp_norm,
+                      {{"stream", MtpNorm::each_stream}, {"whole", MtpNorm::whole}}),
        "Whether the MTP layer normalises each residual stream, as llama.cpp does, or all together. "
        "It changes only how many drafts are accepted."},
       {"suffix-draft", Integer{&options.suffix_draft, 0, 32},
@@ -78,7 +88,12 @@ std::vector<Option> option_table(EngineOptions& options) {
        "Shorter conversations are not cached."},
       {"conversation-cache-slots", Integer{&options.conversation_cache_slots, 0, 1024},
        "The most ended conversations that stay in RAM. 0 is as many as fit."},
-      {"vision", Option::Choice{&options.vision, {"auto", "off", "on", "cpu", "gpu"}},
+      {"vision",
+       Option::choice(options.vision, {{"auto", Vision::if_encoder_named},
+                                       {"off", Vision::off},
+                                       {"on", Vision::on},
+                                       {"cpu", Vision::cpu},
+                                       {"gpu", Vision::gpu}}),
        "Whether the model sees pictures, and where they are encoded. on takes a GPU of 20 GiB or "
        "more, and else the CPU; auto is on if --mmproj is given."},
       {"mmproj", Option::Text{&options.mmproj, "FILE"},

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+
+#include "engine/protocol/choices.h"
 
 namespace varve {
 
@@ -11,18 +14,18 @@ inline constexpr int64_t kLargestAutoContext = 32768;
 // "auto".
 struct EngineOptions {
   std::string model;
-  std::string device = "auto";
+  DeviceChoice device;
   std::string gpu;
   std::string layer_split;
   bool peer_access = true;
   int64_t pool_workers = 0;
-  std::string cpu_isa = "auto";
+  std::optional<cpu::Isa> cpu_isa;
   int64_t max_context = 0;
-  std::string rope_scaling = "auto";
+  RopeChoice rope_scaling = RopeChoice::as_file;
   double rope_scale = -1;
   int64_t prefill = 0;
   int64_t parallel = 4;
-  std::string kv = "fp16";
+  ops::KvType kv = ops::KvType::f16;
   int64_t kv_tokens = 0;
   int64_t kv_resident = -1;
   int64_t vram_limit_mib = 0;
@@ -33,13 +36,13 @@ struct EngineOptions {
   int64_t spec = 4;
   double spec_min_p = 0.5;
   std::string mtp = "auto";
-  std::string mtp_norm = "stream";
+  MtpNorm mtp_norm = MtpNorm::each_stream;
   int64_t suffix_draft = 3;
   int64_t conversation_cache_mib = -1;
   int64_t conversation_cache_disk_mib = 16384;
   int64_t conversation_cache_min_tokens = 0;
   int64_t conversation_cache_slots = 0;
-  std::string vision = "auto";
+  Vision vision = Vision::if_encoder_named;
   std::string mmproj;
   int64_t max_picture_tokens = 1024;
   bool graphs = true;

@@ -56,16 +56,16 @@ Status store(const Option::Text& row, std::string_view text) {
   return {};
 }
 Status store(const Option::Choice& row, std::string_view text) {
-  const auto fits = [&](std::string_view choice) {
-    const size_t name = choice.find(':') + 1;
-    return name == 0 ? text == choice
-                     : text.size() > name && text.starts_with(choice.substr(0, name));
-  };
-  if (std::ranges::none_of(row.choices, fits)) {
+  const auto word = std::ranges::find(row.words, text);
+  if (word == row.words.end()) {
     return make_error(ErrorCode::invalid_input, "'{}' is not one of {}", text,
-                      join(row.choices, ", "));
+                      join(row.words, ", "));
   }
-  *row.value = text;
+  row.choose(word - row.words.begin());
+  return {};
+}
+Status store(const Option::Device& row, std::string_view text) {
+  VARVE_ASSIGN(*row.value, parse_device(text));
   return {};
 }
 Status store(const Option::Integers& row, std::string_view text) {
@@ -87,7 +87,8 @@ std::string show(const Option::Number& row) {
 }
 std::string show(const Option::Switch& row) { return *row.value ? "on" : "off"; }
 std::string show(const Option::Text& row) { return *row.value; }
-std::string show(const Option::Choice& row) { return *row.value; }
+std::string show(const Option::Choice& row) { return row.words.at(row.chosen()); }
+std::string show(const Option::Device& row) { return to_string(*row.value); }
 std::string show(const Option::Integers& row) { return *row.value; }
 std::string show(const Option::List& row) { return join(*row.values, ","); }
 
@@ -97,7 +98,8 @@ std::string form(const Option::Integer& row) {
 std::string form(const Option::Number& row) { return row.minus_one_is_auto ? "X|auto" : "X"; }
 std::string form(const Option::Switch& /*row*/) { return "on|off"; }
 std::string form(const Option::Text& row) { return std::string(row.value_name); }
-std::string form(const Option::Choice& row) { return join(row.choices, "|"); }
+std::string form(const Option::Choice& row) { return join(row.words, "|"); }
+std::string form(const Option::Device& /*row*/) { return "auto|cpu|cuda|hip|sim:PROFILE"; }
 std::string form(const Option::Integers& row) {
   return row.words.empty() ? "N,N" : join(row.words, "|") + "|N,N";
 }

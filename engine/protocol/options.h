@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -38,9 +39,14 @@ struct Option {
     std::string* value;
     std::string_view value_name;
   };
+  // Made by choice().
   struct Choice {
-    std::string* value;
-    std::vector<std::string> choices;  // in "word:NAME", any text can stand for NAME
+    std::vector<std::string> words;
+    std::function<size_t()> chosen;  // an index of `words`
+    std::function<void(size_t)> choose;
+  };
+  struct Device {
+    DeviceChoice* value;
   };
   // "0,2", or one of the words; an array in a config file.
   struct Integers {
@@ -54,8 +60,18 @@ struct Option {
   };
 
   std::string_view name;  // "max-context"
-  std::variant<Integer, Number, Switch, Text, Choice, Integers, List> target;
+  std::variant<Integer, Number, Switch, Text, Choice, Device, Integers, List> target;
   std::string_view help;
+
+  template <class T>
+  static Choice choice(T& value, const std::vector<Word<std::type_identity_t<T>>>& words) {
+    Choice row{.chosen = [&value, words]() -> size_t {
+                 return std::ranges::find(words, value, &Word<T>::value) - words.begin();
+               },
+               .choose = [&value, words](size_t index) { value = words[index].value; }};
+    for (const Word<T>& word : words) row.words.emplace_back(word.text);
+    return row;
+  }
 
   Status set(std::string_view text) const;
   std::string value_text() const;

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "engine/protocol/choices.h"
 
 namespace varve {
 
@@ -12,11 +15,11 @@ struct ServerOptions {
   int64_t port = 8080;
   std::string state_dir;
   std::string slot_save_path;
-  std::string chat_format = "auto";
+  ChatFormat chat_format = ChatFormat::own;
   std::string model_name;
   std::vector<std::string> aliases;
   std::string sampling;
-  std::string reasoning_effort = "auto";
+  std::optional<Effort> reasoning_effort;
   int64_t reasoning_budget_tokens = 0;
   bool answer_room = true;
   int64_t repeat_stop_tokens = 2048;

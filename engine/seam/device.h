@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,9 @@
 // one each stream of the CPU.
 // Objects are destroyed before their device, and only after their last asynchronous use has ended.
 namespace varve {
+namespace cpu {
+enum class Isa;
+}
 
 enum class MemoryKind {
   device,  // the device's own: VRAM, or RAM for the CPU
@@ -119,7 +123,7 @@ struct DeviceRequest {
   int32_t index = 0;    // which GPU
   int32_t threads = 0;  // of the CPU pool; 0 is one per physical core, -1 leaves one of them free
   int32_t peer = -1;    // a GPU whose memory this one is to read directly, if the machine allows
-  std::string isa = "auto";  // of the CPU's kernels: a choice of --cpu-isa
+  std::optional<cpu::Isa> isa;  // of the CPU's kernels, if not the widest
 };
 
 // The machine's devices.

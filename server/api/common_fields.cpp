@@ -73,7 +73,7 @@ void read_thinking(const Field& body, GenerationRequest& request) {
     if (const auto keeps = place["preserve_thinking"].boolean())
       conversation.keeps_reasoning = keeps;
   }
-  if (conversation.thinking == true && conversation.effort == chat::Effort::none) {
+  if (conversation.thinking == true && conversation.effort == Effort::none) {
     conversation.effort.reset();
   }
   for (const char* key : {"thinking_budget_tokens", "reasoning_budget_tokens"}) {

@@ -28,7 +28,7 @@ void reject_unknown_fields(const Field& sampling) {
 void RequestDefaults::fill_in(chat::Conversation& conversation) const {
   if (!conversation.thinking) conversation.thinking = thinking;
   // A request that switches thinking on overrules the level "none", and no other.
-  const bool is_overruled = conversation.thinking == true && effort == chat::Effort::none;
+  const bool is_overruled = conversation.thinking == true && effort == Effort::none;
   if (!conversation.effort && !is_overruled) conversation.effort = effort;
 }
 
@@ -41,13 +41,8 @@ Result<RequestDefaults> read_defaults(const ServerOptions& options) {
     });
     if (!read.ok()) return read.error().within("sampling");
   }
-  if (options.reasoning_effort != "auto") {
-    chat::Conversation conversation;
-    VARVE_TRY(read_json(fmt::format(R"({{"effort":"{}"}})", options.reasoning_effort),
-                        [&](const Field& root) { read_effort(root["effort"], conversation); }));
-    defaults.thinking = conversation.thinking;
-    defaults.effort = conversation.effort;
-  }
+  defaults.effort = options.reasoning_effort;
+  if (defaults.effort) defaults.thinking = defaults.effort != Effort::none;
   return defaults;
 }
 

@@ -9,7 +9,7 @@ namespace varve::api {
 struct RequestDefaults {
   chat::SamplingChoices sampling;
   std::optional<bool> thinking;
-  std::optional<chat::Effort> effort;
+  std::optional<Effort> effort;
 
   void fill_in(chat::Conversation& conversation) const;
 };

@@ -93,7 +93,7 @@ void read_effort(const Field& effort, chat::Conversation& conversation) {
   if (!effort.present()) return;
   conversation.effort = chat::effort_named(effort.text());
   if (!conversation.effort) effort.expected("none, minimal, low, medium, high, xhigh or max");
-  conversation.thinking = conversation.effort != chat::Effort::none;
+  conversation.thinking = conversation.effort != Effort::none;
 }
 
 chat::Tool read_tool(const Field& tool, std::string_view schema_key) {

@@ -45,16 +45,16 @@ Result<SpecialTokens> read_special_tokens(const gguf::Metadata& metadata,
   return special;
 }
 
-Result<std::string> builtin_source(std::string_view format, const Tokenizer& tokenizer) {
+Result<std::string> builtin_source(ChatFormat format, const Tokenizer& tokenizer) {
   using Markers = std::vector<std::string_view>;
   for (const std::string_view marker :
-       format == "llama3"
+       format == ChatFormat::llama3
            ? Markers{"<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"}
            : Markers{"<|im_start|>", "<|im_end|>"}) {
     if (tokenizer.added_token(marker)) continue;
     return make_error(ErrorCode::unsupported,
                       "the model has no token {}, which the format {} needs; see --chat-format",
-                      marker, format);
+                      marker, word_for(kChatFormatWords, format));
   }
   return gguf::builtin_chat_template(format);
 }
@@ -96,7 +96,7 @@ void find_pictures(const TokenizedTurn& turn, TokenId pad, Prompt& prompt) {
 }  // namespace
 
 Result<std::unique_ptr<ChatModel>> ChatModel::create(const gguf::Metadata& metadata,
-                                                     std::string_view format) {
+                                                     ChatFormat format) {
   VARVE_ASSIGN(Tokenizer tokenizer, Tokenizer::create(metadata));
   std::unique_ptr<ChatModel> model(new ChatModel(std::move(tokenizer)));
   VARVE_ASSIGN(const SpecialTokens special, read_special_tokens(metadata, model->tokenizer_));
@@ -116,7 +116,7 @@ ChatModel::ChatModel(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
 
 ChatModel::~ChatModel() = default;
 
-Status ChatModel::choose_formats(const gguf::Metadata& metadata, std::string_view name,
+Status ChatModel::choose_formats(const gguf::Metadata& metadata, ChatFormat chosen,
                                  const SpecialTokens& special) {
   const auto load = [&](std::string_view source) -> Result<std::shared_ptr<const Format>> {
     Result<Format> format = Format::create(source, tokenizer_, special);
@@ -124,9 +124,9 @@ Status ChatModel::choose_formats(const gguf::Metadata& metadata, std::string_vie
     return make_error(ErrorCode::unsupported, "the model's chat template cannot be used: {}; {}",
                       format.error().message, kChatFormatAdvice);
   };
-  const bool is_own = name == "auto";
+  const bool is_own = chosen == ChatFormat::own;
   VARVE_ASSIGN(const std::string source, is_own ? metadata.text("tokenizer.chat_template", "")
-                                                : builtin_source(name, tokenizer_));
+                                                : builtin_source(chosen, tokenizer_));
   if (source.empty()) {
     return make_error(ErrorCode::unsupported, "the model file has no chat template; {}",
                       kChatFormatAdvice);
@@ -136,7 +136,7 @@ Status ChatModel::choose_formats(const gguf::Metadata& metadata, std::string_vie
   VARVE_ASSIGN(std::string for_tools, metadata.text("tokenizer.chat_template.tool_use", ""));
   const TemplateTraits& traits = format_->traits();
   if (for_tools.empty() && traits.is_llama3 && !traits.shows_tools && !traits.shows_calls) {
-    for_tools = gguf::builtin_chat_template("llama3");
+    for_tools = gguf::builtin_chat_template(ChatFormat::llama3);
   }
   if (is_own && !for_tools.empty()) {
     VARVE_ASSIGN(tool_format_, load(for_tools));

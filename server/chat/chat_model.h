@@ -35,9 +35,8 @@ struct Prompt {
 // The text side of a model: its tokenizer and its chat format. Immutable, so any thread may use it.
 class ChatModel {
  public:
-  // `format` is the chat-format option; "auto" is the file's own template.
   static Result<std::unique_ptr<ChatModel>> create(const gguf::Metadata& metadata,
-                                                   std::string_view format = "auto");
+                                                   ChatFormat format = ChatFormat::own);
   ~ChatModel();
 
   // An error is the request's fault, or `closed` if the budget was stopped.
@@ -72,7 +71,7 @@ class ChatModel {
  private:
   explicit ChatModel(Tokenizer tokenizer);
 
-  Status choose_formats(const gguf::Metadata& metadata, std::string_view name,
+  Status choose_formats(const gguf::Metadata& metadata, ChatFormat chosen,
                         const SpecialTokens& special);
   void warn_of_formats();
 

@@ -8,6 +8,8 @@
 #include <vector>
 
 // What every API's request is translated into. JSON is kept as text, in the client's key order.
+#include "engine/protocol/choices.h"
+
 namespace varve::chat {
 
 // OpenAI's `developer` is `system`.
@@ -49,9 +51,6 @@ struct Tool {
     return strict_schema.empty() ? parameters : strict_schema;
   }
 };
-
-// A template without levels ignores it, and one with fewer gets the nearest that it takes.
-enum class Effort { none, minimal, low, medium, high, xhigh, max };
 
 inline constexpr auto kEffortNames =
     std::to_array<std::string_view>({"none", "minimal", "low", "medium", "high", "xhigh", "max"});

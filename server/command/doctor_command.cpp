@@ -106,11 +106,9 @@ class Doctor {
 
   // What --device means: every GPU of its kind, and for `auto` the CPU if there is none.
   Result<std::vector<FoundDevice>> choose(const Survey& survey) const {
-    const std::string& device = settings_.options.engine.device;
-    if (device == "cuda" || device == "hip") {
-      VARVE_TRY(host_.devices.open({device == "cuda" ? DeviceKind::cuda : DeviceKind::hip}));
-    }
-    return device == "cpu" || survey.gpus.empty() ? std::vector{survey.cpu} : survey.gpus;
+    const std::optional<DeviceKind> kind = settings_.options.engine.device.kind;
+    if (kind && kind != DeviceKind::cpu) VARVE_TRY(host_.devices.open({*kind}));
+    return kind == DeviceKind::cpu || survey.gpus.empty() ? std::vector{survey.cpu} : survey.gpus;
   }
 
   void recommend(const FoundDevice& device) const {

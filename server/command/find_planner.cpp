@@ -50,18 +50,18 @@ Result<std::vector<FoundDevice>> ask_for_gpus(Runtime& runtime) {
   return gpus;
 }
 
-Result<std::vector<FoundDevice>> find_devices(const Host& host, const std::string& device) {
+Result<std::vector<FoundDevice>> find_devices(const Host& host, const DeviceChoice& device) {
   if (!host.loads_driver) {
     VARVE_ASSIGN(const Survey survey, survey_devices(host.devices));
     return survey.gpus.empty() ? std::vector{survey.cpu} : survey.gpus;
   }
-  if (device != "cpu") {
+  if (device.kind != DeviceKind::cpu) {
     Result<std::vector<FoundDevice>> gpus = ask_for_gpus(host.runtime);
     if (gpus.ok() && !gpus->empty()) return gpus;
-    if (device != "auto") {
+    if (device.kind) {
       return make_error(ErrorCode::not_found,
                         "--device {}: there is no such GPU to use; 'varve doctor' says why",
-                        device);
+                        to_string(device));
     }
     if (!gpus.ok()) {
       host.runtime.log(LogLevel::warning,
@@ -74,7 +74,7 @@ Result<std::vector<FoundDevice>> find_devices(const Host& host, const std::strin
 
 }  // namespace
 
-Result<Planner> find_planner(Runtime& runtime, const Wiring& wiring, const std::string& device) {
+Result<Planner> find_planner(Runtime& runtime, const Wiring& wiring, const DeviceChoice& device) {
   Result<std::vector<FoundDevice>> devices = std::vector<FoundDevice>();
   MemoryReading ram;
   VARVE_TRY(wiring.run_on_host(runtime, device, [&](const Host& host) {

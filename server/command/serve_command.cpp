@@ -72,7 +72,9 @@ Result<hub::ModelPaths> resolve_model(Runtime& runtime, const Options& options,
 }
 
 void choose_encoder(Runtime& runtime, const hub::ModelPaths& model, EngineOptions& options) {
-  if (!options.mmproj.empty() || options.vision == "auto" || options.vision == "off") return;
+  if (!options.mmproj.empty() || options.vision == Vision::if_encoder_named ||
+      options.vision == Vision::off)
+    return;
   options.mmproj =
       model.mmproj.empty() ? config::find_encoder(runtime.files(), model.path) : model.mmproj;
   if (!options.mmproj.empty()) return;

@@ -16,7 +16,7 @@ struct Wiring {
   PackAdvice (*advise_pack)(const EngineOptions& options, const FoundDevice& device,
                             MemoryReading ram);
   // Runs the program on the machine that --device means, and returns its exit status.
-  Result<int> (*run_on_host)(Runtime& runtime, const std::string& device,
+  Result<int> (*run_on_host)(Runtime& runtime, const DeviceChoice& device,
                              const HostProgram& program);
   // Has the last word on the options that the flags and the config file have set.
   void (*adjust_options)(Runtime& runtime, Options& options);

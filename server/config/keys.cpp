@@ -54,9 +54,9 @@ Status apply_key(const std::string& key, const api::Field& field, Settings& sett
 Status apply_vision(const api::Field& vision, Settings& settings) {
   if (!vision.is_object()) return apply_key("vision", vision, settings);
   const api::Field gpu = vision["gpu"];
-  std::string& where = settings.options.engine.vision;
-  where = "on";
-  if (gpu.present()) where = gpu.json_text() == "false" ? "cpu" : "gpu";
+  Vision& where = settings.options.engine.vision;
+  where = Vision::on;
+  if (gpu.present()) where = gpu.json_text() == "false" ? Vision::cpu : Vision::gpu;
   for (const auto& [key, field] : vision.members()) {
     if (key == "gpu" || key == "mmproj" || key == "max_tokens") continue;
     settings.ignored["varve encodes pictures in its engine"].insert("vision." + key);

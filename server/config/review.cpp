@@ -38,7 +38,7 @@ Status review(Runtime& runtime, Settings& settings) {
         ErrorCode::unsupported, "varve would not answer as these ask, so remove or change them: {}",
         escape_for_log(fmt::format("{}", fmt::join(lines_of(settings.refused), "; "))));
   }
-  if (!settings.strata_kv.empty() && settings.options.engine.kv == "int8") {
+  if (!settings.strata_kv.empty() && settings.options.engine.kv == ops::KvType::int8) {
     runtime.log(LogLevel::info,
                 fmt::format("--kv {} becomes int8, which is more exact and takes more memory",
                             settings.strata_kv));

@@ -284,7 +284,8 @@ void Supervisor::carry_out(const decision::Launch& /*launch*/) {
             exited_engines_.push_back(std::move(engine_));
             handle(event::Exited{status, progress()});
           }};
-  ChildSpec spec{.arguments = {"engine", engine_options_.device}, .shared = {progress_.get()}};
+  ChildSpec spec{.arguments = {"engine", to_string(engine_options_.device)},
+                 .shared = {progress_.get()}};
   const WatchdogLimits& limits = state_.policy.watchdog;
   auto engine = std::make_unique<EngineProcess>(runtime_, limits.silence + limits.crawl,
                                                 std::move(callbacks));

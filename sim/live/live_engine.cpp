@@ -165,10 +165,10 @@ int run_live_engine(Runtime& real, const std::string& profile) {
 }
 
 void adjust_to_profile(Runtime& runtime, Options& options) {
-  const std::optional<std::string> name = profile_named_by(options.engine.device);
-  if (!name) return;
+  const DeviceChoice& device = options.engine.device;
+  if (!device.is_simulated()) return;
   // The engine says what is wrong with a profile.
-  if (const auto profile = load_profile(runtime.files(), *name); profile.ok()) {
+  if (const auto profile = load_profile(runtime.files(), device.simulated_profile); profile.ok()) {
     fit_conversation_cache(runtime, *profile, options.engine);
   }
   if (options.server.slot_save_path.empty()) return;

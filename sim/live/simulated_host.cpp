@@ -4,12 +4,6 @@
 
 namespace varve::sim {
 
-std::optional<std::string> profile_named_by(std::string_view device) {
-  constexpr std::string_view kPrefix = "sim:";
-  if (!device.starts_with(kPrefix)) return std::nullopt;
-  return std::string(device.substr(kPrefix.size()));
-}
-
 SimulatedHost::SimulatedHost(Runtime& real, Profile profile, std::optional<AnswerEnd> answer_end,
                              DeviceMode mode)
     : real_(real),

@@ -12,9 +12,6 @@
 
 namespace varve::sim {
 
-// PROFILE, if `device` is "sim:PROFILE".
-std::optional<std::string> profile_named_by(std::string_view device);
-
 // A profile's machine, in shape mode, in place of the real one. Its programs can read the real
 // files, and their log is the real log. What they write goes with the machine.
 class SimulatedHost {

@@ -141,7 +141,7 @@ class Clients {
 };
 
 Result<int64_t> question_overhead(const sim::ModelChoice& model, sim::Models& models) {
-  VARVE_ASSIGN(const chat::ChatModel* chat, models.chat(model, "auto"));
+  VARVE_ASSIGN(const chat::ChatModel* chat, models.chat(model, ChatFormat::own));
   VARVE_ASSIGN(const chat::Prompt prompt,
                chat->render({.messages = {{.text = "0"}}, .thinking = false}));
   return std::ssize(prompt.tokens) - 1;

@@ -98,7 +98,7 @@ Result<const ModelFiles*> Models::files(const ModelChoice& choice) {
   return &(files_[choice] = std::move(model));
 }
 
-Result<const chat::ChatModel*> Models::chat(const ModelChoice& choice, const std::string& format) {
+Result<const chat::ChatModel*> Models::chat(const ModelChoice& choice, ChatFormat format) {
   std::unique_ptr<chat::ChatModel>& chat = chats_[{choice, format}];
   if (!chat) {
     VARVE_ASSIGN(const ModelFiles* model, files(choice));

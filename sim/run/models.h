@@ -27,13 +27,13 @@ struct ModelFiles {
 class Models {
  public:
   Result<const ModelFiles*> files(const ModelChoice& choice);
-  Result<const chat::ChatModel*> chat(const ModelChoice& choice, const std::string& format);
+  Result<const chat::ChatModel*> chat(const ModelChoice& choice, ChatFormat format);
   const std::shared_ptr<StackPool>& stacks() const { return stacks_; }
 
  private:
   std::shared_ptr<StackPool> stacks_ = make_stack_pool();
   std::map<ModelChoice, ModelFiles> files_;
-  std::map<std::pair<ModelChoice, std::string>, std::unique_ptr<chat::ChatModel>> chats_;
+  std::map<std::pair<ModelChoice, ChatFormat>, std::unique_ptr<chat::ChatModel>> chats_;
 };
 
 }  // namespace varve::sim

@@ -19,7 +19,7 @@ EngineOptions plain_options(const EngineRequest& request, const EngineOptions& o
   if (!request.submit.pictures.empty()) plain.mmproj = options.mmproj;
   plain.max_picture_tokens = options.max_picture_tokens;
   plain.max_context = request.submit.prompt_tokens + request.submit.max_tokens;
-  plain.device = "cpu";
+  plain.device.kind = DeviceKind::cpu;
   plain.parallel = 1;
   plain.prefill = 64;
   plain.spec = 0;

@@ -95,7 +95,7 @@ class OneEngine {
 
 EngineOptions drafting_options(const std::string& model, const std::string& device) {
   return {.model = model,
-          .device = device,
+          .device = must(parse_device(device)),
           .pool_workers = 1,
           .max_context = 256,
           .parallel = 1,

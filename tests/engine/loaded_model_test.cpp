@@ -1,6 +1,7 @@
 #include "engine/loaded_model.h"
 
 #include "engine/formats/synth/encoder.h"
+#include "kernels/cpu/execute.h"
 #include "sim/profiles/profiles.h"
 #include "tests/support/simulated_hardware.h"
 
@@ -69,10 +70,10 @@ TEST_F(Loading, MemoryThatAnotherProgramHoldsIsWorthAnotherTry) {
 
 TEST_F(Loading, TheCpuThatEncodesPicturesBesideAGpuKeepsToTheChosenInstructions) {
   options.mmproj = "/mmproj.gguf";
-  options.cpu_isa = "scalar";
+  options.cpu_isa = cpu::Isa::scalar;
   ASSERT_EQ(load(), Verdict::loaded);
   EXPECT_EQ(opened.back().kind, DeviceKind::cpu);
-  EXPECT_EQ(opened.back().isa, "scalar");
+  EXPECT_EQ(opened.back().isa, cpu::Isa::scalar);
 }
 
 }  // namespace

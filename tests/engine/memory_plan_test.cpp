@@ -81,7 +81,8 @@ TEST(MemoryPlan, StreamsALongContextsKvIfVramIsShortAndLeavesTheExpertsTheirRam)
     const auto made = [&](const EngineOptions& options, uint64_t vram) {
       return must(plan_memory(options, {"a GPU"}, file, vram, ram));
     };
-    EngineOptions options{.max_context = 262144, .kv = "int8", .conversation_cache_mib = 8192};
+    EngineOptions options{
+        .max_context = 262144, .kv = ops::KvType::int8, .conversation_cache_mib = 8192};
     EXPECT_EQ(must(gguf::automatic_context(file, options, ram)), 262144);
     EXPECT_EQ(must(gguf::automatic_context(file, {}, ram)), 262144);
     EXPECT_EQ(must(gguf::automatic_context(file, {}, {48 * kGiB})), 131072);

@@ -17,7 +17,7 @@ gguf::Metadata tiny_metadata() {
   return metadata;
 }
 
-class ChatModelTest : public testing::TestWithParam<const char*> {
+class ChatModelTest : public testing::TestWithParam<ChatFormat> {
  protected:
   std::string spell(std::span<const TokenId> tokens) const {
     std::string text;
@@ -52,7 +52,8 @@ class ChatModelTest : public testing::TestWithParam<const char*> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, ChatModelTest,
-                         testing::Values("chatml", "qwen3", "qwen3.5", "flash-next"));
+                         testing::Values(ChatFormat::chatml, ChatFormat::qwen3, ChatFormat::qwen3_5,
+                                         ChatFormat::flash_next));
 
 TEST_P(ChatModelTest, AQuotedControlTokenIsItsSpelling) {
   const Conversation conversation{.messages = {{.text = "?"}}, .tools = {{"f"}}, .thinking = false};
@@ -171,8 +172,8 @@ TEST(ChatModel, NamesWhatIsWrongWithAFile) {
                          ErrorCode::invalid_input, "eos_token_id"));
   EXPECT_TRUE(fails_with(create_with("tokenizer.ggml.merges", std::vector<std::string>{"ab"}),
                          ErrorCode::invalid_input, "merge 0"));
-  EXPECT_TRUE(fails_with(ChatModel::create(tiny_metadata(), "llama3"), ErrorCode::unsupported,
-                         "no token <|begin_of_text|>"));
+  EXPECT_TRUE(fails_with(ChatModel::create(tiny_metadata(), ChatFormat::llama3),
+                         ErrorCode::unsupported, "no token <|begin_of_text|>"));
 }
 
 TEST(ChatModel, StopsAtEachEndTokenThatTheFileNames) {

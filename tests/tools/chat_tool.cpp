@@ -11,6 +11,7 @@
 #include <iostream>
 
 #include "engine/formats/gguf/model_file.h"
+#include "engine/protocol/options.h"
 #include "engine/seam/posix/real_runtime.h"
 #include "server/chat/chat_model.h"
 #include "server/chat/json_text.h"
@@ -116,8 +117,9 @@ Status run(std::span<char*> arguments) {
   if (!arguments.empty()) {
     const auto runtime = make_thread_runtime();
     VARVE_ASSIGN(const gguf::ModelFile file, gguf::open_model(runtime->files(), arguments[0]));
-    VARVE_ASSIGN(model,
-                 ChatModel::create(file.metadata, arguments.size() > 1 ? arguments[1] : "auto"));
+    Options options;
+    if (arguments.size() > 1) VARVE_TRY(set_option(options, "chat-format", arguments[1]));
+    VARVE_ASSIGN(model, ChatModel::create(file.metadata, options.server.chat_format));
   }
   for (std::string line; std::getline(std::cin, line);) {
     const Result<std::string> json = answer(model.get(), line);

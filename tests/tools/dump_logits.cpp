@@ -117,10 +117,9 @@ Status dump(Runtime& runtime, DeviceProvider& devices, FileSystem& files, Job jo
 
 // With --device sim:PROFILE, on a simulated machine whose devices do the real arithmetic.
 Status dump_where_asked(Runtime& real, Job job) {
-  const std::optional<std::string> name = sim::profile_named_by(job.options.device);
-  if (!name) return dump(real, *make_real_devices(), real.files(), job);
-  VARVE_ASSIGN(Profile profile, sim::load_profile(real.files(), *name));
-  job.options.device = "auto";
+  const DeviceChoice device = job.options.device;
+  if (!device.is_simulated()) return dump(real, *make_real_devices(), real.files(), job);
+  VARVE_ASSIGN(Profile profile, sim::load_profile(real.files(), device.simulated_profile));
   Status status;
   sim::SimulatedHost machine(real, std::move(profile), {}, sim::DeviceMode::exact);
   const int exit_status = machine.run([&](Runtime& runtime, DeviceProvider& devices) {

@@ -145,14 +145,14 @@ constexpr std::string_view kLlama3 = R"jinja(
 
 }  // namespace
 
-std::string builtin_chat_template(std::string_view format) {
-  if (format == "llama3") return std::string(kLlama3);
-  const bool xml = format == "qwen3.5" || format == "flash-next";
-  if (!xml && format != "chatml" && format != "qwen3") return "";
+std::string builtin_chat_template(ChatFormat format) {
+  VARVE_CHECK(format != ChatFormat::own);
+  if (format == ChatFormat::llama3) return std::string(kLlama3);
+  const bool xml = format == ChatFormat::qwen3_5 || format == ChatFormat::flash_next;
   return fmt::format(
       "{{%- set chat_format = '{}' %}}\n{{%- set xml = {} %}}\n{{%- set tools_opening = '{}' %}}\n"
       "{{%- set tools_closing = '{}' %}}{}",
-      format, xml, xml ? kXmlToolsOpening : kJsonToolsOpening,
+      word_for(kChatFormatWords, format), xml, xml ? kXmlToolsOpening : kJsonToolsOpening,
       xml ? kXmlToolsClosing : kJsonToolsClosing, kChatMl);
 }
 

@@ -4,10 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "engine/protocol/choices.h"
+
 namespace varve::gguf {
 
-// For chatml, qwen3, qwen3.5, flash-next or llama3. Empty for any other name.
-std::string builtin_chat_template(std::string_view format);
+// For any but the file's own.
+std::string builtin_chat_template(ChatFormat format);
 
 // How Qwen2.5 is told of tools: these words, each tool's JSON on a line of its own, and those.
 inline constexpr std::string_view kJsonToolsOpening =

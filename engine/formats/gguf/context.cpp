@@ -10,14 +10,14 @@ namespace {
 constexpr int64_t kLargestStreamedContext = 262144;
 
 // The keys and values of a token in the layers that can be streamed; 0 if there is none.
-double streamed_token_bytes(const arch::Geometry& geometry, std::string_view kv_type) {
+double streamed_token_bytes(const arch::Geometry& geometry, ops::KvType kv_type) {
   if (!geometry.features().sparse_attention) return 0;
   double layers = 0;
   for (int32_t layer = 0; layer < geometry.blocks(); ++layer) {
     layers += geometry.has_attention(layer) ? 1 : 0;
   }
-  const double value_bytes = kv_type == "int8" ? 1.125 : kv_type == "fp16" ? 2 : 4;
-  return layers * 2 * geometry.attention.kv_heads * geometry.attention.head_size * value_bytes;
+  const uint64_t head_bytes = ops::kv_head_bytes(kv_type, geometry.attention.head_size);
+  return layers * 2 * geometry.attention.kv_heads * static_cast<double>(head_bytes);
 }
 
 }  // namespace
@@ -29,18 +29,19 @@ Status apply_rope_options(Metadata& metadata, const EngineOptions& options) {
   VARVE_ASSIGN(const std::string own,
                metadata.text(type_key, metadata.has(factor_key) ? "linear" : "none"));
   if (options.rope_scale > 0) metadata.set(factor_key, options.rope_scale);
-  if (options.rope_scaling == "auto") {
+  if (options.rope_scaling == RopeChoice::as_file) {
     if (own == "none" && options.rope_scale > 0) {
       metadata.set(type_key, std::string(options.rope_scale > 1 ? "yarn" : "none"));
     }
     return {};
   }
-  if (options.rope_scaling != "none" && !metadata.has(factor_key)) {
+  const std::string scaling(word_for(kRopeWords, options.rope_scaling));
+  if (options.rope_scaling != RopeChoice::none && !metadata.has(factor_key)) {
     return make_error(ErrorCode::invalid_input,
                       "--rope-scaling {} needs --rope-scale, since the file gives no factor",
-                      options.rope_scaling);
+                      scaling);
   }
-  metadata.set(type_key, options.rope_scaling);
+  metadata.set(type_key, scaling);
   return {};
 }
 

@@ -145,7 +145,7 @@ Result<std::string> attach_mtp(Runtime& runtime, FileSystem& files, const Engine
     if (block->is_in(model)) drop_mtp(model, *block);
     return off;
   }
-  if (options.mtp_norm == "whole") model.metadata.set(kMtpWholeNormKey, true);
+  if (options.mtp_norm == MtpNorm::whole) model.metadata.set(kMtpWholeNormKey, true);
 
   std::string found;
   if (!is_any_of(wanted, {"auto", "on", "true", "yes", "1"})) {

@@ -29,10 +29,11 @@ uint32_t ordinary_tokens(const arch::Geometry& geometry) {
 }
 
 // That of the architecture's best-known models.
-std::string_view chat_format(Architecture architecture) {
+ChatFormat chat_format(Architecture architecture) {
   const arch::Features& features = features_of(architecture);
-  if (architecture == Architecture::qwen4exp) return "flash-next";
-  return features.pictures ? "qwen3.5" : features.qk_norm ? "qwen3" : "chatml";
+  if (architecture == Architecture::qwen4exp) return ChatFormat::flash_next;
+  if (features.pictures) return ChatFormat::qwen3_5;
+  return features.qk_norm ? ChatFormat::qwen3 : ChatFormat::chatml;
 }
 
 // Each token after the bytes is an earlier one and one more byte.

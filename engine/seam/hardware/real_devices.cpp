@@ -9,17 +9,11 @@
 namespace varve {
 namespace {
 
-cpu::Isa isa_named(std::string_view name) {
-  if (name == "avx512") return cpu::Isa::avx512;
-  if (name == "avx2") return cpu::Isa::avx2;
-  return name == "scalar" ? cpu::Isa::scalar : cpu::best_isa();
-}
-
 class RealDevices final : public DeviceProvider {
  public:
   Result<std::unique_ptr<Device>> open(const DeviceRequest& request) override {
     if (request.kind == DeviceKind::cpu)
-      return open_cpu_device(request.threads, isa_named(request.isa));
+      return open_cpu_device(request.threads, request.isa.value_or(cpu::best_isa()));
     return open_gpu_device(request);
   }
 };
