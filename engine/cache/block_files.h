@@ -15,7 +15,7 @@ namespace varve::cache {
 inline constexpr uint64_t kBlockFormatVersion = 2;
 
 // The cache's disk tier: a file for each block, in a folder for each model identity.
-// docs/conversation-cache.md gives the format.
+// docs/formats.md gives the format.
 class BlockFiles {
  public:
   // Locks `root`. Other models' files keep a quarter of the budget at most, the newest of them.

@@ -11,7 +11,7 @@
 
 namespace varve::cache {
 
-// Goes through the blocks of a session file, a batch at a time. docs/sessions.md gives the format.
+// Goes through the blocks of a session file, a batch at a time. docs/formats.md gives the format.
 class SessionFile {
  public:
   // `head` is how the file begins.

@@ -9,7 +9,7 @@
 namespace varve::wire {
 
 // How a session file begins. The engine writes it, and the server reads it to make the request that
-// restores the session. docs/sessions.md gives the format.
+// restores the session. docs/formats.md gives the format.
 struct SessionHead {
   int32_t vocabulary = 0;
   std::vector<int32_t> tokens;
