@@ -1,8 +1,8 @@
 """Checks what one request can cost the server: python3 bench/server/costs.py build/varve [PATTERN]
 
 Each list, string and nesting of each route (hard_requests.py) is grown to the usual size of a body,
-to ten times that, to the most text that a context of 256K takes, and to the limit. Each request
-gets a new server, whose memory is capped at what the docs allow it, while /health is asked for.
+to ten times that, to the most text that a context of 256K takes, and to the limit. Each kind
+gets a new server, whose memory is capped at what the docs allow, while /health is asked for.
 The engine's work is left out: a client whose request was accepted leaves soon afterwards.
 """
 
@@ -51,6 +51,16 @@ def status_bytes(server: Server, name: str) -> int:
     return int(status.partition(f"{name}:")[2].split()[0]) << 10
 
 
+@dataclass
+class Memory:
+    data: int
+    resident: int
+
+
+def memory_of(server: Server) -> Memory:
+    return Memory(status_bytes(server, "VmData"), status_bytes(server, "VmRSS"))
+
+
 def cpu_ms(server: Server) -> float:
     return time.clock_gettime(~server.process.pid << 3 | 2) * 1000  # as clock_getcpuclockid()
 
@@ -64,8 +74,8 @@ def connect(server: Server) -> closing[http.client.HTTPConnection]:
 
 
 @contextmanager
-def measure(server: Server) -> Iterator[Cost]:
-    """Until the server has let go of all that was sent meanwhile."""
+def measure(server: Server, resident: int) -> Iterator[Cost]:
+    """Until the server has let go of all that was sent meanwhile. Memory counts from `resident`."""
     cost, is_sent = Cost(), threading.Event()
 
     def watch_health() -> None:
@@ -82,7 +92,7 @@ def measure(server: Server) -> Iterator[Cost]:
                 time.sleep(0.005)
 
     Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
-    resident, spent = status_bytes(server, "VmRSS"), cpu_ms(server)
+    spent = cpu_ms(server)
     with ThreadPoolExecutor(1) as pool:
         watch = pool.submit(watch_health)
         try:
@@ -116,27 +126,38 @@ def new_server(program: str, models: Path) -> Iterator[Server]:
         yield server
 
 
-def check(server: Server, name: str, request: Request) -> tuple[Cost, bool]:
+def check(server: Server, name: str, request: Request, idle: Memory) -> tuple[Cost, bool]:
     size = request.size or len(request.body)
     has_pictures = name.startswith("pictures")
     most_bytes = BYTES_PER_BYTE * size + BASE_BYTES + has_pictures * PICTURE_BYTES
     most_s = SECONDS_PER_BYTE * size + BASE_SECONDS
     most_s += has_pictures * (PICTURE_SECONDS_PER_BYTE * size + PICTURE_SECONDS)
-    cap = status_bytes(server, "VmData") + most_bytes
-    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
-    with measure(server) as cost:
+    cap = idle.data + most_bytes
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))
+    with measure(server, idle.resident) as cost:
         status, error = send(server, request)
     is_within = 0 < status < 500 and cost.cpu_ms <= most_s * 1000 and cost.busy_ms <= HEALTH_MS
     print(f"{name[-60:]:60}{size:10}{cost}  {'' if is_within else 'BEYOND '}{status} {error}")
     return cost, is_within
 
 
+def check_sizes(server: Server, name: str) -> Iterator[tuple[int, Cost, bool]]:
+    """What a smaller request leaves behind counts against the next."""
+    idle, last_body = memory_of(server), b""
+    for size in SIZES:
+        request = SHAPES[name](size)
+        if request.body == last_body:  # a limit on values has been reached
+            return
+        last_body = request.body
+        yield size, *check(server, name, request, idle)
+
+
 def check_crowd(server: Server, name: str, size: int) -> bool:
-    request = SHAPES[name](size)
-    with measure(server) as cost, ThreadPoolExecutor(CROWD) as pool:
+    request, idle = SHAPES[name](size), memory_of(server)
+    with measure(server, idle.resident) as cost, ThreadPoolExecutor(CROWD) as pool:
         statuses = {status for status, _ in pool.map(send, [server] * CROWD, [request] * CROWD)}
     print(f"{f'{CROWD} at once: {name}'[-60:]:60}{len(request.body):10}{cost}  {statuses}")
-    return 0 not in statuses
+    return 0 not in statuses and cost.busy_ms <= HEALTH_MS
 
 
 def check_departure(server: Server, name: str, size: int) -> None:
@@ -144,7 +165,7 @@ def check_departure(server: Server, name: str, size: int) -> None:
     with connect(server) as link:
         link.request("POST", request.path, request.body)
         time.sleep(0.05)
-    with measure(server) as cost:
+    with measure(server, memory_of(server).resident) as cost:
         pass
     print(f"{f'after leaving: {name}'[-60:]:60}{len(request.body):10}{cost}")
 
@@ -174,16 +195,10 @@ def main(program: str, pattern: str = "") -> int:
         varve.run(*synth, models / "model.gguf")
         varve.run(*synth, models / "mmproj.gguf", "--mmproj")
         for name in filter(re.compile(pattern).search, SHAPES):
-            last_body = b""
-            for size in SIZES:
-                request = SHAPES[name](size)
-                if request.body == last_body:  # a limit on values has been reached
-                    continue
-                last_body = request.body
-                with new_server(program, models) as server:
-                    cost, is_within = check(server, name, request)
-                is_right &= is_within
-                costs[size] += [] if name.startswith("pictures") else [cost]
+            with new_server(program, models) as server:
+                for size, cost, is_within in check_sizes(server, name):
+                    is_right &= is_within
+                    costs[size] += [] if name.startswith("pictures") else [cost]
         for name, size in CROWDS if re.search(pattern, "at once") else []:
             with new_server(program, models) as server:
                 is_right &= check_crowd(server, name, size)
@@ -192,7 +207,7 @@ def main(program: str, pattern: str = "") -> int:
                 check_departure(server, name, size)
     for size, some in costs.items():
         worst = Cost(*(max((getattr(c, f.name) for c in some), default=0) for f in fields(Cost)))
-        print(f"{f'the worst of {len(some)}, without the largest pictures':60}{size:10}{worst}")
+        print(f"{f'the worst of {len(some)}, without pictures':60}{size:10}{worst}")
     return 0 if is_right else 1
 
 

@@ -174,6 +174,8 @@ def numbered(item: Any, number: int) -> Any:
 
 def repeated(item: Any, size: int) -> list[Any]:
     count = min(size // (len(encode(numbered(item, size))) + 1), MOST_VALUES // count_values(item))
+    if numbered(item, 1) == item:
+        return [item] * count
     return [numbered(item, number) for number in range(count)]
 
 
@@ -260,8 +262,10 @@ def with_grammars(size: int) -> Request:
 
 
 def with_pictures(side: int, size: int) -> Request:
+    """From a tool, so that as many as the budget allows are decoded, and none is refused."""
     urls = (png_url(side, shade) for shade in range(min(512, size // len(png_url(side)))))
-    return ask([{"type": "image_url", "image_url": url} for url in urls])
+    parts = [{"type": "image_url", "image_url": url} for url in urls]
+    return ask(messages=[{"role": "user"}, {"role": "tool", "content": parts}])
 
 
 def compressed(size: int) -> Request:
