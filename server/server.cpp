@@ -88,6 +88,7 @@ Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
   auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);
   if (!model.ok()) return model.error().within(path);
   for (const std::string& warning : (*model)->warnings()) runtime.log(LogLevel::warning, warning);
+  if (!(*model)->departures().empty()) runtime.log(LogLevel::info, (*model)->departures());
   VARVE_ASSIGN(const auto scale,
                open_encoder(runtime, file.metadata, **model, options.engine, parts));
   return OpenedModel{*std::move(model), recorder::make_header(options, file), scale,
@@ -132,7 +133,8 @@ Status serve(api::Service& service, std::unique_ptr<FrontDoor> door, ExitDeadlin
 
 }  // namespace
 
-Status run_server(Runtime& runtime, Options options, std::unique_ptr<FrontDoor> door) {
+Status run_server(Runtime& runtime, Options options, std::unique_ptr<FrontDoor> door,
+                  int64_t utc_offset_s) {
   options.server.port = door->port();
   if (const Result<std::string> state = state_directory(runtime, options.server.state_dir);
       state.ok()) {
@@ -151,8 +153,8 @@ Status run_server(Runtime& runtime, Options options, std::unique_ptr<FrontDoor> 
                                   std::bind_front(&recorder::Recorder::record, &recorder)));
   VARVE_TRY(recorder.start(
       {supervisor->shared_memory(), std::bind_front(&Supervisor::evidence, supervisor.get())}));
-  api::Service service{runtime,  options,  *model.chat,   *supervisor,
-                       recorder, defaults, runtime.now(), model.picture_scale};
+  api::Service service{runtime,  options,       *model.chat,         *supervisor, recorder,
+                       defaults, runtime.now(), model.picture_scale, utc_offset_s};
   ExitDeadline exit_deadline(runtime);
   ConversationExpiry expiry(runtime, options.engine.conversation_folder);
   VARVE_TRY(expiry.start());

@@ -13,6 +13,8 @@ namespace varve {
 Status run_server(Runtime& runtime, const Options& options);
 
 // The same for a caller that has opened the door, to know its port or to fetch a model meanwhile.
-Status run_server(Runtime& runtime, Options options, std::unique_ptr<FrontDoor> door);
+// `utc_offset_s` is the time zone's, for chat templates that tell the date.
+Status run_server(Runtime& runtime, Options options, std::unique_ptr<FrontDoor> door,
+                  int64_t utc_offset_s = 0);
 
 }  // namespace varve

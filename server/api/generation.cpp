@@ -142,7 +142,7 @@ Result<PreparedRequest> prepare(Service& service, http::Exchange& exchange, Dial
                                 RequestWork& work, const DamagedPictures& damaged) {
   PreparedRequest prepared;
   const PromptCaches caches = service.prompts;  // other requests change the original
-  const int64_t unix_time_s = service.runtime.unix_time_ms() / 1000;
+  const int64_t unix_time_s = service.runtime.unix_time_ms() / 1000 + service.utc_offset_s;
   VARVE_TRY(work.read("reading a request", [&](Budget& budget) -> Status {
     VARVE_ASSIGN(prepared, read_and_render(service, caches, exchange.request(), dialect, damaged,
                                            unix_time_s, budget));

@@ -30,6 +30,7 @@ struct Service {
   RequestDefaults defaults;
   Instant started;
   std::optional<pictures::Scale> picture_scale;  // unset: the model sees none
+  int64_t utc_offset_s = 0;
   PromptCaches prompts;
   pictures::PixelCache pixels;
   RefusedKeys refused_keys;

@@ -1,5 +1,7 @@
 #include "server/chat/chat_model.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "engine/formats/gguf/chat_templates.h"
@@ -63,6 +65,33 @@ bool uses_tools(const Conversation& conversation) {
   return !conversation.tools.empty() ||
          std::ranges::any_of(conversation.messages,
                              [](const Message& message) { return !message.tool_calls.empty(); });
+}
+
+// template_input.cpp makes up for each of these. `for_tools` are the traits of the model's own
+// template for conversations with tools.
+std::string describe_departures(const TemplateTraits& traits, const TemplateTraits& for_tools) {
+  std::vector<std::string_view> parts;
+  const auto add_unless = [&](bool is_shown, std::string_view part) {
+    if (!is_shown) parts.push_back(part);
+  };
+  add_unless(for_tools.shows_tools, "tools");
+  add_unless(for_tools.shows_calls, "tool calls in the history");
+  add_unless(!for_tools.shows_calls || for_tools.shows_parallel_calls, "several calls in a turn");
+  add_unless(!for_tools.needs_null_beside_calls || !for_tools.shows_calls,
+             "tool calls in the history beside a text");
+  add_unless(for_tools.shows_results, "tools' results");
+  add_unless(traits.shows_system, "system messages");
+  if (traits.shows_system) {
+    add_unless(traits.shows_second_system, "a second system message");
+    add_unless(traits.shows_late_system && traits.shows_only_system_late,
+               "a system message after the start");
+  }
+  add_unless(!traits.shows_only_thinking, "reasoning_content, which it reads as 'thinking'");
+  if (parts.empty()) return "";
+  return fmt::format(
+      "unlike jinja2, varve writes these into a prompt, though the model's chat template would "
+      "drop or refuse them: {}",
+      fmt::join(parts, "; "));
 }
 
 // Whether a turn, as the template writes it, holds all that the model was given and wrote. If the
@@ -133,13 +162,15 @@ Status ChatModel::choose_formats(const gguf::Metadata& metadata, ChatFormat chos
   }
   VARVE_ASSIGN(format_, load(source));
   tool_format_ = format_;
-  VARVE_ASSIGN(std::string for_tools, metadata.text("tokenizer.chat_template.tool_use", ""));
-  const TemplateTraits& traits = format_->traits();
-  if (for_tools.empty() && traits.is_llama3 && !traits.shows_tools && !traits.shows_calls) {
-    for_tools = gguf::builtin_chat_template(ChatFormat::llama3);
-  }
-  if (is_own && !for_tools.empty()) {
+  if (!is_own) return {};
+  VARVE_ASSIGN(const std::string for_tools, metadata.text("tokenizer.chat_template.tool_use", ""));
+  if (!for_tools.empty()) {
     VARVE_ASSIGN(tool_format_, load(for_tools));
+  }
+  const TemplateTraits& traits = format_->traits();
+  departures_ = describe_departures(traits, tool_format_->traits());
+  if (for_tools.empty() && traits.is_llama3 && !traits.shows_tools && !traits.shows_calls) {
+    VARVE_ASSIGN(tool_format_, load(gguf::builtin_chat_template(ChatFormat::llama3)));
   }
   return {};
 }

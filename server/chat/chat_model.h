@@ -67,6 +67,8 @@ class ChatModel {
   bool can_write_pictures() const;
   // What the file asks for and varve cannot do, for the log.
   const std::vector<std::string>& warnings() const { return warnings_; }
+  // For the log too: where a prompt is not what jinja2 makes of the template. It may be empty.
+  const std::string& departures() const { return departures_; }
 
  private:
   explicit ChatModel(Tokenizer tokenizer);
@@ -82,6 +84,7 @@ class ChatModel {
   std::vector<TokenId> stop_tokens_;
   SamplingChoices file_sampling_;
   std::vector<std::string> warnings_;
+  std::string departures_;
 };
 
 }  // namespace varve::chat

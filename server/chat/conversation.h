@@ -80,7 +80,7 @@ struct Conversation {
   std::optional<bool> keeps_reasoning;  // of earlier turns, if the template lets one choose
   std::string variables;  // a JSON object of further variables for the template, or empty
   PromptEnd ending = PromptEnd::new_turn;
-  int64_t unix_time_s = 0;  // for templates that tell the date
+  int64_t unix_time_s = 0;  // plus the time zone's offset, for templates that tell the date
 };
 
 // Of all its text, but for pictures.

@@ -300,7 +300,8 @@ class PromptWriter {
       text.append(source->reasoning);
       if (is_continued(*source) && source->text.empty()) text.append(kOpenEnd, Origin::markup);
       const Value reasoning = std::move(text);
-      message.set("reasoning_content", reasoning).set("thinking", reasoning);
+      message.set("reasoning_content", reasoning);
+      if (traits_.gets_thinking_field) message.set("thinking", reasoning);
     }
     if (!draft.calls.empty()) message.set("tool_calls", calls_of(draft.calls));
     if (source != nullptr && !source->call_id.empty()) {

@@ -240,6 +240,11 @@ class Prober {
                       (has(history, kAnswer) && !has(history, kThought));
     if (!traits_.reasons) traits_.other_reasoning_ending = ending;
 
+    traits_.gets_thinking_field = false;
+    traits_.shows_only_thinking =
+        has(reasoned, kThought) && !has(render_reasoned_answer(), kThought);
+    traits_.gets_thinking_field = true;
+
     std::array<std::string, kEffortNames.size()> prompts;
     for (size_t level = 0; level < prompts.size(); ++level) {
       prompts[level] = render(

@@ -41,6 +41,8 @@ struct TemplateTraits {
   bool takes_picture_parts = false;
 
   bool needs_reasoning_field = false;  // in each answer, if only an empty one
+  bool gets_thinking_field = true;     // the reasoning once more, under that name
+  bool shows_only_thinking = false;    // and not `reasoning_content`
   bool reasons = false;                // between <think> and </think>
   std::string other_reasoning_ending;  // if it reasons between other markers
   std::bitset<kEffortNames.size()> takes_effort = ~0ULL;

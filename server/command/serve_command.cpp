@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <ctime>
 
 #include "engine/protocol/option_flags.h"
 #include "engine/seam/posix/real_runtime.h"
@@ -83,6 +84,13 @@ void choose_encoder(Runtime& runtime, const hub::ModelPaths& model, EngineOption
               "--mmproj; 'varve pull flash-next' brings Flash-Next's");
 }
 
+int64_t utc_offset_s(Runtime& runtime) {
+  const std::time_t now = runtime.unix_time_ms() / 1000;
+  std::tm local{};
+  ::localtime_r(&now, &local);
+  return local.tm_gmtoff;
+}
+
 Status serve(Runtime& runtime, Request& request, const Wiring& wiring) {
   config::Settings& settings = request.settings;
   Options& options = settings.options;
@@ -116,7 +124,7 @@ Status serve(Runtime& runtime, Request& request, const Wiring& wiring) {
     options.engine.expert_profile =
         fmt::format("{}/experts/{}.ranking", *state, model.path.substr(model.path.rfind('/') + 1));
   }
-  return run_server(runtime, options, std::move(door));
+  return run_server(runtime, options, std::move(door), utc_offset_s(runtime));
 }
 
 }  // namespace

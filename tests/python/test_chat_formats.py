@@ -1,7 +1,10 @@
 """Prompts against published templates, run by jinja2 as transformers runs them."""
 
+import json
 import random
 import re
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -215,6 +218,7 @@ def test_granite(build_dir, tmp_path, granite_tokenizer):
     assert len(model.compare(100, seed=1)) > 25
     [found] = model.ask({})
     assert (found["calls"], found["stop_tokens"], found["turns"]) == ("json_list", [0], 3)
+    assert found["departures"].endswith(": tool calls in the history")
     prompt = model.prompt(say("user", "u"), calling({"a": 1}, {}), say("tool", "r"), tools=TOOLS)
     assert "Today's Date: March 14, 2026." in prompt
     assert (
@@ -231,6 +235,53 @@ def test_tools_are_refused_if_calls_cannot_be_read(build_dir, tmp_path, name):
     assert "'tools' cannot be used" in refusal["error"]
     history = [say("user", "u"), calling({"a": "earlier"}), say("tool", "r"), say("user", "more")]
     assert "earlier" in model.prompt(*history)
+
+
+def test_no_template_is_rendered_differently_in_silence(build_dir, tmp_path, llama_cpp_source):
+    """Also where jinja2 drops a part of the conversation, and with reasoning as clients send it."""
+    fixed = {"bos_token": BOS, "eos_token": EOS, "add_generation_prompt": True}
+    rules, question = say("system", "s"), say("user", "u")
+    call = {"id": "call00001", "type": "function", "function": {"name": "f", "arguments": {"a": 1}}}
+    result = say("tool", "r", tool_call_id="call00001")
+    # By what the log has to say.
+    histories = {
+        "'thinking'": [question, say("assistant", "a", reasoning_content="r"), question],
+        "after the start|system messages": [
+            rules,
+            question,
+            say("assistant", "a"),
+            rules,
+            question,
+        ],
+        "in the history|results": [question, say("assistant", "", tool_calls=[call]), result],
+    }
+    seen = set()
+    for path in sorted((llama_cpp_source / "models/templates").glob("*.jinja")):
+        model = Model(build_dir, tmp_path, path.read_text())
+        template = compile_template(model.source)
+        prompts = {}
+        for words, messages in histories.items():
+            with suppress(Exception):
+                prompts[words] = template.render(messages=messages, tools=None, **fixed)
+        if not prompts:
+            continue
+        found, *answers = model.ask({}, *({"messages": histories[words]} for words in prompts))
+        for (words, prompt), tokens in zip(prompts.items(), answers, strict=True):
+            if tokens != model.tokenizer.encode(prompt).ids:
+                assert re.search(words, found["departures"]), path.name
+                seen.add(words)
+    assert seen == set(histories)
+
+
+def test_the_date_is_the_local_one(varve, tmp_path):
+    source = "{{ strftime_now('%F %H') }}{% for m in messages %}|{{ m.content }}{% endfor %}"
+    model = write_gguf(tmp_path / "m.gguf", byte_tokenizer(source), "gpt-2", source, runnable=True)
+    zone = timezone(timedelta(hours=-11))
+    with varve.serve(model, "--lazy-load", env={"TZ": "WEST+11"}) as server:
+        before = datetime.now(zone)
+        prompt = json.loads(fetch(server, "/apply-template", {"messages": HELLO})[1])["prompt"]
+        assert prompt.partition("|")[0] in (f"{before:%F %H}", f"{datetime.now(zone):%F %H}")
+        assert "tool calls in the history" in server.wait_for_log("unlike jinja2.*")[0]
 
 
 def test_the_server_says_so_at_the_start(varve, tmp_path):

@@ -87,11 +87,12 @@ Result<std::string> describe(const ChatModel& model) {
   constexpr std::array kReasoning = {"none", "optional", "open"};
   return fmt::format(
       R"({{"format": "{}", "calls": "{}", "reasoning": "{}", "stop_tokens": [{}], "turns": {}, )"
-      R"("warnings": {}}})",
+      R"("warnings": {}, "departures": {}}})",
       model.format_name(), kCalls.at(static_cast<size_t>(prompt.syntax.calls)),
       kReasoning.at(static_cast<size_t>(prompt.syntax.reasoning)),
       fmt::join(model.stop_tokens(), ","), prompt.turns.size(),
-      quote_json(fmt::format("{}", fmt::join(model.warnings(), "\n"))));
+      quote_json(fmt::format("{}", fmt::join(model.warnings(), "\n"))),
+      quote_json(model.departures()));
 }
 
 Result<std::string> answer(const ChatModel* model, const std::string& line) {
