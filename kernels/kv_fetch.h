@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/kv_layout.h"
 #include "kernels/ops/kv_streaming.h"
 
 // Where ops::FetchKv finds and puts things, for the CPU's kernel and the GPU's.
@@ -24,14 +25,11 @@ VARVE_PORTABLE int32_t run_count(const ops::KvLayer& kv) {
 
 VARVE_PORTABLE Run run_of(const ops::KvLayer& kv, Spot from, Spot to, int32_t tokens,
                           int32_t index) {
-  const auto head_bytes = static_cast<uint32_t>(ops::kv_head_bytes(kv.type, kv.head_size));
-  const uint32_t scale_bytes = kv.type == ops::KvType::int8 ? kv.head_size / 8 : 0;
-  const uint32_t vectors = kv.kv_heads * kv.page_tokens;
+  const ops::KvLayout layout(kv, kv.page_tokens);
   const bool values = index / kv.kv_heads % 2 == 1;
   const bool scales = index >= 2 * kv.kv_heads;
-  const uint32_t each = scales ? scale_bytes : head_bytes - scale_bytes;
-  const uint32_t start = (values ? vectors * head_bytes : 0) +
-                         (scales ? vectors * (head_bytes - scale_bytes) : 0) +
+  const uint32_t each = scales ? layout.scale_bytes : layout.vector_bytes;
+  const uint32_t start = (values ? layout.values_offset : 0) + (scales ? layout.scales_offset : 0) +
                          index % kv.kv_heads * kv.page_tokens * each;
   return {from.layer + start + from.token * each, to.layer + start + to.token * each,
           tokens * each};

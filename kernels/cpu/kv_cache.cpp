@@ -6,6 +6,8 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/kv_layout.h"
+
 namespace varve::cpu {
 
 CachedVectors::CachedVectors(const ops::KvLayer& kv, int32_t slot, KvPart part, int32_t head,
@@ -14,14 +16,13 @@ CachedVectors::CachedVectors(const ops::KvLayer& kv, int32_t slot, KvPart part, 
   const uint64_t per_page = kv.page_tokens / block_tokens;
   page_shift_ = std::countr_zero(per_page);
   index_mask_ = static_cast<int32_t>(per_page - 1);
-  const uint64_t head_bytes = ops::kv_head_bytes(kv.type, kv.head_size);
-  scale_bytes_ = kv.type == ops::KvType::int8 ? head_bytes - kv.head_size : 0;
-  vector_bytes_ = head_bytes - scale_bytes_;
-  const uint64_t vectors = kv.kv_heads * per_page;
+  const ops::KvLayout layout(kv, per_page);
+  scale_bytes_ = layout.scale_bytes;
+  vector_bytes_ = layout.vector_bytes;
   const uint64_t start =
-      kv.layer_offset_bytes + (part == KvPart::values ? vectors * head_bytes : 0);
+      kv.layer_offset_bytes + (part == KvPart::values ? layout.values_offset : 0);
   vectors_offset_ = start + head * per_page * vector_bytes_;
-  scales_offset_ = start + vectors * vector_bytes_ + head * per_page * scale_bytes_;
+  scales_offset_ = start + layout.scales_offset + head * per_page * scale_bytes_;
 }
 
 void CachedVectors::store(int32_t index, const float* values, const Routines& routines) const {

@@ -4,6 +4,7 @@
 
 #include "kernels/gpu/halves.cuh"
 #include "kernels/gpu/reduce.cuh"
+#include "kernels/kv_layout.h"
 #include "kernels/ops/indexer.h"
 #include "kernels/ops/operands.h"
 #include "kernels/quant/dot.h"
@@ -27,19 +28,16 @@ class CachedHead {
         page_bytes_(kv.page_bytes),
         page_shift_(lowest_bit(kv.page_tokens)),
         first_vector_(head * kv.page_tokens),
-        scale_bytes_(kv.type == ops::KvType::int8 ? kv.head_size / 8 : 0),
-        vector_bytes_(ops::kv_head_bytes(kv.type, kv.head_size) - scale_bytes_),
-        scales_offset_(vector_bytes_ * kv.kv_heads * kv.page_tokens),
-        values_offset_(scales_offset_ + scale_bytes_ * kv.kv_heads * kv.page_tokens) {}
+        layout_(kv, kv.page_tokens) {}
 
   VARVE_DEVICE CachedVector key(int32_t position) const {
     std::byte* page = layer_ + pages_[position >> page_shift_] * page_bytes_;
     const uint32_t vector = first_vector_ + (position & ((1 << page_shift_) - 1));
-    return {page + vector * vector_bytes_,
-            reinterpret_cast<float*>(page + scales_offset_ + vector * scale_bytes_)};
+    return {page + vector * layout_.vector_bytes,
+            reinterpret_cast<float*>(page + layout_.scales_offset + vector * layout_.scale_bytes)};
   }
   VARVE_DEVICE CachedVector value_of(const CachedVector& key) const {
-    return {key.data + values_offset_, key.scales + values_offset_ / sizeof(float)};
+    return {key.data + layout_.values_offset, key.scales + layout_.values_offset / sizeof(float)};
   }
 
  private:
@@ -48,10 +46,7 @@ class CachedHead {
   uint64_t page_bytes_;
   int32_t page_shift_;
   uint32_t first_vector_;
-  uint32_t scale_bytes_;
-  uint32_t vector_bytes_;
-  uint32_t scales_offset_;
-  uint32_t values_offset_;
+  ops::KvLayout layout_;
 };
 
 // By one warp.
