@@ -102,31 +102,31 @@ Status ConversationCache::carry_out(const schedule::Discard& discard) {
 }
 
 Status ConversationCache::carry_out(const schedule::WriteToDisk& write) {
-  return add_disk_job(Action::write, write.stored);
+  return add_disk_transfer(Action::write, write.stored);
 }
 
 Status ConversationCache::carry_out(const schedule::ReadFromDisk& read) {
   store_.retract(read.stored.block);
-  return add_disk_job(Action::read, read.stored);
+  return add_disk_transfer(Action::read, read.stored);
 }
 
 Status ConversationCache::carry_out(const schedule::RemoveFromDisk& remove) {
-  return add_disk_job(Action::remove, {remove.key});
+  return add_disk_transfer(Action::remove, {remove.key});
 }
 
 std::optional<schedule::Event> ConversationCache::take_report(Wait wait) {
-  const std::optional<cache::DiskTask::Transfer> job =
+  const std::optional<cache::DiskTask::Transfer> transfer =
       disk_ ? disk_->take_report(wait) : std::nullopt;
-  if (!job) return std::nullopt;
-  if (job->action == Action::report_loss) return schedule::Lost{job->lost};
-  if (job->action == Action::read && job->ok) {
-    store_.publish(job->stored);
+  if (!transfer) return std::nullopt;
+  if (transfer->action == Action::report_loss) return schedule::Lost{transfer->lost};
+  if (transfer->action == Action::read && transfer->ok) {
+    store_.publish(transfer->stored);
     read_from_disk_ = true;
   }
-  return schedule::DiskDone{job->stored.key, job->ok};
+  return schedule::DiskDone{transfer->stored.key, transfer->ok};
 }
 
-Status ConversationCache::add_disk_job(Action action, const cache::StoredBlock& stored) {
+Status ConversationCache::add_disk_transfer(Action action, const cache::StoredBlock& stored) {
   if (disk_->add({action, stored, store_.bytes_of(stored.block)})) return {};
   return Error{ErrorCode::overloaded, "the conversation cache's disk queue is full"};
 }

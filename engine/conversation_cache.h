@@ -48,7 +48,7 @@ class ConversationCache {
 
  private:
   Status open_disk(const Setup& setup);
-  Status add_disk_job(cache::DiskTask::Action action, const cache::StoredBlock& stored);
+  Status add_disk_transfer(cache::DiskTask::Action action, const cache::StoredBlock& stored);
   // On the device, and in the store, for each piece of the block.
   using Ends = std::vector<std::pair<Out<std::byte>, Out<std::byte>>>;
   Ends ends_of(int32_t slot, const schedule::BlockCopy& copy) const;

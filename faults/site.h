@@ -11,10 +11,11 @@ namespace varve::faults {
 
 enum class Role { server, engine };
 
-// Carries out a fault that the seam has no call for: a signal, an exit, a suspend, another program.
+// Carries out a fault that is not the result of a seam call: a signal, an exit, a suspend, or what
+// another program does.
 using Strike = std::function<void(const Fault&)>;
 
-// Offers `strike` an occasion for each kind that is its job.
+// Gives each fault of those kinds a chance to fire, and calls `strike` for those that do.
 void offer_strikes(Injector& injector, const Strike& strike, const Label& place = {});
 
 // What the wrappers in one process share.

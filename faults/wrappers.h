@@ -1,3 +1,12 @@
+// Fault injection. These wrappers put faults into any implementation of the seam: the simulated one
+// in `varve sim`, and the real one in `varve drill`. So the production code has no test hooks.
+//
+// They can kill, stop or hang a process; fail allocations; stall, slow or lose a device; fail, slow
+// or corrupt file accesses; cut or slow sockets; and step the wall clock. Start with catalogue.cpp,
+// which lists every kind, and what it may cost a correct varve.
+//
+// An Injector owns a run's plan of faults, and decides when each fires. The wrappers of one process
+// share a Site. The Site, and whatever is passed by reference, outlive the wrappers.
 #pragma once
 
 #include <memory>
@@ -5,8 +14,6 @@
 #include "engine/seam/device.h"
 #include "faults/site.h"
 
-// Wrappers that inject faults into any implementation of the seam, real or simulated. The Site and
-// what is passed by reference outlive them.
 namespace varve::faults {
 
 std::unique_ptr<Runtime> wrap_runtime(const Site& site);

@@ -1,3 +1,10 @@
+// Storage for the conversation cache, which keeps the KV and recurrent state of earlier prompts so
+// that a request can resume from a prefix. This folder holds the bytes; schedule/cache_index.h
+// decides what is kept, and conversation_cache.h does the copies. Start with keys.h.
+//
+// The server owns the shared memory behind BlockStore, the RAM tier. A DiskTask owns the disk
+// tier's files (block_files.h) and its own thread. WeightFiles makes sure that no block is used
+// with other weights than those that computed it.
 #pragma once
 
 #include <cstddef>

@@ -6,7 +6,7 @@ namespace varve::cache {
 namespace {
 
 // Room to remove every file at once.
-constexpr size_t kQueueJobs = 1 << 18;
+constexpr size_t kQueueTransfers = 1 << 18;
 constexpr Duration kBetweenWarnings = 60s;
 // For files that have expired, or that somebody has deleted.
 constexpr Duration kBetweenLooks = 1h;
@@ -29,17 +29,17 @@ DiskTask::DiskTask(Runtime& runtime, BlockFiles files, const WeightFiles& weight
       weights_(weights),
       allowance_(allowance),
       wake_(std::move(wake)),
-      jobs_(runtime, kQueueJobs),
-      reports_(runtime, kQueueJobs) {}
+      transfers_(runtime, kQueueTransfers),
+      reports_(runtime, kQueueTransfers) {}
 
 DiskTask::~DiskTask() {
   closing_ = true;
-  jobs_.close();
+  transfers_.close();
   reports_.close();
 }
 
-bool DiskTask::add(const Transfer& job) {
-  return jobs_.push(job, runtime_.within(0s, "the disk")).ok();
+bool DiskTask::add(const Transfer& transfer) {
+  return transfers_.push(transfer, runtime_.within(0s, "the disk")).ok();
 }
 
 std::optional<DiskTask::Transfer> DiskTask::take_report(Wait wait) {
@@ -52,31 +52,31 @@ void DiskTask::run() {
   Instant next_warning = runtime_.now();
   Instant next_look = next_warning + kBetweenLooks;
   while (true) {
-    Result<Transfer> job = jobs_.pop({"a block to move", next_look});
-    if (job.is(ErrorCode::timed_out)) {
+    Result<Transfer> transfer = transfers_.pop({"a block to move", next_look});
+    if (transfer.is(ErrorCode::timed_out)) {
       look_for_losses();
       next_look = runtime_.now() + kBetweenLooks;
       continue;
     }
-    if (!job.ok()) return;
-    const Status status = perform(*job);
-    if (job->action == Action::remove || closing_) continue;
+    if (!transfer.ok()) return;
+    const Status status = perform(*transfer);
+    if (transfer->action == Action::remove || closing_) continue;
     if (!status.ok() && runtime_.now() >= next_warning) {
       runtime_.log(LogLevel::warning, "conversation cache on disk: " + status.error().message);
       next_warning = runtime_.now() + kBetweenWarnings;
     }
-    job->ok = status.ok();
-    report(*std::move(job));
+    transfer->ok = status.ok();
+    report(*std::move(transfer));
   }
 }
 
-Status DiskTask::perform(const Transfer& job) {
-  if (job.action == Action::remove) {
-    on_disk_.erase(job.stored.key);
-    return files_.remove(job.stored.key);
+Status DiskTask::perform(const Transfer& transfer) {
+  if (transfer.action == Action::remove) {
+    on_disk_.erase(transfer.stored.key);
+    return files_.remove(transfer.stored.key);
   }
   VARVE_ASSIGN(const Hash weights, await_digest());
-  return job.action == Action::read ? read(job, weights) : write(job, weights);
+  return transfer.action == Action::read ? read(transfer, weights) : write(transfer, weights);
 }
 
 Result<Hash> DiskTask::await_digest() const {
@@ -89,23 +89,23 @@ Result<Hash> DiskTask::await_digest() const {
   return Error{ErrorCode::closed, "the engine is stopping"};
 }
 
-Status DiskTask::write(const Transfer& job, Hash weights) {
-  VARVE_TRY(charge(job.memory.size()));
-  Status written = files_.write(job.stored.key, weights, job.memory);
+Status DiskTask::write(const Transfer& transfer, Hash weights) {
+  VARVE_TRY(charge(transfer.memory.size()));
+  Status written = files_.write(transfer.stored.key, weights, transfer.memory);
   if (written.is(ErrorCode::not_found)) {
     look_for_losses();
     VARVE_TRY(files_.take_folder());
     runtime_.log(LogLevel::info,
                  "conversation cache: its folder had gone, and has been made again");
-    written = files_.write(job.stored.key, weights, job.memory);
+    written = files_.write(transfer.stored.key, weights, transfer.memory);
   }
-  if (written.ok()) on_disk_[job.stored.key] = true;
+  if (written.ok()) on_disk_[transfer.stored.key] = true;
   return written;
 }
 
-Status DiskTask::read(const Transfer& job, Hash weights) {
-  Status read = files_.read(job.stored.key, weights, job.memory);
-  if (read.is(ErrorCode::not_found) && on_disk_.contains(job.stored.key)) look_for_losses();
+Status DiskTask::read(const Transfer& transfer, Hash weights) {
+  Status read = files_.read(transfer.stored.key, weights, transfer.memory);
+  if (read.is(ErrorCode::not_found) && on_disk_.contains(transfer.stored.key)) look_for_losses();
   // Found one by one, they would keep the right blocks from being written for a long time.
   if (read.is(ErrorCode::unsupported))
     report_lost([](const BlockKey&, bool is_own) { return !is_own; });
@@ -129,8 +129,8 @@ void DiskTask::report_lost(const std::function<bool(const BlockKey&, bool)>& is_
   if (!loss.lost.empty()) report(std::move(loss));
 }
 
-void DiskTask::report(Transfer job) {
-  if (reports_.push(std::move(job), runtime_.within(0s, "room for a report")).ok()) wake_();
+void DiskTask::report(Transfer transfer) {
+  if (reports_.push(std::move(transfer), runtime_.within(0s, "room for a report")).ok()) wake_();
 }
 
 Status DiskTask::charge(uint64_t bytes) const {

@@ -21,7 +21,7 @@ class DiskTask {
   struct Transfer {
     Action action = Action::remove;
     StoredBlock stored;
-    std::span<std::byte> memory;  // the task's until the job is reported
+    std::span<std::byte> memory;  // the task's until the transfer is reported
     bool ok = false;
     std::vector<BlockKey> lost;  // their files have gone, or are of no use
   };
@@ -32,7 +32,8 @@ class DiskTask {
     uint64_t daily_bytes = 0;
   };
 
-  // `wake` is called on the task after each report. Jobs wait until the weights' digest is known.
+  // `wake` is called on the task after each report. Transfers wait until the weights' digest is
+  // known.
   static Result<std::unique_ptr<DiskTask>> start(Runtime& runtime, BlockFiles files,
                                                  const WeightFiles& weights, Allowance allowance,
                                                  std::function<void()> wake);
@@ -42,19 +43,19 @@ class DiskTask {
 
   const BlockFiles& files() const { return files_; }
   // False if the queue is full.
-  bool add(const Transfer& job);
+  bool add(const Transfer& transfer);
   // A write or a read that has ended, or a loss, if there is one by the deadline.
   std::optional<Transfer> take_report(Wait wait);
 
  private:
   void run();
-  Status perform(const Transfer& job);
+  Status perform(const Transfer& transfer);
   Result<Hash> await_digest() const;
-  Status write(const Transfer& job, Hash weights);
-  Status read(const Transfer& job, Hash weights);
+  Status write(const Transfer& transfer, Hash weights);
+  Status read(const Transfer& transfer, Hash weights);
   void look_for_losses();
   void report_lost(const std::function<bool(const BlockKey&, bool is_own)>& is_lost);
-  void report(Transfer job);
+  void report(Transfer transfer);
   Status charge(uint64_t bytes) const;
 
   Runtime& runtime_;
@@ -64,7 +65,7 @@ class DiskTask {
   std::atomic<bool> closing_ = false;
   Allowance allowance_;
   std::function<void()> wake_;
-  Channel<Transfer> jobs_;
+  Channel<Transfer> transfers_;
   Channel<Transfer> reports_;
   std::unique_ptr<Task> task_;
 };

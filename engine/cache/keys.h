@@ -5,7 +5,8 @@
 
 namespace varve::cache {
 
-// A prefix of a token sequence: its length, and a 128-bit hash of its tokens and of the model.
+// Identifies a prefix of a token sequence: its length, and a 128-bit hash of its tokens and of the
+// model.
 struct Mark {
   int32_t position = 0;
   uint64_t hash_low = 0;
@@ -14,8 +15,9 @@ struct Mark {
   auto operator<=>(const Mark&) const = default;
 };
 
-// The cache holds blocks of one size, a KV page's. Part 0 of a mark is the page in which its last
-// token lies, valid up to that token. Parts from 1 are the pieces of the recurrent state there.
+// The cache holds blocks of one size, that of a KV page. Part 0 of a prefix is the KV page in which
+// its last token lies, valid up to that token. Parts from 1 on are the pieces of the recurrent
+// state after that token.
 struct BlockKey {
   Mark mark;
   int32_t part = 0;

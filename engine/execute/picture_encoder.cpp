@@ -132,7 +132,7 @@ Result<bool> Encoder::prepare(const Chunk& chunk, std::span<const wire::Picture>
     chunk_ = chunk;
     next_picture_ = 0;
     inlays_.clear();
-    job_.reset();
+    encoding_.reset();
   }
   for (; next_picture_ < pictures.size(); ++next_picture_) {
     const wire::Picture& picture = pictures[next_picture_];
@@ -144,13 +144,14 @@ Result<bool> Encoder::prepare(const Chunk& chunk, std::span<const wire::Picture>
       VARVE_TRY(inlay(picture, *held));
       continue;
     }
-    if (job_) {
-      VARVE_TRY(job_->program.operations.empty() ? wait_for_pixels() : encode_for_a_slice(picture));
+    if (encoding_) {
+      VARVE_TRY(encoding_->program.operations.empty() ? wait_for_pixels()
+                                                      : encode_for_a_slice(picture));
     } else {
-      job_ = Encoding{.wanted = {chunk.id, static_cast<int32_t>(next_picture_)},
-                      .grid = {2 * picture.rows, 2 * picture.columns},
-                      .asked = watch_.runtime.now()};
-      messages.emplace_back(job_->wanted);
+      encoding_ = Encoding{.wanted = {chunk.id, static_cast<int32_t>(next_picture_)},
+                           .grid = {2 * picture.rows, 2 * picture.columns},
+                           .asked = watch_.runtime.now()};
+      messages.emplace_back(encoding_->wanted);
     }
     return true;
   }
@@ -158,20 +159,20 @@ Result<bool> Encoder::prepare(const Chunk& chunk, std::span<const wire::Picture>
 }
 
 Status Encoder::receive(const wire::Pixels& pixels) {
-  if (!job_ || pixels.id != job_->wanted.id || pixels.index != job_->wanted.index ||
-      !job_->program.operations.empty()) {
+  if (!encoding_ || pixels.id != encoding_->wanted.id || pixels.index != encoding_->wanted.index ||
+      !encoding_->program.operations.empty()) {
     return {};
   }
-  const Out<uint8_t> on_device = tower_.pixels(job_->grid);
+  const Out<uint8_t> on_device = tower_.pixels(encoding_->grid);
   if (pixels.bytes.size() != on_device.count) {
     return make_error(ErrorCode::invalid_input, "a picture came as {} bytes, not {}",
                       pixels.bytes.size(), on_device.count);
   }
   const Out<uint8_t> staged = pixels_.first(on_device.count);
   setup_.model_device.write(staged, pixels.bytes);
-  Program& program = job_->program = {{kStage, 0, chunk_.position}};
+  Program& program = encoding_->program = {{kStage, 0, chunk_.position}};
   program.add(ops::Copy{staged.bytes(), on_device.bytes()});
-  const In<float> embeddings = tower_.encode(job_->grid, program);
+  const In<float> embeddings = tower_.encode(encoding_->grid, program);
   program.add(
       ops::Copy{embeddings.bytes(), held_[chunk_.slot].embeddings.first(embeddings.count).bytes()});
   return {};
@@ -179,7 +180,7 @@ Status Encoder::receive(const wire::Pixels& pixels) {
 
 // The link is read between steps, so this only lets some time pass.
 Status Encoder::wait_for_pixels() {
-  const Duration waited = watch_.runtime.now() - job_->asked;
+  const Duration waited = watch_.runtime.now() - encoding_->asked;
   const Wait pause = watch_.runtime.within(std::clamp<Duration>(waited, 1ms, kEncodingSlice),
                                            "a picture from the server");
   if (waited > kPixelsLimit) return wait_expired(pause);
@@ -191,17 +192,17 @@ Status Encoder::wait_for_pixels() {
 // Only the last operation writes to what the slot holds.
 Status Encoder::encode_for_a_slice(const wire::Picture& picture) {
   const Instant end = watch_.runtime.now() + kEncodingSlice;
-  const std::vector<Operation>& operations = job_->program.operations;
-  while (job_->done < operations.size()) {
+  const std::vector<Operation>& operations = encoding_->program.operations;
+  while (encoding_->done < operations.size()) {
     if (watch_.runtime.now() >= end) return {};
-    VARVE_TRY(run(operations[job_->done++]));
+    VARVE_TRY(run(operations[encoding_->done++]));
   }
   held_[chunk_.slot].key = key_of(picture);
   watch_.runtime.log(
       LogLevel::info,
       fmt::format("request {}: encoded a picture of {} tokens in {:.2f} s", chunk_.id,
-                  picture.tokens(), to_seconds(watch_.runtime.now() - job_->asked)));
-  job_.reset();
+                  picture.tokens(), to_seconds(watch_.runtime.now() - encoding_->asked)));
+  encoding_.reset();
   return {};
 }
 

@@ -112,7 +112,7 @@ class Encoder {
   Chunk chunk_;
   size_t next_picture_ = 0;  // of the chunk's request: the first that is not yet inlaid
   std::vector<Inlay> inlays_;
-  std::optional<Encoding> job_;
+  std::optional<Encoding> encoding_;
 };
 
 }  // namespace varve::vision

@@ -18,12 +18,12 @@ struct Share {
 // What the cards do side by side, in the order of the cards.
 using Round = std::vector<Share>;
 
-// A run of chunks passes through the cards as along an assembly line: while card 0 has chunk n,
-// card 1 has chunk n - 1, and all end their chunks in the same round.
+// Pipeline parallelism for prefill. A run of chunks passes through the cards: while card 0 has
+// chunk n, card 1 has chunk n - 1, and all end their chunks in the same round.
 //
-// The scheduler takes the run for one chunk, and asks for it in slices of layers. This gives the
-// same fraction of the whole run, which is never empty. `bounds` is the first layer of each card,
-// and then the number of layers.
+// The scheduler sees the whole run as one chunk, and asks for some of its layers at a time. This
+// returns the same fraction of the run's rounds, which is never empty. `bounds` is the first layer
+// of each card, and then the number of layers.
 std::vector<Round> plan_rounds(std::span<const int32_t> bounds, int32_t chunks, int32_t first_layer,
                                int32_t layer_count);
 

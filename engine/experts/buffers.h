@@ -5,8 +5,8 @@
 
 namespace varve::experts {
 
-// Streamed experts come in this many ranges a layer. The ring holds a whole layer, so that the link
-// has work for all the time that the next layer's other parts take.
+// A layer's experts are streamed to the GPU in this many ranges. The ring buffer holds a whole
+// layer, so that PCIe stays busy while the GPU computes the next layer's attention.
 inline constexpr int32_t kRangesPerLayer = 4;
 inline constexpr int32_t kRingParts = 4;
 

@@ -127,12 +127,12 @@ int32_t nanoseconds(double seconds) {
 
 }  // namespace
 
-std::string to_string(const MissCostTable& split) {
-  const ops::MissCosts& costs = split.more_rows;
+std::string to_string(const MissCostTable& miss_costs) {
+  const ops::MissCosts& costs = miss_costs.more_rows;
   return fmt::format(
       "a missing expert takes {:.0f} us over PCIe; on the CPU {:.0f} us, or {:.0f} if read ahead, "
       "and {:.0f} for each further token",
-      costs.link / 1e3, costs.first_row / 1e3, split.one_row.first_row / 1e3,
+      costs.link / 1e3, costs.first_row / 1e3, miss_costs.one_row.first_row / 1e3,
       costs.further_row / 1e3);
 }
 

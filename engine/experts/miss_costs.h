@@ -13,7 +13,7 @@ struct MissCostTable {
 };
 
 // Of a measured one, whose costs are nanoseconds.
-std::string to_string(const MissCostTable& split);
+std::string to_string(const MissCostTable& miss_costs);
 
 // Times the real operations on experts of the pinned layers, of which there is at least one.
 Result<MissCostTable> measure_miss_costs(const Surroundings& around, const Buffers& buffers,

@@ -24,7 +24,7 @@ class Rewriter {
     if (!hands_over()) return program_.add(op);
     op.cached = of_layer(is_shared() ? buffers_.coming.device : buffers_.table.device);
     if (is_pinned() && !is_shared()) {
-      op.costs = op.rows == 1 ? placement_.split.one_row : placement_.split.more_rows;
+      op.costs = op.rows == 1 ? placement_.miss_costs.one_row : placement_.miss_costs.more_rows;
     }
     op.handover = handover_ = {buffers_.handover.input.first(op.input.count),
                                buffers_.handover.groups.first(op.groups.count),
@@ -79,7 +79,7 @@ class Rewriter {
   bool hands_over() const {
     if (placement_.all_cached || placement_.supply == Supply::streamed) return false;
     if (is_shared()) return is_pinned();
-    return !is_pinned() || placement_.split.more_rows.link > 0;
+    return !is_pinned() || placement_.miss_costs.more_rows.link > 0;
   }
 
   template <class T>

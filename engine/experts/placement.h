@@ -6,8 +6,9 @@
 
 namespace varve::experts {
 
-// Turns the operations that a model wrote for one device into those of a GPU and the CPU beside it.
-// The result depends on these fields alone, and not on which experts are cached.
+// Rewrites the operations that a model wrote for one device into those of a GPU and the CPU beside
+// it. The result depends on these fields alone, and not on which experts are cached, so one graph
+// serves every step.
 struct Placement {
   const Buffers& buffers;
   const HostExperts& home;
@@ -16,7 +17,7 @@ struct Placement {
   ops::Pass pass;
   Supply supply;  // unless on demand, the operations on experts are left for the Streamer to cut up
   bool all_cached;
-  MissCostTable split;
+  MissCostTable miss_costs;
 
   void rewrite(Program& program) const;
 };

@@ -5,7 +5,7 @@
 
 namespace varve::experts {
 
-// What a byte of a missing expert takes in a prompt chunk, in seconds.
+// The seconds that one byte of an uncached expert costs in a prompt chunk.
 struct SharingCosts {
   double streaming = 0;
   double cpu_reading = 0;
@@ -19,9 +19,9 @@ struct Miss {
   double tokens = 0;
 };
 
-// Which of a layer's missing experts are better left to the CPU than streamed. Streaming costs the
-// same whether many tokens choose an expert or none, so the CPU takes the least likely ones: as
-// many as make the layer quickest.
+// Chooses which of a layer's uncached experts the CPU computes; the others are copied to the GPU.
+// Copying an expert over PCIe costs the same however many tokens use it, while CPU time grows with
+// each token. So the CPU takes the least likely experts, as many as make the layer finish soonest.
 std::vector<int32_t> leave_to_cpu(std::vector<Miss> misses, const SharingCosts& costs);
 
 }  // namespace varve::experts

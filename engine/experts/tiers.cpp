@@ -92,21 +92,21 @@ Status Tiers::load(const RunProgram& run) {
   }
   cache_->policy().set_scores(ranking_.read());
   VARVE_TRY(cache_->load(run));
-  VARVE_TRY(choose_split(run));
+  VARVE_TRY(choose_miss_costs(run));
 
   Program program{{"load"}};
   program.add(ops::Zero{buffers_.totals.device.bytes()});
   return run(program);
 }
 
-Status Tiers::choose_split(const RunProgram& run) {
+Status Tiers::choose_miss_costs(const RunProgram& run) {
   if (home_.pinned_layers() == 0) return {};
   if (plan_.fetch_per_mille) {
-    split_.one_row = split_.more_rows = ops::MissCosts::for_share(*plan_.fetch_per_mille);
+    miss_costs_.one_row = miss_costs_.more_rows = ops::MissCosts::for_share(*plan_.fetch_per_mille);
     return {};
   }
-  VARVE_ASSIGN(split_, measure_miss_costs(around_, buffers_, home_, run));
-  around_.runtime.log(LogLevel::info, to_string(split_));
+  VARVE_ASSIGN(miss_costs_, measure_miss_costs(around_, buffers_, home_, run));
+  around_.runtime.log(LogLevel::info, to_string(miss_costs_));
   return {};
 }
 
@@ -172,7 +172,7 @@ void Tiers::place(Program& program) const {
             .pass = pass_,
             .supply = supply_,
             .all_cached = all_cached(),
-            .split = split_}
+            .miss_costs = miss_costs_}
       .rewrite(program);
   shift_layers(program, home_.experts().first_layer);
 }

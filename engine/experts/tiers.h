@@ -1,3 +1,13 @@
+// Running a mixture-of-experts model whose experts do not fit in VRAM. The GPU has all other
+// weights and a cache of the most used experts. For one that is not cached, either the GPU reads it
+// over PCIe or the CPU computes it, whichever is sooner done.
+//
+// Start with Tiers, which owns the rest:
+// - HostExperts: every expert's weights in RAM or in the mapped file.
+// - VramCache: the cache's memory and its copies. CachePolicy decides what it holds, from the
+//   routing counts that Meter reads back.
+// - Streamer: copies the missing experts to the GPU ahead of a long prompt chunk.
+// - Placement: rewrites a model's operations for the two devices.
 #pragma once
 
 #include <memory>
@@ -11,9 +21,8 @@
 
 namespace varve::experts {
 
-// The routed experts of a model whose other weights are on a GPU: cached in VRAM, fetched over PCIe
-// or computed by the CPU. The executor calls begin_decode() or begin_prefill() with a step's first
-// operations, has place() rewrite the model's, and passes each through submit().
+// The executor calls begin_decode() or begin_prefill() with a step's first operations, has place()
+// rewrite the model's, and passes each through submit().
 class Tiers {
  public:
   // Allocates what it cannot do without, and starts no work.
@@ -57,7 +66,7 @@ class Tiers {
 
  private:
   Status allocate_buffers(const ModelShape& shape, const Capacity& capacity);
-  Status choose_split(const RunProgram& run);
+  Status choose_miss_costs(const RunProgram& run);
   size_t workspace_parts_for(const Batch& chunk) const;
   void begin_step(Program& program, bool wants_totals);
   Status watch_free_memory();
@@ -78,7 +87,7 @@ class Tiers {
   std::optional<Streamer> streamer_;
   std::optional<Meter> meter_;
   RankingFile ranking_;
-  MissCostTable split_;
+  MissCostTable miss_costs_;
   std::vector<int32_t> chunk_lengths_;  // at which the borrowed parts of the workspace end
   std::vector<uint64_t> spare_bytes_;   // what chunks of those lengths leave of it
 

@@ -1,3 +1,9 @@
+// All that decides one request's next token, apart from the model: sampling parameters and
+// penalties, stops, grammars and drafts. The draw itself happens on the device (ops::Sample).
+//
+// Start with Generation, which owns a request's tokens. Its Guide (guide.h) follows the answer's
+// text, to mask tokens by a grammar (grammar/) and to end the answer. suffix_lookup.h drafts tokens
+// for speculative decoding, from earlier repeats in the context.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +17,8 @@
 
 namespace varve {
 
-// One request's tokens, and the rules by which the next is drawn and the answer ends. Its state is
-// a function of the tokens alone, so a request that is submitted again goes on as it would have.
+// Its state is a function of the request and its tokens alone, so a request that is submitted again
+// after a restart goes on as it would have.
 class Generation {
  public:
   // `request` has passed check_request().

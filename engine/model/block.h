@@ -52,7 +52,8 @@ struct Target {
   bool accumulate = false;
 };
 
-// What a block writes its operations with. What it takes from `arena` lasts until the next block.
+// What a block needs to write its operations for one batch. What it takes from `arena` lasts until
+// the next block.
 struct BlockContext {
   const Batch& batch;
   Program& program;
@@ -85,9 +86,9 @@ class Block {
   virtual ~Block() = default;
   virtual void run(BlockContext& context, In<float> input, Target target) const = 0;
   // Stores what later tokens need of these rows, and computes no output. Only attention can.
-  virtual void remember(BlockContext& /*turn*/, In<float> /*input*/) const {}
+  virtual void remember(BlockContext& /*context*/, In<float> /*input*/) const {}
   // Takes the kept rows of the last decode step into the recurrent state.
-  virtual void replay(BlockContext& /*turn*/) const {}
+  virtual void replay(BlockContext& /*context*/) const {}
 };
 
 std::unique_ptr<Block> make_delta_net(const BlockSetup& setup);

@@ -6,9 +6,10 @@
 
 namespace varve::transformer {
 
-// The MTP layer. Its row at position p joins token p with the model's hidden state at p - 1, and
-// predicts token p + 1. So what it keeps for a position follows from the tokens up to there, and
-// lies in the model's own pages and state: it is committed, cached and restored with them.
+// The multi-token prediction (MTP) layer, which drafts tokens for speculative decoding. Its row at
+// position p joins token p with the model's hidden state at p - 1, and predicts token p + 1. So
+// what it keeps for a position follows from the tokens up to there, and lies in the model's own
+// pages and state: it is committed, cached and restored with them.
 //
 // Drafts go on from a copy of that state, with the layer's output in the place of the model's. The
 // keys and values that they leave are past the committed position, and are written again.
@@ -18,7 +19,7 @@ class Drafter {
 
   Drafter(const BlockSetup& setup, const Layers& model, const ReadLayer& read_layer);
 
-  // These two return how much of the turn's arena they used.
+  // These two return how much of the context's arena they used.
   // Takes in the rows of a step, whose last layer has left `residual`.
   uint64_t follow(const BlockContext& context, const Residual& residual) const;
   // One row for each sequence, the position after its last one.

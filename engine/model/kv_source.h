@@ -10,8 +10,8 @@ struct KvSource {
   ops::KvLayer kv;
 };
 
-// After the turn's rows have been stored: `kv` itself, or what is fetched from it if it is
-// streamed. `pass` is the Attention's, which need not be the turn's.
+// After the batch's rows have been stored: `kv` itself, or what is fetched from it if it is
+// streamed. `pass` is the Attention's, which need not be the batch's.
 KvSource fetch_if_streamed(BlockContext& context, ops::Pass pass, const ops::KvLayer& kv,
                            const KvWindow& window, const ops::Selection& selection);
 // The same for rows that attend to nothing.

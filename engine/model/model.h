@@ -1,3 +1,9 @@
+// The model's forward pass. Nothing here computes or allocates: a Model appends operations
+// (kernels/ops/) to a Program, and the executor submits that to a device.
+//
+// There is one transformer (transformer.cpp) for all architectures. layers.cpp chooses each layer's
+// blocks (block.h) by the architecture's features, and a block knows its own tensors. The executor
+// owns all memory; a model only cuts it into regions. Start with Model, below.
 #pragma once
 
 #include <cstdint>
@@ -68,7 +74,7 @@ struct Batch {
   int32_t size() const { return static_cast<int32_t>(rows.count); }
 };
 
-// Embeddings that stand in for those of some consecutive tokens.
+// A picture's embeddings, which replace those of some consecutive tokens.
 struct Inlay {
   int32_t position = 0;
   int32_t tokens = 0;

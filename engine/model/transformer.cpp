@@ -78,7 +78,7 @@ class Transformer final : public Model {
   }
 
  private:
-  // What lasts from layer to layer, and a turn that has the rest of the arena.
+  // What lasts from layer to layer, and a context that has the rest of the arena.
   struct Frame {
     BlockContext context;
     Out<float> values, branch, mixer_weights, feed_forward_weights;

@@ -1,3 +1,10 @@
+// engine/protocol/ is all that the server and the engine share: the messages between them (this
+// file, the place to start), the options (options.h), the shared memory in which the engine shows
+// its progress (progress.h, journal.h), and the rules for reading an answer's text on which both
+// must agree (stop_strings.h, reasoning_splitter.h).
+//
+// Both processes are one binary, so the protocol has no version. Messages are aggregates that
+// codec.h encodes field by field: a new field needs no other change.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +17,6 @@
 #include "engine/protocol/model_part.h"
 #include "engine/seam/status.h"
 
-// What server and engine say to each other. Both are one binary, so the protocol has no version.
-// Messages are aggregates, encoded field by field: a new field needs no other change.
 namespace varve::wire {
 
 using RequestId = uint64_t;

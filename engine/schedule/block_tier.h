@@ -11,8 +11,9 @@
 
 namespace varve::schedule {
 
-// Which blocks one tier of the cache holds. The least recently used goes first, and among those of
-// one use the deepest, so a conversation loses its end before its beginning.
+// Which blocks one tier of the conversation cache holds. Eviction is LRU. Among blocks that were
+// last used together, the one furthest into the conversation goes first, since a prefix is useful
+// without its end but not without its beginning.
 class BlockTier {
  public:
   struct Entry {

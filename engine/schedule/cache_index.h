@@ -33,22 +33,23 @@ class CacheIndex {
 
   // Makes these the most recently used. Those stored or fetched until the next call join them.
   void use(std::span<const cache::BlockKey> keys);
-  // The same, for a request that waits or runs. Until it is released, only earlier requests can
-  // push them out. By recency alone, sessions that take turns would each lose their blocks just
-  // before their turn.
+  // Like use(), for a request that waits or runs. Until it is released, only earlier requests can
+  // evict these blocks. Under plain LRU, conversations that alternate would each lose their blocks
+  // just before they need them.
   void hold(std::span<const cache::BlockKey> keys, RequestId id);
   void release(RequestId id);
   // A block to fill for a key that RAM lacks, if there is room.
   std::optional<int32_t> store(const cache::BlockKey& key);
   // Starts reading it into RAM unless enough is under way. False if RAM has no room for it.
   bool fetch(const cache::BlockKey& key, Decisions& decisions);
-  // A later checkpoint will take this block's place: it is the first to go, and is not written.
+  // Marks a block that a later checkpoint will supersede: it is evicted first, and not written to
+  // disk.
   void outdate(const cache::BlockKey& key);
-  // A conversation, just released, has ended; whoever goes on with it will pass through `anchor`.
-  // It replaces those whose anchors are among its `marks`. Beyond Limits::most_parked, the oldest
-  // leaves RAM as soon as the disk has it.
+  // Notes that a conversation, just released, has ended; a request that continues it will have
+  // `anchor` as a prefix. It replaces the parked conversations whose anchors are among its `marks`.
+  // Beyond Limits::most_parked, the oldest leaves RAM as soon as the disk has it.
   void park(const cache::Mark& anchor, const std::set<cache::Mark>& marks);
-  // Its contents are wrong.
+  // Drops a block whose contents are wrong, from both tiers.
   void forget(const cache::BlockKey& key, Decisions& decisions);
 
   void on_disk_done(const DiskDone& done, Decisions& decisions);

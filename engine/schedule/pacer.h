@@ -7,14 +7,15 @@
 
 namespace varve::schedule {
 
-// Shares the device's time, from measured durations. Streams get a third of it while prompts are
-// read, and long prompts a third of the rest while quick ones pass them.
+// Divides the device's time, by measured durations. While prompts are being read, decoding gets a
+// third of it. While short prompts overtake long ones, the long ones get a third of the rest.
 class Pacer {
  public:
   // At least one.
   int32_t layers_in_a_slice(int32_t tokens, Duration slice) const;
   bool owes_decode() const { return decode_credit_ > Duration(); }
-  // It lets a burst through first, such as an editor's requests for one key.
+  // Not until a whole second is owed, so that a burst of short prompts, such as an editor's
+  // completions, is not held up.
   bool owes_long_prompts() const { return long_credit_ > 1s; }
 
   void prefilled(int32_t tokens, int32_t layers, Duration elapsed, bool is_quick);

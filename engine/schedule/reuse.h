@@ -1,3 +1,6 @@
+// The rules of prefix caching: the longest cached prefix from which a sequence can resume, and
+// which of its blocks are worth saving. Recurrent state cannot be rewound, so a model that has any
+// can resume only at a "checkpoint", where that state was saved.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +10,6 @@
 #include "engine/schedule/sequence.h"
 #include "engine/schedule/slots.h"
 
-// The rules of reuse: where a sequence can go on from, and what of it is worth keeping.
 namespace varve::schedule {
 
 struct Resume {

@@ -1,3 +1,11 @@
+// The engine's one place of decision: a state machine without I/O, so that a recording of its
+// events gives the same decisions again. Start with events.h, which is all that it learns, and
+// decisions.h, which is all that it can ask for. The Worker carries those out.
+//
+// The Scheduler owns the queue and the running requests. Slots accounts for the device's sequence
+// slots and KV pages, CacheIndex for the conversation cache's blocks in RAM and on disk, and Pacer
+// for the device's time. All hold only numbers and hashes: never tokens, and never the memory
+// itself.
 #pragma once
 
 #include <deque>
@@ -12,12 +20,11 @@
 
 namespace varve::schedule {
 
-// Every decision of the engine, as a function of the events so far. It does no I/O.
-//
-// Requests start in order of arrival, when a slot and pages for their prompt are free. Answers take
-// pages as they grow; if there is none, the youngest request goes back to the head of the queue.
-// Prompts take turns chunk by chunk, and yield to decode steps between layers. A short request may
-// pass a long one, both in the queue and between its layers, but not for ever.
+// Requests start in order of arrival, when a slot and KV pages for their prompt are free. Answers
+// take pages as they grow; if there is none, the youngest request is preempted, and goes back to
+// the head of the queue. Prompts are read round-robin, a chunk at a time, and yield to decode steps
+// between layers. A short request may overtake a long one, both in the queue and between its
+// layers, but cannot starve it.
 class Scheduler {
  public:
   explicit Scheduler(const Limits& limits);

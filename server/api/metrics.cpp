@@ -15,69 +15,69 @@ constexpr std::array kOutcomes = {Outcome::completed, Outcome::cancelled, Outcom
 
 double to_ms(Duration time) { return to_seconds(time) * 1000; }
 
-std::string_view finish_name(const JobFigures& job) {
-  if (job.ending->outcome == Outcome::cancelled) return "cancel";
-  if (job.ending->outcome != Outcome::completed) return "error";
-  return job.finish == wire::Finish::length ? "length" : "stop";
+std::string_view finish_name(const JobFigures& figures) {
+  if (figures.ending->outcome == Outcome::cancelled) return "cancel";
+  if (figures.ending->outcome != Outcome::completed) return "error";
+  return figures.finish == wire::Finish::length ? "length" : "stop";
 }
 
 // The engine counts the experts of all requests together, and tells a little late. So a request's
 // are those from its start until the first start after its end, or until now.
-wire::Gauges experts_during(const Service& service, const JobFigures& job) {
+wire::Gauges experts_during(const Service& service, const JobFigures& figures) {
   std::vector<const JobFigures*> others = running_jobs(service);
   for (const JobFigures& ended : service.supervisor.activity().recent) others.push_back(&ended);
   JobFigures next{.started = Instant::max(),
                   .gauges = service.supervisor.gauges(),
-                  .engine_pid = service.supervisor.engine_pid().value_or(job.engine_pid)};
+                  .engine_pid = service.supervisor.engine_pid().value_or(figures.engine_pid)};
   for (const JobFigures* other : others) {
-    if (other->started >= job.ended && other->started < next.started) next = *other;
+    if (other->started >= figures.ended && other->started < next.started) next = *other;
   }
-  if (!job.first_token || next.engine_pid != job.engine_pid) return {};
-  return {.expert_choices = next.gauges.expert_choices - job.gauges.expert_choices,
-          .expert_hits = next.gauges.expert_hits - job.gauges.expert_hits,
-          .expert_fetches = next.gauges.expert_fetches - job.gauges.expert_fetches};
+  if (!figures.first_token || next.engine_pid != figures.engine_pid) return {};
+  return {.expert_choices = next.gauges.expert_choices - figures.gauges.expert_choices,
+          .expert_hits = next.gauges.expert_hits - figures.gauges.expert_hits,
+          .expert_fetches = next.gauges.expert_fetches - figures.gauges.expert_fetches};
 }
 
-Json request_json(const Service& service, const JobFigures& job) {
-  const wire::Gauges experts = experts_during(service, job);
+Json request_json(const Service& service, const JobFigures& figures) {
+  const wire::Gauges experts = experts_during(service, figures);
   const auto share = [&](uint64_t count) {
     return experts.expert_choices == 0 ? Json()
                                        : Json(static_cast<double>(count) / experts.expert_choices);
   };
-  return {{"id", job.id},
-          {"time", unix_seconds(service, job.arrived)},
-          {"duration_s", to_seconds(job.ended - job.arrived)},
-          {"finish", finish_name(job)},
-          {"prompt_tokens", job.prompt_tokens},
-          {"reused", job.reused_tokens},
-          {"output_tokens", job.generated},
-          {"prompt_ms", to_ms(job.prompt_time())},
-          {"decode_ms", to_ms(job.decode_time())},
-          {"decode_tok_s", job.decode_tokens_per_s()},
+  return {{"id", figures.id},
+          {"time", unix_seconds(service, figures.arrived)},
+          {"duration_s", to_seconds(figures.ended - figures.arrived)},
+          {"finish", finish_name(figures)},
+          {"prompt_tokens", figures.prompt_tokens},
+          {"reused", figures.reused_tokens},
+          {"output_tokens", figures.generated},
+          {"prompt_ms", to_ms(figures.prompt_time())},
+          {"decode_ms", to_ms(figures.decode_time())},
+          {"decode_tok_s", figures.decode_tokens_per_s()},
           {"hit_rate", share(experts.expert_hits)},
           {"pcie_share", share(experts.expert_fetches)},
-          {"drafts_offered", job.drafts_tried},
-          {"drafts_accepted", job.drafts_accepted}};
+          {"drafts_offered", figures.drafts_tried},
+          {"drafts_accepted", figures.drafts_accepted}};
 }
 
-Json running_json(const Service& service, const JobFigures& job) {
-  return {{"id", job.id},
-          {"state", job.first_token ? "generating" : "reading"},
-          {"prompt_tokens", job.prompt_tokens},
-          {"prompt_read", job.tokens_read},
-          {"prompt_total", job.prompt_tokens},
-          {"generated", job.generated},
-          {"max_tokens", job.max_tokens},
-          {"elapsed_s", to_seconds(service.runtime.now() - job.arrived)},
-          {"tok_s_mean", job.decode_tokens_per_s()},
-          {"prefill_tok_s_mean", job.prompt_tokens_per_s()}};
+Json running_json(const Service& service, const JobFigures& figures) {
+  return {{"id", figures.id},
+          {"state", figures.first_token ? "generating" : "reading"},
+          {"prompt_tokens", figures.prompt_tokens},
+          {"prompt_read", figures.tokens_read},
+          {"prompt_total", figures.prompt_tokens},
+          {"generated", figures.generated},
+          {"max_tokens", figures.max_tokens},
+          {"elapsed_s", to_seconds(service.runtime.now() - figures.arrived)},
+          {"tok_s_mean", figures.decode_tokens_per_s()},
+          {"prefill_tok_s_mean", figures.prompt_tokens_per_s()}};
 }
 
 // Strata runs one request, so the oldest stands for all; `running` has each.
 Json live_json(const Service& service) {
   Json running = Json::array();
-  for (const JobFigures* job : running_jobs(service))
-    running.push_back(running_json(service, *job));
+  for (const JobFigures* figures : running_jobs(service))
+    running.push_back(running_json(service, *figures));
   Json live =
       running.empty() ? Json{{"state", is_loaded(service) ? "idle" : "unloaded"}} : running.front();
   live["queued"] = queue_counts(service).queued;
@@ -106,7 +106,7 @@ Json conversation_cache_json(const Service& service) {
   const EngineOptions& options = service.options.engine;
   const supervisor::Activity& activity = service.supervisor.activity();
   const auto& recent = activity.recent;
-  const auto has_reused = [](const JobFigures& job) { return job.reused_tokens > 0; };
+  const auto has_reused = [](const JobFigures& figures) { return figures.reused_tokens > 0; };
   return {{"enabled", options.conversation_cache_mib > 0},
           {"budget_mib", options.conversation_cache_mib},
           {"slots", options.conversation_cache_slots},
@@ -199,8 +199,8 @@ http::Response get_metrics(Service& service, const http::Request& request) {
   json["history"] = {{"tok_s", activity.generating.history(service.runtime.now())},
                      {"prefill_tok_s_mean", activity.reading.history(service.runtime.now())}};
   json["experts"] = experts_json(service);
-  for (const JobFigures& job : activity.recent)
-    json["requests"].push_back(request_json(service, job));
+  for (const JobFigures& figures : activity.recent)
+    json["requests"].push_back(request_json(service, figures));
   for (const supervisor::Failure& failure : activity.failures) {
     json["incidents"].push_back(failure_json(service, failure));
   }

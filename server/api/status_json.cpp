@@ -34,11 +34,11 @@ int64_t unix_seconds(const Service& service, Instant time) {
 double tokens_per_second(const Service& service) {
   const Instant now = service.runtime.now();
   double means = 0;
-  for (const supervisor::JobFigures* job : running_jobs(service)) {
-    if (job->first_token && now - *job->first_token >= supervisor::Pace::kLongestWindow) {
+  for (const supervisor::JobFigures* figures : running_jobs(service)) {
+    if (figures->first_token && now - *figures->first_token >= supervisor::Pace::kLongestWindow) {
       return service.supervisor.activity().generating.per_second(now);
     }
-    means += job->decode_tokens_per_s();
+    means += figures->decode_tokens_per_s();
   }
   return means;
 }

@@ -99,15 +99,15 @@ http::Response get_activity(Service& service, const http::Request& /*request*/) 
                {"status", service.supervisor.health().status},
                {"loading", loading_json(service)}};
   if (running.empty()) return {.body = to_text(json)};
-  const supervisor::JobFigures& job = *running.front();
-  json.update({{"phase", job.first_token ? "answering" : "reading the prompt"},
-               {"prompt_tokens", job.prompt_tokens},
-               {"generated", job.generated},
-               {"max_tokens", job.max_tokens},
-               {"elapsed_s", to_seconds(service.runtime.now() - job.arrived)}});
-  if (job.first_token) {
+  const supervisor::JobFigures& figures = *running.front();
+  json.update({{"phase", figures.first_token ? "answering" : "reading the prompt"},
+               {"prompt_tokens", figures.prompt_tokens},
+               {"generated", figures.generated},
+               {"max_tokens", figures.max_tokens},
+               {"elapsed_s", to_seconds(service.runtime.now() - figures.arrived)}});
+  if (figures.first_token) {
     json["tokens_per_s"] = tokens_per_second(service);
-    json["tokens_per_s_mean"] = job.decode_tokens_per_s();
+    json["tokens_per_s_mean"] = figures.decode_tokens_per_s();
   }
   return {.body = to_text(json)};
 }

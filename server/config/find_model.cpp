@@ -1,4 +1,6 @@
-// Finds the GGUF file that a Strata config means, or says how to get it.
+// Finds the GGUF file that a Strata config means, or says how to get it; and a model's picture
+// encoder.
+#include <algorithm>
 #include <filesystem>
 
 #include "engine/formats/gguf/shard_names.h"
@@ -58,6 +60,23 @@ Status find_model(FileSystem& files, Settings& settings) {
                     "varve reads a model's GGUF files, not Strata's pack, and {}: name the first "
                     "file with --model FILE, or {}",
                     found, pull_advice(model + settings.strata_pack));
+}
+
+// Some publishers keep each pack in a folder of its own, and the encoder above them.
+std::string find_encoder(FileSystem& files, const std::string& model) {
+  const std::filesystem::path own = std::filesystem::path(model).parent_path();
+  for (const std::filesystem::path& folder : {own / ".", own / ".."}) {
+    const Result<std::vector<FileInfo>> entries = files.list(folder.string());
+    if (!entries.ok()) continue;
+    std::vector<std::string> names;
+    for (const FileInfo& entry : *entries) {
+      if (entry.name.starts_with("mmproj") && entry.name.ends_with(".gguf")) {
+        names.push_back(entry.name);
+      }
+    }
+    if (!names.empty()) return (folder / std::ranges::min(names)).string();
+  }
+  return "";
 }
 
 }  // namespace varve::config

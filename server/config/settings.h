@@ -1,4 +1,7 @@
-// From command lines and config files, varve's or Strata's, to Options.
+// From command lines and config files to Options. Strata's flags and files are translated
+// (strata.h), and llama.cpp's flags are refused with advice (llama_flags.h). The options themselves
+// are declared in engine/protocol/options.h. The functions below stand in the order in which they
+// are used.
 #pragma once
 
 #include <map>

@@ -1,4 +1,7 @@
-// The grammar of the values that fit a JSON Schema.
+// Compiles JSON Schemas (read by server/schema/) into the grammars to which the engine holds an
+// answer or a tool call's arguments. Start here. A Builder (builder.h) owns the grammar while it
+// grows; json_rules.h, numbers.h and members.h write the rules for JSON's syntax, for ranges of
+// numbers, and for an object's members.
 #pragma once
 
 #include <map>

@@ -1,3 +1,6 @@
+// An HTTP/1.1 server on the seam's sockets, which knows nothing of the routes. Server owns the
+// connections, and gives each a task. connection.cpp parses requests on that task, within the
+// limits in connection.h, and calls the handler with an Exchange (exchange.h) for each.
 #pragma once
 
 #include <list>

@@ -1,5 +1,9 @@
-// The models below STATE/models. One that is there is found without the network, and any number of
-// processes may use a store at once.
+// Pulling models from Hugging Face, and the models below STATE/models. A model that is there is
+// found without the network, and any number of processes may use a store at once.
+//
+// Start with Store::pull(). names.h parses what the user typed, hub_client.h speaks to the hub, and
+// download.h fetches and verifies files. Before any large download, examine.h checks that the model
+// runs and fits, on "hollow" copies of its files that have the headers but no weights.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,9 @@
 // An interpreter for the Jinja that chat templates are written in. It follows jinja2 as
 // transformers sets it up, and fails by name on whatever it cannot do in the same way.
+//
+// lexer.h and parser.h make a tree once, which a Template owns, and template.cpp walks it for each
+// request, within that request's Budget. Strings remember which of their bytes came from the
+// template (text.h), so that a user's text cannot become a control token.
 #pragma once
 
 #include <memory>

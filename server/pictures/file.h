@@ -1,3 +1,9 @@
+// From a picture's data URL to the pixels that the engine's encoder takes. The header is read
+// first, which tells how many tokens the picture becomes and what decoding it will cost. The usual
+// libraries decode it (formats.h), and pixel_cache.h keeps the results.
+//
+// Any thread may call these. An error is the client's, and reads as the rest of a sentence about
+// the picture.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +15,6 @@
 #include "server/pictures/orientation.h"
 #include "server/pictures/size.h"
 
-// From a data URL to the pixels that the encoder takes. Any thread may call these. An error is the
-// client's, and reads as the rest of a sentence about the picture.
 namespace varve::pictures {
 
 inline constexpr int64_t kMaxPixels = 40'000'000;

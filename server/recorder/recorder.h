@@ -1,3 +1,10 @@
+// The flight recorder. It is always on, and records the events and decisions of both state
+// machines, the supervisor and the engine's scheduler, so that `varve replay` can run a failure
+// again. Recordings hold no text and no token ids.
+//
+// Start with recording.h, which has the format. Recorder owns the newest segments in memory and the
+// task that writes the files. read.cpp, replay.h, summary.h and timeline.h work on a recording
+// afterwards.
 #pragma once
 
 #include <functional>
@@ -28,9 +35,9 @@ struct EngineView {
   std::function<ChildEvidence()> evidence;
 };
 
-// The flight recorder. It holds the newest segments, mirrors them in a file that outlasts the
-// server, and copies them to an incident file when the engine fails or slows down. A disk that
-// fails or hangs costs the files and nothing else.
+// It mirrors the newest segments in a "flight file" that outlasts the server, and copies them to an
+// incident file when the engine fails or slows down. A disk that fails or hangs costs the files and
+// nothing else.
 class Recorder {
  public:
   // With no state folder, it records in memory only.

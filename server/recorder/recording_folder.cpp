@@ -11,8 +11,8 @@ namespace {
 
 constexpr size_t kTimeDigits = 13;
 
-Result<std::vector<FileInfo>> oldest_first(const RecordingFolder& shelf, FileSystem& files) {
-  VARVE_ASSIGN(std::vector<FileInfo> entries, files.list(shelf.folder));
+Result<std::vector<FileInfo>> oldest_first(const RecordingFolder& recordings, FileSystem& files) {
+  VARVE_ASSIGN(std::vector<FileInfo> entries, files.list(recordings.folder));
   std::erase_if(entries, [](const FileInfo& entry) {
     return !entry.name.ends_with(".jsonl.gz") ||
            entry.name.find_first_not_of("0123456789") != kTimeDigits;
@@ -22,14 +22,15 @@ Result<std::vector<FileInfo>> oldest_first(const RecordingFolder& shelf, FileSys
 }
 
 // `newest` stays whatever the wall clock has done.
-Status prune(const RecordingFolder& shelf, FileSystem& files, std::string_view newest) {
-  VARVE_ASSIGN(const std::vector<FileInfo> entries, oldest_first(shelf, files));
+Status prune(const RecordingFolder& recordings, FileSystem& files, std::string_view newest) {
+  VARVE_ASSIGN(const std::vector<FileInfo> entries, oldest_first(recordings, files));
   std::set<std::string> kinds;
   size_t count = entries.size();
   for (const FileInfo& entry : entries) {
-    const std::string path = shelf.folder + "/" + entry.name;
+    const std::string path = recordings.folder + "/" + entry.name;
     const bool is_first = kinds.insert(entry.name.substr(entry.name.rfind('-') + 1)).second;
-    if (count <= shelf.capacity || path == newest || (is_first && shelf.keeps_first_of_each_kind)) {
+    if (count <= recordings.capacity || path == newest ||
+        (is_first && recordings.keeps_first_of_each_kind)) {
       continue;
     }
     (void)files.remove(path);  // another server may have been quicker

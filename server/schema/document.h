@@ -1,5 +1,7 @@
-// A JSON Schema, read into a graph of nodes. References are resolved, the drafts' differences are
-// gone, and conditions are rewritten as choices.
+// What a JSON Schema means, for server/grammar/ to compile. Start here: a Document owns a schema as
+// a graph of nodes, in which references are resolved, the drafts' differences are gone, and
+// conditions are rewritten as choices. cases.h expands those choices, automaton.h and regex.h
+// handle conditions on strings, and validate.h checks a value against a schema.
 #pragma once
 
 #include <deque>

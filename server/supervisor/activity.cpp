@@ -30,32 +30,32 @@ double JobFigures::prompt_tokens_per_s() const {
 // The first token comes out of reading the prompt.
 double JobFigures::decode_tokens_per_s() const { return rate(generated - 1, decode_time()); }
 
-std::string describe_ending(const JobFigures& job) {
-  const Ending& ending = *job.ending;
-  std::string line = fmt::format("request {}: {}", job.id, to_string(ending.outcome));
-  if (job.started) {
+std::string describe_ending(const JobFigures& figures) {
+  const Ending& ending = *figures.ending;
+  std::string line = fmt::format("request {}: {}", figures.id, to_string(ending.outcome));
+  if (figures.started) {
     line += fmt::format(
         ": prompt of {} tokens, {} reused, {} read in {:.2f} s ({:.1f} tok/s); {} generated in "
         "{:.2f} s ({:.1f} tok/s)",
-        job.prompt_tokens, job.reused_tokens, job.tokens_read - job.reused_tokens,
-        to_seconds(job.prompt_time()), job.prompt_tokens_per_s(), job.generated,
-        to_seconds(job.decode_time()), job.decode_tokens_per_s());
+        figures.prompt_tokens, figures.reused_tokens, figures.tokens_read - figures.reused_tokens,
+        to_seconds(figures.prompt_time()), figures.prompt_tokens_per_s(), figures.generated,
+        to_seconds(figures.decode_time()), figures.decode_tokens_per_s());
   }
   if (!ending.error.message.empty()) line += ": " + ending.error.message;
   return line;
 }
 
-void Activity::add(const JobFigures& job) {
-  ++requests.at(static_cast<size_t>(job.ending->outcome));
-  if (job.ending->outcome == Outcome::rejected) return;
-  prompt_tokens += job.tokens_read;
-  reused_tokens += job.reused_tokens;
-  generated_tokens += job.generated;
-  drafts_tried += job.drafts_tried;
-  drafts_accepted += job.drafts_accepted;
-  prompt_time += job.prompt_time();
-  decode_time += job.decode_time();
-  keep(recent, job);
+void Activity::add(const JobFigures& figures) {
+  ++requests.at(static_cast<size_t>(figures.ending->outcome));
+  if (figures.ending->outcome == Outcome::rejected) return;
+  prompt_tokens += figures.tokens_read;
+  reused_tokens += figures.reused_tokens;
+  generated_tokens += figures.generated;
+  drafts_tried += figures.drafts_tried;
+  drafts_accepted += figures.drafts_accepted;
+  prompt_time += figures.prompt_time();
+  decode_time += figures.decode_time();
+  keep(recent, figures);
 }
 
 void Activity::add(const Failure& failure) { keep(failures, failure); }

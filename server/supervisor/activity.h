@@ -39,7 +39,7 @@ struct JobFigures {
 };
 
 // The line that is logged when a request ends.
-std::string describe_ending(const JobFigures& job);
+std::string describe_ending(const JobFigures& figures);
 
 // What has ended since the server started.
 struct Activity {
@@ -59,7 +59,7 @@ struct Activity {
   std::deque<Failure> failures;   // newest first
 
   int64_t count(Outcome outcome) const { return requests.at(static_cast<size_t>(outcome)); }
-  void add(const JobFigures& job);
+  void add(const JobFigures& figures);
   void add(const Failure& failure);
 };
 

@@ -1,3 +1,12 @@
+// Keeps an engine running, and keeps requests alive across its failures.
+//
+// Start with events.h and state.h. decide() (decide.h) is the server's one place of decision, a
+// state machine without I/O: it starts the engine, tells a stall from slow work (watchdog.h), ends
+// and restarts the engine, and gives each request exactly one ending.
+//
+// Supervisor does the I/O around it. It owns the State, the EngineProcess, and the shared memory
+// that outlives each engine. A client's task owns a RequestHandle, which has the request's tokens,
+// so that a new engine can be given them.
 #pragma once
 
 #include <deque>

@@ -1,3 +1,5 @@
+// The chat and monitor page. Its files, in page/, are compiled into the binary, and use the same
+// HTTP routes as any other client.
 #pragma once
 
 #include <optional>

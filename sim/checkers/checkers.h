@@ -1,3 +1,7 @@
+// What must hold in every simulated run. A checker reads the History of a finished run (history.h,
+// the place to start), which has only what could be observed from outside the server and the
+// engine. An error is excused only by a fault that fired, and only as far as the catalogue says
+// that its kind may do harm. Each checker has a file of its own.
 #pragma once
 
 #include <map>
@@ -7,7 +11,6 @@
 #include "server/chat/chat_model.h"
 #include "sim/checkers/history.h"
 
-// Each checker reads a finished run, and has a file of its own.
 namespace varve::sim {
 
 // What the checkers know besides the history.

@@ -1,3 +1,10 @@
+// The simulated clients, which speak real HTTP to the production server. By the scenario's faults,
+// a client can leave, stop reading, read slowly, trickle its request, half-close its connection,
+// compress its request, send garbage, or use up the server's descriptors with idle connections. By
+// its own settings it can also cancel, time out and retry.
+//
+// Start with Agent, which owns one conversation and its connection. apis.h writes its requests and
+// checks the responses.
 #pragma once
 
 #include <string>
@@ -38,5 +45,8 @@ class Agent {
   Line line_;
   std::vector<std::unique_ptr<ByteStream>> idle_connections_;
 };
+
+// Asks /health once, as a load balancer would.
+HealthReading ask_health(const Outside& outside, Line& line);
 
 }  // namespace varve::sim

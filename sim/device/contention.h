@@ -1,3 +1,5 @@
+// Makes concurrent work slow down when it competes for a resource, such as the CPU's experts and a
+// PCIe copy that both read RAM.
 #pragma once
 
 #include <array>
@@ -32,7 +34,7 @@ struct Activity {
   std::optional<Scheduler::Timer> timer;
 };
 
-// Runs jobs side by side. If they want more of a resource than there is, its users slow down,
+// Runs activities side by side. If they want more of a resource than there is, its users slow down,
 // and speed up again when one of them ends.
 class Contention {
  public:

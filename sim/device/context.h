@@ -12,7 +12,7 @@ namespace varve::sim {
 
 class Queue;
 
-// An open device.
+// An open device: a GPU, or the CPU pool.
 struct Unit {
   std::string name;  // "gpu0", "cpu"
   int32_t gpu = -1;

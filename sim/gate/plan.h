@@ -1,3 +1,7 @@
+// The release gate: stored scenarios, sweeps that put a fault at each place in turn, and random
+// seeds. Start with Plan, which lists those runs. Every shard makes the same plan and runs its
+// share of it. The shards' Results (results.h) are merged, and verdict.h compares them with a
+// baseline.
 #pragma once
 
 #include <string>
@@ -5,7 +9,6 @@
 
 #include "sim/search/search.h"
 
-// What the gate runs. Every shard makes the same plan, and takes its turns of it.
 namespace varve::sim::gate {
 
 enum class Part { scenario, figures, recovery, sweep, seed, repeat };

@@ -1,3 +1,7 @@
+// `varve import`: turns Strata's logs, a bug report or a workload trace into a scenario. Start with
+// import_inputs(). read/ gathers the Evidence, setting.h chooses a machine and a model, workload.h
+// makes clients with the logged prompts' lengths, and causes.h proposes faults that would give the
+// logged symptom.
 #pragma once
 
 #include <functional>

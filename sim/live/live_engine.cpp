@@ -130,14 +130,14 @@ Result<int> run(Runtime& real, const std::string& profile_name, ParentLink& pare
                "the machine '{}' is simulated: speeds are estimates, and answers are random tokens",
                profile.name));
   if (const auto caveat = caveat_of(profile)) real.log(LogLevel::warning, *caveat);
-  SimulatedHost stand_in(real, std::move(profile), answer_end_of(real.files(), options.model));
-  const Process& engine = stand_in.start(run_engine, [&](Process& process) {
+  SimulatedHost host(real, std::move(profile), answer_end_of(real.files(), options.model));
+  const Process& engine = host.start(run_engine, [&](Process& process) {
     for (const auto& memory : parent.shared) process.ram().used_bytes += memory->bytes().size();
     return ParentLink{std::make_unique<BridgedLink>(process, *parent.link, inbox),
                       std::move(parent.shared)};
   });
-  follow_the_real_clock(real, *parent.link, inbox, stand_in.machine(), engine);
-  return stand_in.finish(engine);
+  follow_the_real_clock(real, *parent.link, inbox, host.machine(), engine);
+  return host.finish(engine);
 }
 
 // The cache lies in this machine's RAM, and counts against the simulated one's. It must fit both.

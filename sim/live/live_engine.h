@@ -1,3 +1,7 @@
+// A simulated machine behind the real commands, for `--device sim:PROFILE`: to try a PC that one
+// does not have. No faults are injected, but memory is as scarce and work as slow as the profile
+// says. The devices do no arithmetic, so answers are random tokens. A SimulatedHost
+// (simulated_host.h) owns the machine.
 #pragma once
 
 #include <string>

@@ -1,3 +1,7 @@
+// The simulator's part of `varve replay`: runs what led up to a recorded incident again, with the
+// whole server and engine. Start with rerun(). plan.h turns the recording into a scenario, and if
+// that does not fail by itself, forcing.h adds faults that would give the same symptom. findings.h
+// reports the outcome, beside that of replaying the recorded decisions.
 #pragma once
 
 #include <functional>

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "sim/clients/agent.h"
-#include "sim/clients/health_probe.h"
 
 namespace varve::sim {
 namespace {

@@ -1,3 +1,6 @@
+// The simulated file system. The fault that it produces by itself is a full disk. Read errors, torn
+// writes, damaged files and slow accesses are added by faults/wrap_files.cpp. It does not lose
+// unsynced writes, since no simulated machine loses power during a run.
 #pragma once
 
 #include <functional>

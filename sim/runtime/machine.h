@@ -1,3 +1,16 @@
+// The simulated operating system: the Runtime half of the seam. Every process of a machine runs on
+// one real thread, in virtual time, and all chance comes from the seed, so a run can be repeated.
+//
+// By itself it produces:
+// - any order of tasks that a real machine could, and tasks that lose their core for a while;
+// - reads and writes on sockets that move only some of their bytes, and full socket buffers;
+// - RAM, disk space and descriptors that run out;
+// - death at any seam call, with a delay before the dead process's memory is given back.
+//
+// All other faults are added by the wrappers in faults/.
+//
+// Start with Machine, which owns the Scheduler (time and tasks), the Disk, the Network and each
+// Process.
 #pragma once
 
 #include <functional>

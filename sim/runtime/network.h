@@ -1,3 +1,6 @@
+// The simulated sockets. By themselves they produce short reads and writes, a writer that blocks on
+// a full buffer, a port that is taken, and a process that runs out of descriptors. Bytes are never
+// lost or reordered. Cut and slow connections are added by faults/wrap_sockets.cpp.
 #pragma once
 
 #include <map>

@@ -1,3 +1,6 @@
+// Running many simulations, and making a failing one small. Search hands trials to forked worker
+// processes (workers.h), each of which simulates one at a time and sends back a Report (report.h).
+// shrink.cpp takes clients, turns, faults and options away while the failure remains.
 #pragma once
 
 #include <functional>

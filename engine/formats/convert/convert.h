@@ -1,3 +1,6 @@
+// Converts a Hugging Face checkpoint (config.json, tokenizer.json and safetensors files) to GGUF.
+// Start with convert.cpp: config.h gives the geometry, gguf/tensors.h says where in the checkpoint
+// each tensor comes from, and checkpoint.h reads it row by row from the mapped files.
 #pragma once
 
 #include <optional>

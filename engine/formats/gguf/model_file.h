@@ -1,3 +1,7 @@
+// Reading and writing GGUF, llama.cpp's format for models. Start here: open_model() reads the
+// headers of a model's files and checks every range in them, and a ModelFile owns the open files.
+// No weights are read. architectures.h is the table of architectures that varve runs, geometry.h
+// turns a file's keys into sizes, and writer.h makes files.
 #pragma once
 
 #include <cstdint>

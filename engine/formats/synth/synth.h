@@ -1,3 +1,6 @@
+// Synthetic models: GGUF files with seeded random weights and a working tokenizer, for tests,
+// simulations and benchmarks. A Recipe decides every byte. sizes.cpp has the geometries, packs.h
+// the tensors' types, and weights.h their values.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +10,6 @@
 #include "engine/formats/gguf/geometry.h"
 #include "engine/seam/files.h"
 
-// Models with seeded random weights and a working tokenizer.
 namespace varve::synth {
 
 using arch::Architecture;

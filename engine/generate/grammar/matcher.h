@@ -1,4 +1,6 @@
-// Says which tokens a grammar allows next.
+// Constrained decoding: says which tokens a grammar allows next. The server compiles the grammar
+// (server/grammar/). Here Parser follows it a character at a time, and a Matcher, one for each
+// request, walks the vocabulary's TokenTrie, which all requests share, to make the masks.
 #pragma once
 
 #include <deque>
@@ -11,8 +13,8 @@
 
 namespace varve::grammar {
 
-// It makes a deterministic automaton of the parts of the grammar that it meets, and remembers their
-// masks, within bounds.
+// It builds a deterministic automaton lazily, for the parts of the grammar that an answer reaches,
+// and keeps a bounded cache of its states' masks.
 class Matcher {
  public:
   struct Position {

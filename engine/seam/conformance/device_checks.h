@@ -1,3 +1,7 @@
+// What engine/seam/device.h promises, as checks that run on any device. The tests run them on the
+// real and the simulated devices, which keeps the two alike, and `varve doctor --check-device` runs
+// them on a user's card. A check is a function of a Rig (rig.h), which owns all that the check
+// makes.
 #pragma once
 
 #include <string>
@@ -7,7 +11,6 @@
 #include "engine/seam/device.h"
 #include "engine/seam/runtime.h"
 
-// What engine/seam/device.h promises, as checks that run on any device, real or simulated.
 namespace varve::conformance {
 
 class Rig;

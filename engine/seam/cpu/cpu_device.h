@@ -1,3 +1,9 @@
+// The CPU as a Device. It runs the kernels of kernels/cpu/, for a whole model or, beside a GPU, for
+// the experts that are not in VRAM.
+//
+// The device owns one Pool of worker threads (pool.h), which its streams share. Each stream owns a
+// queue and a thread of its own, so one that awaits a flag holds up no other. Start with
+// cpu_stream.cpp.
 #pragma once
 
 #include <memory>

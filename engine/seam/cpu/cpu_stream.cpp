@@ -127,18 +127,18 @@ class CpuStream final : public Stream {
     if (experts != nullptr) read_ahead_.before(*experts);
     const int32_t phases = phase_count(kernel);
     for (int32_t phase = 0; phase < phases; ++phase) {
-      const auto job = [&](Share share) { execute(kernel, phase, share, workplace_.isa); };
-      workplace_.pool.run(useful_shares(kernel, phase), std::cref(job));
+      const auto body = [&](Share share) { execute(kernel, phase, share, workplace_.isa); };
+      workplace_.pool.run(useful_shares(kernel, phase), std::cref(body));
     }
     if (experts != nullptr) read_ahead_.after();
     return {};
   }
 
   void spread(uint64_t bytes, int32_t shares, auto&& f) {
-    const auto job = [&](Share share) {
+    const auto body = [&](Share share) {
       if (const Range part = part_of(bytes, share, kPageBytes); part.size() > 0) f(part);
     };
-    workplace_.pool.run(shares, std::cref(job));
+    workplace_.pool.run(shares, std::cref(body));
   }
 
   Status run(const ops::Copy& copy) {
@@ -165,7 +165,7 @@ class CpuStream final : public Stream {
 
   Status run(const ops::WarmExperts& warm) {
     const LikelyExperts likely(warm.logits, warm.cached, warm.per_row);
-    const auto job = [&](Share share) {
+    const auto body = [&](Share share) {
       for (const int32_t expert : likely.experts()) {
         for (const ops::MatrixStack* stack : {&warm.gate, &warm.up, &warm.down}) {
           const In<std::byte> bytes = warmed_bytes(*stack, expert, share);
@@ -176,7 +176,7 @@ class CpuStream final : public Stream {
         }
       }
     };
-    if (!likely.experts().empty()) workplace_.pool.run(workplace_.pool.threads(), std::cref(job));
+    if (!likely.experts().empty()) workplace_.pool.run(workplace_.pool.threads(), std::cref(body));
     return {};
   }
 

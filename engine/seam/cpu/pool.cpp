@@ -37,13 +37,13 @@ void Pool::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Pool::run(int32_t most_shares, const Work& job) {
-  if (most_shares <= 1 || threads_ == 1) return job(Share{});
+void Pool::run(int32_t most_shares, const Work& body) {
+  if (most_shares <= 1 || threads_ == 1) return body(Share{});
   const auto batch =
       std::ranges::find_if(batches_, [](Batch& each) { return !each.in_use.exchange(true); });
-  if (batch == batches_.end()) return job(Share{});
+  if (batch == batches_.end()) return body(Share{});
 
-  batch->job = &job;
+  batch->body = &body;
   batch->shares = most_shares < threads_
                       ? most_shares
                       : threads_ * std::min(most_shares / threads_, kSharesPerThread);
@@ -55,7 +55,7 @@ void Pool::run(int32_t most_shares, const Work& job) {
   ++posted_;
   news_.notify();
   help(*batch, 0);
-  // Only jobs that are running remain. One that never ends is the watchdog's to find.
+  // Only shares that are running remain. One that never ends is the watchdog's to find.
   batch->finished.wait(kCallerSpin, Instant::max(), [&] { return batch->unfinished.value == 0; });
   batch->in_use.store(false, std::memory_order_release);
 }
@@ -72,8 +72,8 @@ void Pool::help(Batch& batch, int32_t thread) const {
     while (unclaimed.load(std::memory_order_relaxed) > 0) {
       const int32_t left = unclaimed--;
       if (left <= 0) break;
-      (*batch.job)({first_share(batch, owner + 1) - left, batch.shares,
-                    batch.shares < threads_ ? 1 : threads_});
+      (*batch.body)({first_share(batch, owner + 1) - left, batch.shares,
+                     batch.shares < threads_ ? 1 : threads_});
       ++done;
     }
     // Before looking at the others' counters, each of which is a cache miss.

@@ -1,3 +1,6 @@
+// The CPU device's worker threads. One phase of a kernel is cut into "shares". Each thread works
+// through its own run of shares and then steals from the others', so a worker that the system does
+// not run delays only the share that it has begun.
 #pragma once
 
 #include <array>
@@ -12,8 +15,7 @@
 
 namespace varve::cpu {
 
-// Threads that help a caller through a batch of jobs. The caller works too, and takes whatever the
-// others have not begun, so a worker that the system does not run holds up nothing but its job.
+// The calling thread works too, and takes whatever the others have not begun.
 class Pool {
  public:
   using Work = std::function<void(Share)>;
@@ -25,7 +27,7 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
 
   // Cuts the work into at most `most_shares`, and returns when all are done. Any thread may call.
-  void run(int32_t most_shares, const Work& job);
+  void run(int32_t most_shares, const Work& body);
   int32_t threads() const { return threads_; }
 
  private:
@@ -33,11 +35,11 @@ class Pool {
     std::atomic<int32_t> value = 0;
   };
 
-  // A thread reads `job` and `shares` only while it holds a claim that it has not yet reported.
+  // A thread reads `body` and `shares` only while it holds a claim that it has not yet reported.
   // The batch cannot end before that, so a late thread can never mix up two batches.
   struct Batch {
     std::atomic<bool> in_use = false;
-    const Work* job = nullptr;
+    const Work* body = nullptr;
     int32_t shares = 0;
     // Each thread has a run of consecutive shares, and turns to the others' when that is done.
     std::vector<Counter> unclaimed;

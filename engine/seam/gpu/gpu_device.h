@@ -1,3 +1,8 @@
+// A GPU as a Device, on the CUDA or the HIP runtime. The kernels themselves are in kernels/gpu/.
+//
+// A Context owns one card's allocations, and the device's streams, events and graphs share it.
+// Start with streams.cpp, and then work.cpp, which turns operations into launches; fusion.h finds
+// those that can share one. The driver's own waits have no deadline, so the host polls instead.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,7 @@
-// A machine that `doctor` and `pull` examine. This folder opens, finds and times its devices.
+// Finding, opening and timing a machine's devices, for the commands that look at a machine without
+// serving on it. real_devices.h opens this machine's, survey.h lists any DeviceProvider's, and
+// limits.h measures the rates from which floors and profiles come. A Host is such a machine, real
+// or simulated.
 #pragma once
 
 #include <functional>

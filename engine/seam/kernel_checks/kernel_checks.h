@@ -1,3 +1,8 @@
+// Compares a device's kernels with a reference device's, which is the CPU with its scalar kernels.
+// The caller draws the shapes and the data: RapidCheck in the tests, and `varve doctor
+// --check-device` on a user's card. Outputs, scratch and unused cache start as NaN, so that a read
+// of something unwritten shows. Start with dense_checks.cpp; support.h has what checks are written
+// with.
 #pragma once
 
 #include <functional>
@@ -6,7 +11,6 @@
 
 #include "engine/seam/device.h"
 
-// Compares a device's kernels with a reference device's, on shapes and data that the caller draws.
 namespace varve::kernel_checks {
 
 struct Trial {

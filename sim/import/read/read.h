@@ -1,3 +1,6 @@
+// Reads what users hand to `varve import` into Evidence (evidence.h), which holds only what the
+// input says; guesses are made later. strata.h reads Strata's two logs and the prose around them,
+// and traces.h reads workload traces.
 #pragma once
 
 #include <span>
