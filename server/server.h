@@ -1,3 +1,12 @@
+// The server: HTTP and text in, token ids to the engine, and back. It owns each request from its
+// acceptance to its one ending, whatever becomes of the engine meanwhile.
+//
+// `varve serve` starts in command/serve_command.cpp. run_server(), here, makes and owns the parts.
+// A request passes through http/, then api/, which has chat/ turn it into tokens, and then
+// supervisor/, which owns the engine process. recorder/ writes the supervisor's decisions down.
+//
+// All of it runs as coroutines on one thread. Long work, such as tokenizing, is offloaded to other
+// threads, so that /health always answers.
 #pragma once
 
 #include <memory>

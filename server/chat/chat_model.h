@@ -1,3 +1,10 @@
+// The text side of a model: conversations to tokens, and an answer's tokens to text, reasoning and
+// tool calls.
+//
+// Start with ChatModel. It owns the Tokenizer and the Format, which is the model's Jinja chat
+// template together with what probing has shown that it can write (template_traits.h). Each answer
+// has an OutputParser of its own. Only the template's own text can become a control token; a user's
+// text never does.
 #pragma once
 
 #include <memory>
@@ -32,7 +39,7 @@ struct Prompt {
   const Format* format = nullptr;
 };
 
-// The text side of a model: its tokenizer and its chat format. Immutable, so any thread may use it.
+// Immutable, so any thread may use it.
 class ChatModel {
  public:
   static Result<std::unique_ptr<ChatModel>> create(const gguf::Metadata& metadata,
