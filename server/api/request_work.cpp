@@ -8,6 +8,8 @@ namespace {
 
 // A body of this size is read at once.
 constexpr uint64_t kBodyThatSkipsTheQueue = 16 << 10;
+// Tokenizing this much takes about as long as handing it to another thread.
+constexpr uint64_t kBodyThatNeedsNoThread = 1 << 10;
 constexpr Duration kLongestWaitForATurn = 2min;
 
 // A small body of many values takes the most for its size. See bench/server/costs.py.
@@ -58,6 +60,11 @@ Status RequestWork::read(std::string_view what, const Work& work) {
   return run_in_turn(service_.reading, most_bytes_to_read(body_bytes), what, work);
 }
 
+Status RequestWork::read_plain(std::string_view what, const Work& work) {
+  return exchange_.request().body.size() <= kBodyThatNeedsNoThread ? attempt(work)
+                                                                   : read(what, work);
+}
+
 Status RequestWork::expand(std::string_view what, uint64_t most_bytes, const Work& work) {
   return run_in_turn(service_.expanding, most_bytes, what, work);
 }
@@ -81,11 +88,13 @@ Status RequestWork::run_in_turn(WorkQueue& queue, uint64_t bytes, std::string_vi
 Status RequestWork::run(std::string_view what, const Work& work) {
   Status done;
   const DepartureWatch watch(service_.runtime, exchange_, budget_);
-  service_.runtime.offload(what, [&] {
-    const Result<Status> caught = catch_failure([&] { return work(budget_); });
-    done = caught.ok() ? *caught : caught.status();
-  });
-  if (budget_.stopped()) return budget_.shortfall();
+  service_.runtime.offload(what, [&] { done = attempt(work); });
+  return budget_.stopped() ? budget_.shortfall() : done;
+}
+
+Status RequestWork::attempt(const Work& work) {
+  const Result<Status> caught = catch_failure([&] { return work(budget_); });
+  Status done = caught.ok() ? *caught : caught.status();
   if (!done.is(ErrorCode::timed_out) && !done.is(ErrorCode::out_of_memory)) return done;
   return Error{ErrorCode::invalid_input, "the request is too large: " + done.error().message};
 }

@@ -19,6 +19,8 @@ class RequestWork {
 
   // For work whose cost follows the body's size: parsing, the template, tokenizing.
   Status read(std::string_view what, const Work& work);
+  // The same for work without a template, of which a small body is done at once, on this thread.
+  Status read_plain(std::string_view what, const Work& work);
   // For work that a few bytes can make long: schemas and pictures. Plain requests never wait for
   // it.
   Status expand(std::string_view what, uint64_t most_bytes, const Work& work);
@@ -26,6 +28,7 @@ class RequestWork {
  private:
   Status run_in_turn(WorkQueue& queue, uint64_t bytes, std::string_view what, const Work& work);
   Status run(std::string_view what, const Work& work);
+  Status attempt(const Work& work);
 
   Service& service_;
   http::Exchange& exchange_;

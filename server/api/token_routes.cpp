@@ -23,10 +23,10 @@ Error too_much_text(std::string_view field) {
                     kMostTextBytes >> 20);
 }
 
-// Answers with the JSON that `write` makes on another thread.
+// Answers with the JSON that `write` makes.
 void respond_with(Service& service, http::Exchange& exchange, const Work& write) {
   std::string body;
-  const Status done = RequestWork(service, exchange).read("tokenizing", [&](Budget& budget) {
+  const Status done = RequestWork(service, exchange).read_plain("tokenizing", [&](Budget& budget) {
     Result<std::string> written = write(budget);
     if (written.ok()) body = std::move(*written);
     return written.status();
@@ -115,9 +115,10 @@ void apply_template(Service& service, http::Exchange& exchange) {
   RequestWork work(service, exchange);
   const auto prepared = prepare(service, exchange, *chat_completions_dialect(), work);
   if (!prepared.ok()) return refuse(service, exchange, prepared.error());
-  respond_with(service, exchange, [&](Budget& /*budget*/) {
-    return prompt_json(service.model, prepared->prompts.front());
-  });
+  std::string body;
+  service.runtime.offload("spelling a prompt",
+                          [&] { body = prompt_json(service.model, prepared->prompts.front()); });
+  exchange.respond({.body = std::move(body)});
 }
 
 }  // namespace varve::api
