@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -65,18 +66,16 @@ class Loop {
 
   // `body` begins once the caller waits.
   Status start(std::function<void()> body) {
-    VARVE_ASSIGN(auto stack, CoroutineStack::create());
-    asio::post(
-        io_, [this, body = std::move(body),
-              loan = StackLoan{std::make_shared<CoroutineStack>(std::move(stack))}]() mutable {
-          const auto run_body = [this, body = std::move(body)](const Yield& yield) noexcept {
-            Coroutine self = {Timer(executor()), yield, monotonic_now()};
-            current_ = &self;
-            body();
-            current_ = nullptr;
-          };
-          asio::spawn(executor(), std::allocator_arg, std::move(loan), run_body, asio::detached);
-        });
+    VARVE_ASSIGN(auto stack, take_stack());
+    asio::post(io_, [this, body = std::move(body), loan = StackLoan{std::move(stack)}]() mutable {
+      const auto run_body = [this, body = std::move(body)](const Yield& yield) noexcept {
+        Coroutine self = {Timer(executor()), yield, monotonic_now()};
+        current_ = &self;
+        body();
+        current_ = nullptr;
+      };
+      asio::spawn(executor(), std::allocator_arg, std::move(loan), run_body, asio::detached);
+    });
     return {};
   }
 
@@ -111,6 +110,17 @@ class Loop {
   }
 
  private:
+  // Mapping a new stack takes longer than serving a small request.
+  Result<std::shared_ptr<CoroutineStack>> take_stack() {
+    for (const auto& stack : latest_stacks_) {
+      if (stack.use_count() == 1) return stack;
+    }
+    VARVE_ASSIGN(auto stack, CoroutineStack::create());
+    std::shift_right(latest_stacks_.begin(), latest_stacks_.end(), 1);
+    return latest_stacks_[0] = std::make_shared<CoroutineStack>(std::move(stack));
+  }
+
+  std::array<std::shared_ptr<CoroutineStack>, 4> latest_stacks_;
   asio::io_context io_{1};
   Coroutine* current_ = nullptr;
   Waiters giving_way_;
