@@ -17,6 +17,9 @@ struct Trigger {
   int64_t skip = 0;       // the first occasions that get this far pass
   double chance = 1;
   int64_t times = 1;
+  // Like the place, these come before `skip`: only while less than this is free, if they are not 0.
+  int64_t vram_below_mib = 0;
+  int64_t ram_below_mib = 0;
 };
 
 struct Fault {

@@ -20,6 +20,10 @@ Injector::Injector(const std::vector<Fault>& plan, Random random, Clock clock, O
   }
 }
 
+void Injector::reseed(Random random) {
+  for (Armed& armed : armed_) armed.random = random.derive("", armed.index);
+}
+
 const Fault* Injector::fire_one(const OfKind& of_kind, const Label& place) {
   for (Armed* armed : of_kind.faults) {
     if (!pull_trigger(*armed, place)) continue;
@@ -43,6 +47,8 @@ bool Injector::pull_trigger(Armed& armed, const Label& place) {
   if (armed.fired >= trigger.times || !matches(trigger, place) || clock_() < trigger.at) {
     return false;
   }
+  const bool needs_shortage = trigger.vram_below_mib > 0 || trigger.ram_below_mib > 0;
+  if (needs_shortage && !(is_memory_short && is_memory_short(trigger))) return false;
   const int64_t occasion = armed.seen++;
   return occasion >= trigger.skip &&
          armed.random.derive("", static_cast<uint64_t>(occasion)).chance(trigger.chance) &&

@@ -34,6 +34,10 @@ class Injector {
 
   // How many there have been, with or without a fault of that kind in the plan.
   int64_t occasions(Kind kind) const { return kinds_[static_cast<size_t>(kind)].occasions; }
+  // Later draws come from this stream.
+  void reseed(Random random);
+  // Whether memory is as short as a trigger asks. Without it, one that asks never fires.
+  std::function<bool(const Trigger&)> is_memory_short;
   // No fault fires from now on, and those that last are over.
   void disarm() { disarmed_ = true; }
 

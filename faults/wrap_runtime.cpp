@@ -68,6 +68,7 @@ class FaultyRuntime final : public Runtime {
     if (site_.role == Role::engine) site_.at_call();
     return inner_.read_memory();
   }
+  Pressure read_pressure() override { return inner_.read_pressure(); }
 
   FileSystem& files() noexcept override { return *files_; }
   uint64_t descriptor_limit() noexcept override { return inner_.descriptor_limit(); }

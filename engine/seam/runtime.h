@@ -50,6 +50,7 @@ class Runtime {
   virtual Result<std::unique_ptr<SharedMemory>> create_shared_memory(uint64_t bytes) = 0;
   // Within the limits of this process's cgroup. The page cache counts as available.
   virtual MemoryReading read_memory() = 0;
+  virtual Pressure read_pressure() = 0;
 
   virtual FileSystem& files() noexcept = 0;
   // How many files and sockets this process may have open.

@@ -13,10 +13,7 @@ constexpr size_t kTimeDigits = 13;
 
 Result<std::vector<FileInfo>> oldest_first(const RecordingFolder& recordings, FileSystem& files) {
   VARVE_ASSIGN(std::vector<FileInfo> entries, files.list(recordings.folder));
-  std::erase_if(entries, [](const FileInfo& entry) {
-    return !entry.name.ends_with(".jsonl.gz") ||
-           entry.name.find_first_not_of("0123456789") != kTimeDigits;
-  });
+  std::erase_if(entries, [](const FileInfo& entry) { return !parse_recording_path(entry.name); });
   std::ranges::stable_sort(entries, {}, &FileInfo::modified_unix_ms);
   return entries;
 }
@@ -41,6 +38,17 @@ Status prune(const RecordingFolder& recordings, FileSystem& files, std::string_v
 
 }  // namespace
 
+std::optional<RecordingFile> parse_recording_path(const std::string& path) {
+  constexpr std::string_view kSuffix = ".jsonl.gz";
+  std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
+  if (!name.ends_with(kSuffix) || name.find_first_not_of("0123456789") != kTimeDigits) return {};
+  name.remove_suffix(kSuffix.size());
+  RecordingFile file{.path = path, .kind = std::string(name.substr(name.rfind('-') + 1))};
+  std::from_chars(name.begin(), name.begin() + kTimeDigits, file.unix_time_ms);
+  if (name.size() > kTimeDigits) std::from_chars(&name[kTimeDigits] + 1, name.end(), file.port);
+  return file;
+}
+
 std::string RecordingFolder::path(int64_t unix_time_ms, int64_t port, std::string_view kind) const {
   return fmt::format("{}/{:013}-{}-{}.jsonl.gz", folder, unix_time_ms, port, kind);
 }
@@ -50,10 +58,7 @@ std::vector<RecordingFile> RecordingFolder::entries(FileSystem& files) const {
   const Result<std::vector<FileInfo>> listed = oldest_first(*this, files);
   if (!listed.ok()) return found;
   for (const FileInfo& file : *listed) {
-    RecordingFile& entry = found.emplace_back(RecordingFile{folder + "/" + file.name});
-    const char* name = file.name.data();
-    std::from_chars(name, name + kTimeDigits, entry.unix_time_ms);
-    std::from_chars(name + kTimeDigits + 1, name + file.name.size(), entry.port);
+    if (auto entry = parse_recording_path(folder + "/" + file.name)) found.push_back(*entry);
   }
   return found;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,11 @@ struct RecordingFile {
   std::string path;
   int64_t unix_time_ms = 0;
   int64_t port = 0;
+  std::string kind;
 };
+
+// Nothing unless the file's name is "TIME-PORT-KIND.jsonl.gz".
+std::optional<RecordingFile> parse_recording_path(const std::string& path);
 
 // A folder that holds a bounded number of recordings, named "TIME-PORT-KIND.jsonl.gz".
 struct RecordingFolder {

@@ -36,6 +36,7 @@ struct Board {
   Contention contention;
   PageCache page_cache;
   Popularity popularity;
+  TimeFactors time_factors;
   int64_t live_graphs = 0;
   uint64_t peak_vram_bytes = 0;
 };

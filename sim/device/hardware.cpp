@@ -65,6 +65,12 @@ void Hardware::set_other_vram_use(int32_t gpu, uint64_t bytes) {
   vram.other_bytes = std::min(bytes, most);
 }
 
+uint64_t Hardware::free_vram_bytes(int32_t gpu) const {
+  return board_->vram.at(gpu).available_bytes();
+}
+
+void Hardware::set_time_factors(const TimeFactors& factors) { board_->time_factors = factors; }
+
 std::string Hardware::describe_streams() const {
   std::string text;
   for (const auto& [pid, context] : contexts_) {

@@ -25,6 +25,14 @@ struct AnswerEnd {
   double chance = 0;
 };
 
+// Factors on the time that the profile gives to work.
+struct TimeFactors {
+  double prefill = 1;
+  double decode = 1;
+  double gpu = 1;
+  double cpu = 1;
+};
+
 struct HardwareSpec {
   Profile profile;
   DeviceMode mode = DeviceMode::exact;
@@ -57,6 +65,9 @@ class Hardware {
   int64_t live_graphs() const;
   // How much of a GPU's memory other programs hold from now on.
   void set_other_vram_use(int32_t gpu, uint64_t bytes);
+  uint64_t free_vram_bytes(int32_t gpu) const;
+  // For work that begins from now on.
+  void set_time_factors(const TimeFactors& factors);
   // A line for each stream that has work: "gpu0/compute: await_flag (decode, layer 3), 12 queued".
   std::string describe_streams() const;
 

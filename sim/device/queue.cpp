@@ -13,6 +13,14 @@ constexpr Duration kDriverPatience = 2s;
 constexpr Duration kLongestLimit = 24h * 365;
 constexpr double kFlagNs = 850;  // for a change to be seen on the other side of the link
 
+void stretch(Demand& demand, const TimeFactors& factors, const Unit& unit, std::string_view stage) {
+  double factor = unit.is_cpu() ? factors.cpu : factors.gpu;
+  if (stage == "prefill") factor *= factors.prefill;
+  if (stage == "decode") factor *= factors.decode;
+  demand.total *= factor;
+  for (double& time : demand.busy) time *= factor;
+}
+
 }  // namespace
 
 Queue::Queue(Context& context, Unit& unit, std::string_view name)
@@ -161,6 +169,10 @@ void Queue::begin_work() {
       add_cost(operation, context_, unit_, cost_);
   }
   Demand demand = demand_now(cost_, context_, unit_);
+  stretch(demand, context_.board.time_factors, unit_, label().stage);
+  const auto paging_us = static_cast<uint64_t>(demand.busy[disk] / 1e3);
+  context_.scheduler().pressure().disk_wait_us += paging_us;
+  context_.scheduler().pressure().memory_wait_us += paging_us;
   const HardwareSpec& spec = context_.board.spec;
   Duration delay = std::max(items_.front().arrives - context_.scheduler().now(), Duration());
   if (timing_.chance(spec.late_chance))

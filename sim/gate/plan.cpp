@@ -58,6 +58,8 @@ Status Plan::add_built_in(Search& search) {
 
 void Plan::add_scenario(const NamedScenario& named) {
   const auto add = [&](Part part, Trial trial) {
+    // Figures are held to a baseline within 2%, which needs a steady machine.
+    trial.scenario.timing.jitter = trial.scenario.timing.jitter.value_or(0);
     listed_.push_back({.part = part,
                        .name = named.name,
                        .trial = std::move(trial),

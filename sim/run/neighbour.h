@@ -7,18 +7,25 @@
 #include "faults/fault.h"
 #include "sim/device/hardware.h"
 #include "sim/runtime/machine.h"
+#include "sim/scenario/scenario.h"
 
 namespace varve::sim {
 
-// Another program on the machine, which takes memory. What follows is up to the simulated system:
-// allocations fail, files are paged out, or on Windows VRAM spills and turns slow.
+// The other programs on the machine, which take memory and cores. What follows is up to the
+// simulated system: allocations fail, files are paged out, or on Windows VRAM spills and turns
+// slow.
 class Neighbour {
  public:
-  Neighbour(Machine& machine, Hardware& hardware, const Profile& profile);
+  Neighbour(Machine& machine, Hardware& hardware, const Profile& profile, const Scenario& scenario);
 
   // For vram-taken and ram-taken.
   void take(const faults::Fault& fault);
+  // Also ends the wandering.
   void give_all_back();
+  bool is_memory_short(const faults::Trigger& trigger) const;
+  // What others hold beyond the profile's figures; VRAM of the first GPU.
+  uint64_t ram_bytes() const;
+  uint64_t vram_bytes() const { return vram_bytes_.empty() ? 0 : vram_bytes_.front(); }
   // For a new server: varve's earlier processes may have used up the RAM that was left.
   void leave_last_pages();
 
@@ -29,6 +36,10 @@ class Neighbour {
     uint64_t ram_bytes = 0;
   };
 
+  void wander(uint64_t step);
+  void change_use(Random& random);
+  uint64_t lend_ram(uint64_t wanted_bytes, uint64_t left_bytes);
+  uint64_t lend_vram(int32_t gpu, uint64_t bytes);
   uint64_t free_vram_bytes(int32_t gpu) const;
   void give_back(uint64_t number);
   void set_vram_use(int32_t gpu, uint64_t bytes);
@@ -39,6 +50,12 @@ class Neighbour {
   std::vector<uint64_t> vram_bytes_;  // by GPU
   std::map<uint64_t, Loan> loans_;
   uint64_t loans_made_ = 0;
+
+  Timing timing_;
+  Variation variation_;
+  std::vector<uint64_t> wandering_loans_;
+  double cpu_share_ = 0;
+  bool has_left_ = false;
 };
 
 }  // namespace varve::sim

@@ -26,7 +26,8 @@ Service::Service(Machine& machine, Hardware& hardware, const Profile& profile,
       hardware_(hardware),
       injector_(injector),
       history_(history),
-      neighbour_(machine, hardware, profile) {
+      neighbour_(machine, hardware, profile, history.scenario) {
+  injector.is_memory_short = std::bind_front(&Neighbour::is_memory_short, &neighbour_);
   machine.on_child = [this](Process& process, ParentLink& link) { watch_engine(process, link); };
   machine.child_program = [this](Runtime& runtime, Process& process, const auto& /*arguments*/) {
     const auto site = make_site(runtime, process, faults::Role::engine);

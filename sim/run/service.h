@@ -25,6 +25,7 @@ class Service {
   void shut_down();
 
   const Process& server() const { return *server_; }
+  const Neighbour& neighbour() const { return neighbour_; }
   // True once a server has ended that no fault had touched: the next would fare no better.
   bool cannot_run() const { return cannot_run_; }
   // Of the engine that lives, if one does.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/recorder/recording_folder.h"
 #include "sim/run/recordings.h"
 #include "sim/run/solo.h"
 #include "sim/run/workload.h"
@@ -89,6 +90,7 @@ class Simulation {
       history_.usage.log += kLogPrefixBytes + line.text.size();
       if (hooks_.on_log) hooks_.on_log(line);
     };
+    attach_hooks();
   }
 
   void run(const ModelFiles& model) {
@@ -116,21 +118,55 @@ class Simulation {
   }
 
  private:
+  void attach_hooks() {
+    if (hooks_.on_event) {
+      scheduler_.on_record = [this](std::string_view event, uint64_t value) {
+        hooks_.on_event(scheduler_.elapsed(), event, value);
+      };
+    }
+    if (hooks_.on_start) hooks_.on_start([this] { return dump_state(); });
+    if (hooks_.on_alarm) scheduler_.after(hooks_.alarm_at, hooks_.on_alarm);
+    if (!hooks_.branch) return;
+    scheduler_.after(hooks_.branch->at, [this] {
+      scheduler_.branch(hooks_.branch->seed);
+      injector_.reseed(scheduler_.chance("faults"));
+    });
+  }
+
+  std::string dump_state() {
+    const std::optional<wire::Progress> progress = service_.progress();
+    const uint64_t others_ram = service_.neighbour().ram_bytes();
+    return fmt::format(
+        "Time: {:.6f} s\nEngine: {}\nRAM: {} MiB available, {} MiB taken by other programs\n"
+        "Device memory: {} MiB in buffers, {} MiB taken by other programs\nTasks:\n{}Streams with "
+        "work:\n{}",
+        to_seconds(scheduler_.elapsed()), progress ? to_string(*progress) : "none",
+        machine_.ram().available_bytes() / kMiB, others_ram / kMiB,
+        hardware_.live_bytes(MemoryKind::device) / kMiB, service_.neighbour().vram_bytes() / kMiB,
+        machine_.describe_tasks(), hardware_.describe_streams());
+  }
+
   template <class Predicate>
   bool run_until(Predicate done, Instant limit = Instant::max()) {
     const auto step = [&] {
       if (++steps_ % kStepsInAHeartbeat == 0 && hooks_.heartbeat) hooks_.heartbeat();
       if (hooks_.keeps_samples) take_sample();
       Usage& usage = history_.usage;
-      usage.ram = std::max(usage.ram, machine_.ram().used_bytes);
+      if (machine_.ram().used_bytes > usage.ram) usage.ram = std::max(usage.ram, own_ram_bytes());
       usage.files = std::max(usage.files, machine_.disk().used_bytes() - model_bytes_);
       return done();
     };
     return scheduler_.run_until(step, limit);
   }
 
+  uint64_t own_ram_bytes() { return machine_.ram().used_bytes - service_.neighbour().ram_bytes(); }
+
   void note_firing(size_t fault, const Label& place) {
-    const std::string_view name = faults::info(history_.scenario.faults[fault].kind).name;
+    const faults::Fault& fired = history_.scenario.faults[fault];
+    if (fired.kind == faults::Kind::late_worker) {
+      scheduler_.pressure().cpu_wait_us += fired.delay / 1us;
+    }
+    const std::string_view name = faults::info(fired.kind).name;
     const std::string where = place.stage.empty() ? "" : to_string(place);
     scheduler_.record(name);
     history_.firings.push_back({fault, scheduler_.elapsed(), where});
@@ -141,8 +177,13 @@ class Simulation {
 
   // At each change of stage, and within a stage less often as the run goes on.
   void take_sample() {
-    Sample now{scheduler_.elapsed(), service_.progress(), "",
-               hardware_.live_bytes(MemoryKind::device), machine_.ram().used_bytes};
+    Sample now{scheduler_.elapsed(),
+               service_.progress(),
+               "",
+               hardware_.live_bytes(MemoryKind::device),
+               own_ram_bytes(),
+               service_.neighbour().vram_bytes(),
+               service_.neighbour().ram_bytes()};
     if (!run_.samples.empty()) {
       const Sample& last = run_.samples.back();
       const auto stage = [](const Sample& sample) {
@@ -151,6 +192,8 @@ class Simulation {
       const bool is_due = now.when - last.when > now.when / 500;
       const bool has_moved =
           now.ram_bytes != last.ram_bytes || now.device_bytes != last.device_bytes ||
+          now.others_ram_bytes != last.others_ram_bytes ||
+          now.others_vram_bytes != last.others_vram_bytes ||
           (now.progress && last.progress && now.progress->units != last.progress->units);
       if (stage(now) == stage(last) && !(is_due && has_moved)) return;
     }
@@ -172,6 +215,10 @@ class Simulation {
     history_.usage.written_in_a_day = disk.most_written_in_a_day();
     for (const std::string& path : disk.paths_under(state_folder + "/incidents")) {
       if (const auto file = disk.contents(path)) history_.usage.incidents += file->bytes().size();
+      if (const auto file = recorder::parse_recording_path(path)) {
+        const Duration age = (scheduler_.unix_time_ms() - file->unix_time_ms) * 1ms;
+        run_.incidents.push_back({file->kind, scheduler_.elapsed() - age});
+      }
     }
     run_.digest = scheduler_.digest();
     run_.virtual_time = scheduler_.elapsed();

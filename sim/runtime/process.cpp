@@ -150,7 +150,7 @@ std::string Process::describe_tasks() const {
   std::string text;
   for (const auto& fiber : fibers_) {
     std::string state = stopped_ ? "stopped" : "runnable";
-    if (fiber->wait) {
+    if (fiber->wait && !stopped_) {
       const Instant deadline = fiber->wait->deadline;
       const std::string left =
           deadline == Instant::max()

@@ -11,8 +11,6 @@
 namespace varve::sim {
 namespace {
 
-// Not zero, so that code which takes Instant{} for "never" behaves as on a real machine.
-constexpr Instant kBoot{1000s};
 // So that a loop which polls reaches its deadline.
 constexpr Duration kCallTime = 200ns;
 constexpr uint64_t kMostCallsWithoutBlocking = 20'000'000;
@@ -31,6 +29,7 @@ std::shared_ptr<StackPool> make_stack_pool() { return std::make_shared<StackPool
 
 Scheduler::Scheduler(uint64_t seed, Scheduling scheduling, std::shared_ptr<StackPool> stacks)
     : seed_(seed),
+      chance_(seed),
       order_(random("order")),
       scheduling_(scheduling),
       now_(kBoot),
@@ -39,6 +38,11 @@ Scheduler::Scheduler(uint64_t seed, Scheduling scheduling, std::shared_ptr<Stack
 Scheduler::~Scheduler() = default;
 
 Duration Scheduler::elapsed() const { return now_ - kBoot; }
+
+void Scheduler::branch(uint64_t seed) {
+  chance_ = seed_.derive("branch", seed);
+  order_ = chance("order");
+}
 
 Scheduler::Timer Scheduler::at(Instant when, std::function<void()> action) {
   const Timer timer{std::max(when, now_), ++timers_made_};
@@ -49,6 +53,7 @@ Scheduler::Timer Scheduler::at(Instant when, std::function<void()> action) {
 void Scheduler::record(std::string_view event, uint64_t value) noexcept {
   const auto time = static_cast<uint64_t>(now_.time_since_epoch().count());
   digest_ = XXH3_64bits_withSeed(event.data(), event.size(), Random::mix(digest_ + time) ^ value);
+  if (on_record) on_record(event, value);
 }
 
 void Scheduler::record(std::string_view event, std::span<const std::byte> bytes) noexcept {

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/seam/memory.h"
 #include "engine/seam/random.h"
 #include "engine/seam/time.h"
 
@@ -36,6 +37,9 @@ struct Violation {
   std::string detail;
   Duration when{};  // since the start
 };
+
+// Not zero, so that code which takes Instant{} for "never" behaves as on a real machine.
+inline constexpr Instant kBoot{1000s};
 
 // The tasks that wait for one thing. See Process::wait_until.
 class WaitQueue {
@@ -78,6 +82,19 @@ class Scheduler {
     return seed_.derive(purpose, entity);
   }
 
+  // The same until branch(), and another after it: for what is left to chance as a run goes on.
+  Random chance(std::string_view purpose, uint64_t entity = 0) const {
+    return chance_.derive(purpose, entity);
+  }
+  // From now on, the order of tasks and chance() follow another seed.
+  void branch(uint64_t seed);
+
+  // Whatever makes work wait for the processor or the disk adds to it.
+  Pressure& pressure() { return pressure_; }
+
+  // Sees each event of the digest.
+  std::function<void(std::string_view event, uint64_t value)> on_record;
+
   // Adds an event, with its time, to the digest. Never give it an address.
   void record(std::string_view event, uint64_t value = 0) noexcept;
   void record(std::string_view event, std::span<const std::byte> bytes) noexcept;
@@ -110,7 +127,9 @@ class Scheduler {
   void unwind_the_dead();
 
   Random seed_;
+  Random chance_;
   Random order_;
+  Pressure pressure_;
   Scheduling scheduling_;
   Instant now_;
   uint64_t digest_ = 0;

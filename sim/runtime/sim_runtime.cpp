@@ -108,6 +108,7 @@ class SimRuntime final : public Runtime {
     process_.enter("read_memory");
     return {machine_.ram().total_bytes, machine_.ram().available_bytes()};
   }
+  Pressure read_pressure() override { return machine_.scheduler().pressure(); }
 
   FileSystem& files() noexcept override { return *files_; }
   uint64_t descriptor_limit() noexcept override { return machine_.spec().network.descriptor_limit; }

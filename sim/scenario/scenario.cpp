@@ -6,6 +6,7 @@ namespace varve::sim {
 
 Result<Profile> profile_of(const Scenario& scenario) {
   VARVE_ASSIGN(Profile profile, find_profile(scenario.profile));
+  profile.disk_gb_s /= scenario.timing.disk;
   if (scenario.memory.ram_mib > 0) {
     profile.ram_mib = scenario.memory.ram_mib;
     profile.other_ram_mib = 0;
@@ -19,6 +20,17 @@ Result<Profile> profile_of(const Scenario& scenario) {
     gpu.other_vram_mib = 0;
   }
   return profile;
+}
+
+Variation variation_of(const Scenario& scenario, const Profile& profile, uint64_t seed) {
+  if (scenario.timing.jitter || scenario.model.size != ModelSize::full || seed == 1) {
+    return {scenario.timing.jitter.value_or(0), scenario.neighbours.value_or(Neighbours())};
+  }
+  const uint64_t desktop_vram_mib = profile.gpus.empty() ? 0 : profile.gpus.front().other_vram_mib;
+  const Neighbours usual{.ram_mib = static_cast<int64_t>(profile.other_ram_mib / 2),
+                         .vram_mib = static_cast<int64_t>(desktop_vram_mib / 2),
+                         .cpu = 0.15};
+  return {0.05, scenario.neighbours.value_or(usual)};
 }
 
 Result<Options> options_of(const Scenario& scenario) {

@@ -158,6 +158,23 @@ struct Memory {
   int64_t gpus = 0;      // copies of the first
 };
 
+// Factors on the times that the profile gives, as `varve replay` fits them.
+struct Timing {
+  double prefill = 1;
+  double decode = 1;
+  double disk = 1;
+  // The share by which devices' speeds wander either way. See variation_of().
+  std::optional<double> jitter;
+};
+
+// Other programs whose use wanders between nothing and this much.
+struct Neighbours {
+  int64_t ram_mib = 0;
+  int64_t vram_mib = 0;   // of each GPU
+  double cpu = 0;         // a share of the cores
+  Duration period = 10s;  // the mean time for which a use lasts
+};
+
 struct Scenario {
   std::string description;
   std::string profile = "small";
@@ -168,7 +185,19 @@ struct Scenario {
   std::vector<faults::Fault> faults;
   Expectations expect;
   Memory memory;
+  Timing timing;
+  std::optional<Neighbours> neighbours;
 };
+
+// What makes the machine differ from seed to seed, and from moment to moment.
+struct Variation {
+  double jitter = 0;
+  Neighbours neighbours;
+};
+
+// What the scenario states. If it states no jitter, a full-size run has that of an ordinary
+// desktop, and its neighbours too, except under seed 1.
+Variation variation_of(const Scenario& scenario, const Profile& profile, uint64_t seed);
 
 // Its profile with its memory.
 Result<Profile> profile_of(const Scenario& scenario);

@@ -16,6 +16,8 @@ void fields(F& f, Fault& fault) {
   f("stage", fault.trigger.stage);
   f("layer", fault.trigger.layer, {-1});
   f("position", fault.trigger.position, {-1});
+  f("vram_below_mib", fault.trigger.vram_below_mib);
+  f("ram_below_mib", fault.trigger.ram_below_mib);
   f("skip", fault.trigger.skip);
   f("chance", fault.trigger.chance, {0, 1});
   f("times", fault.trigger.times, {1});
@@ -66,6 +68,23 @@ void fields(F& f, Memory& memory) {
   f("ram_mib", memory.ram_mib, {0, 1 << 24});
   f("vram_mib", memory.vram_mib, {0, 1 << 24});
   f("gpus", memory.gpus, {0, kMostGpus});
+}
+
+template <class F>
+void fields(F& f, Timing& timing) {
+  constexpr Range kFactor{1e-3, 1e4};
+  f("prefill", timing.prefill, kFactor);
+  f("decode", timing.decode, kFactor);
+  f("disk", timing.disk, kFactor);
+  f("jitter", timing.jitter, {0, 0.4});
+}
+
+template <class F>
+void fields(F& f, Neighbours& neighbours) {
+  f("ram_mib", neighbours.ram_mib, {0, 1 << 24});
+  f("vram_mib", neighbours.vram_mib, {0, 1 << 24});
+  f("cpu", neighbours.cpu, {0, 0.99});
+  f("period_s", neighbours.period);
 }
 
 template <class F>
@@ -154,6 +173,8 @@ void fields(F& f, ScenarioFile& file) {
   f("description", scenario.description);
   f("profile", scenario.profile);
   f("memory", scenario.memory);
+  f("timing", scenario.timing);
+  f("neighbours", scenario.neighbours);
   f("slowdown", scenario.slowdown, {1, 1e6});
   f("model", scenario.model);
   f("options", file.options);
@@ -182,6 +203,9 @@ Status check(const Scenario& scenario) {
   VARVE_TRY(find_profile(scenario.profile));
   if (scenario.model.size == ModelSize::tiny && scenario.model.shape != Shape()) {
     return Error{ErrorCode::invalid_input, "model.shape needs the size 'full'"};
+  }
+  if (scenario.neighbours && scenario.neighbours->period < 100ms) {
+    return Error{ErrorCode::invalid_input, "neighbours.period_s must be at least 0.1"};
   }
   int64_t clients = 0;
   for (const Client& client : scenario.clients) {

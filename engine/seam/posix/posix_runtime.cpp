@@ -77,6 +77,8 @@ Result<std::unique_ptr<SharedMemory>> PosixRuntime::create_shared_memory(uint64_
 
 MemoryReading PosixRuntime::read_memory() { return posix::read_memory(""); }
 
+Pressure PosixRuntime::read_pressure() { return posix::read_pressure(); }
+
 uint64_t PosixRuntime::descriptor_limit() noexcept { return ::getdtablesize(); }
 
 Result<std::unique_ptr<Listener>> PosixRuntime::listen(const std::string& host, uint16_t port) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <link.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -83,6 +84,15 @@ std::map<std::string, std::string> describe_system() {
   describe_processor(facts);
   std::erase_if(facts, [](const auto& fact) { return fact.second.empty(); });
   return facts;
+}
+
+// The first line is "some avg10=0.00 avg60=0.00 avg300=0.00 total=0".
+Pressure read_pressure() {
+  const auto total_us = [](const std::string& resource) {
+    const std::string line = first_line_of("/proc/pressure/" + resource);
+    return std::strtoull(line.c_str() + (line.rfind('=') + 1), nullptr, 10);
+  };
+  return {total_us("cpu"), total_us("memory"), total_us("io")};
 }
 
 std::vector<std::string> describe_threads(int pid) {

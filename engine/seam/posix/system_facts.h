@@ -4,10 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "engine/seam/memory.h"
+
 // What Linux tells of itself and of a process, for bug reports.
 namespace varve::posix {
 
 std::map<std::string, std::string> describe_system();
+Pressure read_pressure();
 // A line for each thread: "pool: asleep in futex_wait_queue".
 std::vector<std::string> describe_threads(int pid);
 
