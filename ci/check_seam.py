@@ -29,47 +29,61 @@ LAYERS = {
 # A name without a folder is a generated file.
 PROJECT_INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+/[^"]+)"', re.MULTILINE)
 
-# The seam's real implementations, the commands that create them and print, and the real processes
-# in which simulations run.
-OUTSIDE_THE_SEAM = re.compile(
-    r"engine/seam/(posix/|cpu/|gpu/|hardware/real_devices\.)|kernels/gpu/"
-    r"|.*/command/|.*_command\.(cpp|h)$|engine/protocol/command_line\.cpp$"
-    r"|sim/search/workers\.cpp$"
+# The seam's real implementations. Only they call the system or a driver.
+REAL = re.compile(r"engine/seam/(posix/|cpu/|gpu/|hardware/real_devices\.)|kernels/gpu/")
+# Commands create those, and print.
+COMMANDS = re.compile(r".*/command/|.*_command\.(cpp|h)$|engine/protocol/command_line\.cpp$")
+# Simulations need real stacks, memory and processes to run in.
+HOSTS_OF_SIMULATIONS = re.compile(r"sim/runtime/|sim/search/(search|workers)\.cpp$")
+
+SYSTEM_INCLUDE = re.compile(
+    r"^\s*#\s*include\s+<((?:sys|linux|net|netinet|arpa|curl|boost/asio)/.*|csignal|fstream|thread"
+    r"|(?:unistd|fcntl|poll|signal|pthread|sched|dirent|dlfcn|malloc|termios|cxxabi|windows)\.h)>",
+    re.MULTILINE,
 )
 
 FORBIDDEN_FUNCTIONS = {
     "threads": r"pthread_\w+|sem_\w+|sched_\w+|std::(thread|jthread|condition_variable)\b.*",
-    "the clock": r"time|clock\w*|gettimeofday|\w*sleep|localtime(_r)?|std::chrono::.*::now\(\)",
+    "the clock": (
+        r"time|clock\w*|gettimeofday|\w*sleep|localtime(_r)?|[gs]etitimer|alarm"
+        r"|std::chrono::.*::now\(\)"
+    ),
     "randomness": r"s?rand(om)?|[dl]rand48|getrandom|getentropy|arc4random\w*|std::random_device.*",
     "the environment": r"(secure_)?getenv|(un)?setenv|putenv|environ|sysconf|get_nprocs|setlocale",
     "files": (
-        r"f?open(at)?|f?close|p?readv?|p?writev?|fread|fwrite|[fl]?stat\w*|lseek|ftruncate|fsync"
-        r"|unlink|rename|mkdir|opendir|fcntl|ioctl|dlopen|f?printf|f?puts|std(in|out|err)"
-        r"|std::(cin|cout|cerr|clog)|std::basic_([io]?fstream|filebuf).*|std::filesystem::[a-z_]+\(.*"
+        r"f?open(at)?|f?close|p?readv?|p?writev?|fread|[fl]?stat\w*|lseek|ftruncate|fsync|unlink"
+        r"|remove|rename|mkdir|mk[ds]temp|opendir|realpath|readlink|getcwd|chdir|fcntl|dup[23]?"
+        r"|dlopen|std::basic_([io]?fstream|filebuf).*|std::filesystem::[a-z_]+(\[abi:\w+\])?\(.*"
+    ),
+    "the terminal": r"isatty|ioctl|tc[gs]etattr|el_\w+|f?getc|fgets|getchar|getline|std::cin",
+    "the standard streams": (
+        r"f?printf|f?puts|f?putc|putchar|fwrite|fflush|std(in|out|err)|std::(cout|cerr|clog)"
         r"|fmt::v\d+::vprint.*"
     ),
     "sockets": r"socket(pair)?|bind|listen|accept4?|connect|(send|recv|e?poll|curl_)\w*|select",
-    "processes": r"v?fork|(exec[lv]|posix_spawn|wait|sig)\w*|system|popen|kill|_?exit|getpid",
+    "processes": (
+        r"v?fork|(exec[lv]|posix_spawn|wait|sig)\w*|system|popen|kill|raise|_?exit|getpid|prctl"
+        r"|[gs]etrlimit"
+    ),
     "memory maps": r"m(un|re)?map|madvise|mprotect|m(un)?lock|memfd_create|shm_open|syscall",
     "a GPU": r"cu(da|blas)?[A-Z]\w+|hip(blas)?[A-Z]\w+",
 }
 
 # Exceptions, each with its reason: (source file or folder, what it may use).
 ALLOWED = [
-    (
-        "engine/formats/convert/json_fields.cpp",
-        "globals",
-    ),  # a const JSON null has no constexpr form
-    ("engine/seam/status.cpp", "files"),  # a broken invariant is printed before the abort
-    ("engine/seam/status.cpp", "globals"),  # or is thrown, on the threads that ask for that
-    ("sim/search/", "the clock"),  # a run's wall time is reported, and decides nothing
-    ("sim/runtime/", "memory maps"),  # fibers' stacks and the simulated processes' memory
-    ("sim/runtime/", "files"),  # shared memory is an anonymous file
+    # A broken invariant is printed before the abort, or is thrown on the threads that ask for that.
+    ("engine/seam/status.cpp", "the standard streams"),
+    ("engine/seam/status.cpp", "globals"),
+    # CLI11 brings its code for config files and variables along, which varve never turns on.
+    ("engine/protocol/command_line.cpp", "files"),
+    ("engine/protocol/command_line.cpp", "the environment"),
 ]
 
 WRITABLE_SECTION = re.compile(r"\.t?(data|bss)(?!\.rel\.ro)")
 # Libraries keep constants and error categories in writable memory; the compiler, its own tables.
-NOT_OURS = re.compile(r"(guard variable for )?(std|boost|nlohmann|fmt|__gnu_cxx)::|DW\.ref\.|\.")
+NOT_OURS = re.compile(
+    r"(guard variable for )?(std|boost|nlohmann|fmt|CLI|__gnu_cxx)::|DW\.ref\.|\."
+)
 # GCC leaves some constexpr tables in .data. What is set up at run time lies in .bss.
 CONSTANT_NAME = re.compile(r"\bk[A-Z]\w*(\[abi:\w+\])?$")
 
@@ -80,6 +94,15 @@ def is_mutable_global(name: str, section: str) -> bool:
     return bool(WRITABLE_SECTION.match(section)) and not NOT_OURS.match(name)
 
 
+def may_reach(source: str, included: str) -> bool:
+    """Whether `source` may include a header that could lie outside the seam."""
+    if REAL.match(source) or COMMANDS.match(source):
+        return True
+    if REAL.match(included):
+        return bool(HOSTS_OF_SIMULATIONS.match(source))
+    return not COMMANDS.match(included)
+
+
 def layer_violations(root: Path) -> Iterator[str]:
     for top in sorted({layer.split("/")[0] for layer in LAYERS}):
         for path in sorted((root / top).rglob("*")):
@@ -87,15 +110,21 @@ def layer_violations(root: Path) -> Iterator[str]:
                 continue
             source = path.relative_to(root).as_posix()
             layer = max(filter(source.startswith, LAYERS), key=len)
-            for included in PROJECT_INCLUDE.findall(path.read_text()):
+            text = path.read_text()
+            for included in PROJECT_INCLUDE.findall(text):
                 if not included.startswith((layer, *LAYERS[layer])):
                     yield f"{source}: includes {included}, which {layer} may not use"
-                elif OUTSIDE_THE_SEAM.match(included) and not OUTSIDE_THE_SEAM.match(source):
+                elif not may_reach(source, included):
                     yield f"{source}: includes {included}, which lies outside the seam"
+            if not REAL.match(source):
+                for included in SYSTEM_INCLUDE.findall(text):
+                    yield f"{source}: includes <{included}>, which only the seam may use"
 
 
 def symbol_violations(source: str, object_file: Path) -> Iterator[str]:
     allowed = {what for prefix, what in ALLOWED if source.startswith(prefix)}
+    if COMMANDS.match(source):
+        allowed.add("the standard streams")
     command = ["nm", "--demangle", "--format=sysv", str(object_file)]
     for line in subprocess.run(command, check=True, capture_output=True, text=True).stdout.split(
         "\n"
@@ -125,7 +154,7 @@ def compiled_files(root: Path, build: Path) -> Iterator[tuple[str, Path]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = source_of(Path(entry["file"]).resolve())
         source = path.relative_to(root).as_posix() if path.is_relative_to(root) else ""
-        if source.startswith(tuple(LAYERS)) and not OUTSIDE_THE_SEAM.match(source):
+        if source.startswith(tuple(LAYERS)) and not REAL.match(source):
             words = shlex.split(entry["command"])
             yield source, Path(entry["directory"], words[words.index("-o") + 1])
 

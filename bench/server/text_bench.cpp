@@ -5,6 +5,7 @@
 #include "engine/formats/synth/synth.h"
 #include "engine/formats/synth/tokenizer.h"
 #include "engine/generate/guide.h"
+#include "engine/protocol/text.h"
 #include "engine/seam/random.h"
 #include "server/api/chat_completions.h"
 #include "server/api/constraints.h"
@@ -42,18 +43,18 @@ std::string session(int turns) {
   Random random(1);
   std::string body = R"({"messages": [{"role": "user", "content": "Go."})";
   while (turns-- > 0) {
-    const std::string arguments = R"({"text": )" + chat::quote_json(words(random, 100)) + "}";
+    const std::string arguments = R"({"text": )" + quote_json(words(random, 100)) + "}";
     body += fmt::format(R"(, {{"role": "assistant", "tool_calls": [{{"function": {{"name": "f", )"
                         R"("arguments": {}}}}}]}}, {{"role": "tool", "content": {}}})",
-                        chat::quote_json(arguments), chat::quote_json(words(random, 450)));
+                        quote_json(arguments), quote_json(words(random, 450)));
   }
   return body + "]}";
 }
 
 chat::Prompt prepare(const std::string& body, const chat::PromptCache& cache) {
   api::GenerationRequest request;
-  const auto read = [&](const api::Field& root) { request = read_chat_completions_request(root); };
-  VARVE_CHECK(api::read_json(body, read).ok());
+  const auto read = [&](const Field& root) { request = read_chat_completions_request(root); };
+  VARVE_CHECK(read_json(body, read).ok());
   return *model().render(request.conversation, cache);
 }
 

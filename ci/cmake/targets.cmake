@@ -15,7 +15,7 @@ function(varve_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
   # The seam check judges these apart from their neighbours.
-  list(FILTER sources INCLUDE REGEX "(_command|/command_line|/status|/json_fields|/real_devices|/workers)\\.cpp$")
+  list(FILTER sources INCLUDE REGEX "(_command|/command_line|/status|/real_devices)\\.cpp$")
   set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 

@@ -1,5 +1,7 @@
-varve_library(varve_protocol varve_seam nlohmann_json::nlohmann_json)
-target_link_libraries(varve_protocol PRIVATE Boost::headers)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+varve_library(varve_protocol varve_seam varve_posix Boost::headers nlohmann_json::nlohmann_json)
+target_link_libraries(varve_protocol PRIVATE PkgConfig::PCRE2)
 
 # Alone, so that a new commit compiles only this file again.
 set_source_files_properties(version.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON

@@ -1,8 +1,5 @@
 #include "engine/protocol/command_line.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -10,6 +7,7 @@
 
 #include "engine/protocol/help_text.h"
 #include "engine/protocol/values.h"
+#include "engine/seam/posix/terminal.h"
 
 namespace varve {
 
@@ -160,11 +158,7 @@ std::optional<int> CommandLine::parse(const Arguments& arguments) {
   return kExitBadInput;
 }
 
-size_t text_width() {
-  winsize terminal = {};
-  const bool is_known = ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col > 0;
-  return is_known ? std::clamp<size_t>(terminal.ws_col, 40, 120) : 80;
-}
+size_t text_width() { return std::clamp<size_t>(posix::terminal_columns().value_or(80), 40, 120); }
 
 int report_failure(const Error& error) {
   fmt::print(stderr, "varve: {}\n", error.message);

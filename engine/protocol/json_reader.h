@@ -1,125 +1,119 @@
+// Reads what JsonWriter wrote: the lines of a recording, into whatever has a Schema.
 #pragma once
 
-#include <cmath>
+#include <functional>
 #include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <variant>
 
+#include "engine/protocol/field.h"
 #include "engine/protocol/schema.h"
 #include "engine/seam/time.h"
 
-// Reads what JsonWriter wrote. It throws, and the reader of a recording turns that into its answer.
 namespace varve::wire {
 
-struct JsonReader {
-  using Json = nlohmann::json;
-
-  static constexpr size_t kMaxLineBytes = 8 << 20;
-  static constexpr int kMaxDepth = 24;
-
-  static void require(bool condition, std::string_view problem) {
-    if (!condition) throw std::invalid_argument(std::string(problem));
-  }
-
-  static Json parse_line(std::string_view line) {
-    require(line.size() <= kMaxLineBytes, "it is too long");
-    const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-      require(depth <= kMaxDepth, "it is nested too deeply");
-      return true;
-    };
-    Json json = Json::parse(line, limit_depth, /*allow_exceptions=*/false);
-    require(json.is_object(), "it is cut short, or is not JSON");
-    return json;
+class JsonReader {
+ public:
+  // Passes one line, which holds an object, to `use`.
+  static Status read_line(std::string_view line, const std::function<Status(const Field&)>& use) {
+    constexpr size_t kMaxLineBytes = 8 << 20;
+    if (line.size() > kMaxLineBytes) return Error{ErrorCode::invalid_input, "it is too long"};
+    JsonDocument json(line, kJsonInFiles);
+    if (json.root().is_object()) return use(json.root());
+    return Error{ErrorCode::invalid_input, "it is cut short, or is not JSON"};
   }
 
   template <class T>
-  static T read(const Json& json) {
+  static Status read(const Field& json, T& value) {
+    get(json.required(), value);
+    return json.problem();
+  }
+
+ private:
+  template <class T>
+  static T value_of(const Field& json) {
     T value{};
     get(json, value);
     return value;
   }
 
-  static void get(const Json& json, std::string& text) { json.get_to(text); }
-  static void get(const Json& json, std::map<std::string, std::string>& facts) {
-    json.get_to(facts);
+  static void get(const Field& json, std::string& text) { text = json.required().text(); }
+  static void get(const Field& json, bool& value) { value = json.required().boolean() == true; }
+  static void get(const Field& json, Duration& value) { value = Duration(value_of<int64_t>(json)); }
+  static void get(const Field& json, Instant& value) { value = Instant(value_of<Duration>(json)); }
+  static void get(const Field& json, std::map<std::string, std::string>& facts) {
+    for (const auto& [name, value] : json.members()) get(value, facts[name]);
   }
-  static void get(const Json& json, bool& value) { json.get_to(value); }
-  static void get(const Json& json, Duration& value) { value = Duration(read<int64_t>(json)); }
-  static void get(const Json& json, Instant& value) { value = Instant(read<Duration>(json)); }
 
   template <class T>
-  static void get(const Json& json, std::optional<T>& value) {
-    value = json.is_null() ? std::nullopt : std::optional(read<T>(json));
+  static void get(const Field& json, std::optional<T>& value) {
+    value = json.present() ? std::optional(value_of<T>(json)) : std::nullopt;
   }
 
   template <class Key, class T>
-  static void get(const Json& json, std::map<Key, T>& items) {
+  static void get(const Field& json, std::map<Key, T>& items) {
     items.clear();
-    for (const Json& item : array(json)) items.emplace(read<Key>(item.at(0)), read<T>(item.at(1)));
+    for (const Field& pair : json.required().items()) {
+      get(pair.item(1), items[value_of<Key>(pair.item(0))]);
+    }
   }
 
   template <class... Kinds>
-  static void get(const Json& json, std::variant<Kinds...>& value) {
-    require(json.is_object() && json.size() == 1, "an object of one key was expected");
-    const std::string& name = json.begin().key();
-    require(((name == Schema<Kinds>::kName && (value = read<Kinds>(json.front()), true)) || ...),
-            "this varve knows no such event or decision");
+  static void get(const Field& json, std::variant<Kinds...>& value) {
+    const auto members = json.members();
+    if (members.size() != 1) return json.expected("an object of one key");
+    const std::string& name = members[0].first;
+    const Field& body = members[0].second;
+    if (!((name == Schema<Kinds>::kName && (value = value_of<Kinds>(body), true)) || ...)) {
+      body.reject("is no event or decision that this varve knows");
+    }
   }
 
   template <class T>
-  static void get(const Json& json, T& value) {
+  static void get(const Field& json, T& value) {
     if constexpr (std::is_arithmetic_v<T>) {
       value = number<T>(json);
     } else if constexpr (std::is_enum_v<T>) {
-      std::string_view names = Schema<T>::kValues;
-      int index = 0;
-      for (; take_name(names) != json.get_ref<const std::string&>(); ++index) {
-        require(!names.empty(), "this varve knows no such name");
-      }
-      value = static_cast<T>(index);
+      const auto* named = std::ranges::find(Schema<T>::kValues, json.text(), &NamedValue<T>::name);
+      if (named == Schema<T>::kValues.end()) return json.expected("a name that this varve knows");
+      value = named->value;
     } else if constexpr (requires { value.clear(); }) {
       value.clear();
-      for (const Json& item : array(json)) {
-        value.insert(value.end(), read<typename T::value_type>(item));
+      for (const Field& item : json.required().items()) {
+        value.insert(value.end(), value_of<typename T::value_type>(item));
       }
     } else if constexpr (std::ranges::range<T>) {
-      for (size_t index = 0; auto& item : value) get(json.at(index++), item);
+      for (size_t index = 0; auto& item : value) get(json.item(index++), item);
     } else if constexpr (Schema<T>::kName == kRow) {
       size_t index = 0;
-      for_each_field(value, [&](auto /*name*/, auto& field) { get(json.at(index++), field); });
+      Schema<T>::for_each_field(
+          value, [&](std::string_view /*name*/, auto& field) { get(json.item(index++), field); });
     } else {
-      require(json.is_object(), "an object was expected");
-      for_each_field(value, [&](std::string_view name, auto& field) {
-        if (const auto found = json.find(name); found != json.end()) get(*found, field);
+      json.required();
+      Schema<T>::for_each_field(value, [&](std::string_view name, auto& field) {
+        if (const Field found = json[name]; found.present() || found.is_null()) get(found, field);
       });
     }
   }
 
- private:
-  static const Json::array_t& array(const Json& json) {
-    require(json.is_array(), "an array was expected");
-    return json.get_ref<const Json::array_t&>();
-  }
-
   template <class T>
-  static T number(const Json& json) {
+  static T number(const Field& json) {
+    using Limits = std::numeric_limits<T>;
     if constexpr (std::is_floating_point_v<T>) {
-      if (json.is_null()) return std::numeric_limits<T>::quiet_NaN();
-    } else if constexpr (std::is_unsigned_v<T>) {
-      require(json.is_number_unsigned(), "a whole number was expected");
+      if (json.is_null()) return Limits::quiet_NaN();
+      return json.required().number(Limits::lowest(), Limits::max()).value_or(0);
     } else {
+      const int64_t whole = json.required().integer().value_or(0);
       // So that no sum in a state machine overflows. The very largest stands for "never".
-      constexpr T kLargest = std::numeric_limits<T>::max();
-      require(json.is_number_integer() &&
-                  (std::abs(json.get<double>()) < static_cast<double>(kLargest) / 4 ||
-                   (sizeof(T) == sizeof(int64_t) && json == kLargest)),
-              "a whole number of a sensible size was expected");
+      if constexpr (std::is_signed_v<T>) {
+        if (whole != INT64_MAX || sizeof(T) < sizeof whole) {
+          return json.integer(-Limits::max() / 4, Limits::max() / 4).value_or(0);
+        }
+      }
+      return static_cast<T>(whole);
     }
-    return json.get<T>();
   }
 };
 

@@ -66,20 +66,21 @@ struct JsonWriter {
     } else if constexpr (std::is_floating_point_v<T>) {
       out += std::isfinite(value) ? fmt::format("{}", static_cast<double>(value)) : "null";
     } else if constexpr (std::is_enum_v<T>) {
-      std::string_view names = Schema<T>::kValues;
-      for (size_t i = 0; i < static_cast<size_t>(value) && !names.empty(); ++i) take_name(names);
-      out.append(1, '"').append(take_name(names)).append(1, '"');
+      const auto* named = std::ranges::find(Schema<T>::kValues, value, &NamedValue<T>::value);
+      out.append(1, '"').append(named == Schema<T>::kValues.end() ? "" : named->name) += '"';
     } else if constexpr (std::ranges::range<T>) {
       out += '[';
       for (const auto& item : value) element(item);
       out += ']';
     } else if constexpr (Schema<T>::kName == kRow) {
       out += '[';
-      for_each_field(value, [&](std::string_view /*name*/, const auto& field) { element(field); });
+      Schema<T>::for_each_field(
+          value, [&](std::string_view /*name*/, const auto& field) { element(field); });
       out += ']';
     } else {
       out += '{';
-      for_each_field(value, [&](std::string_view name, const auto& field) { member(name, field); });
+      Schema<T>::for_each_field(
+          value, [&](std::string_view name, const auto& field) { member(name, field); });
       out += '}';
     }
   }

@@ -40,9 +40,13 @@ using Note = std::variant<note::Opened, note::MemoryRead, note::Allocated, note:
 
 namespace varve {
 
-VARVE_RECORD(wire::note::Opened, "opened", device, name);
-VARVE_RECORD(wire::note::MemoryRead, "memory_read", device, total_bytes, available_bytes);
-VARVE_RECORD(wire::note::Allocated, "allocated", device, purpose, pinned, bytes, ok);
-VARVE_RECORD(wire::note::GraphMade, "graph_made", device, operations, ok);
+VARVE_RECORD(wire::note::Opened, "opened", field("device", it.device), field("name", it.name));
+VARVE_RECORD(wire::note::MemoryRead, "memory_read", field("device", it.device),
+             field("total_bytes", it.total_bytes), field("available_bytes", it.available_bytes));
+VARVE_RECORD(wire::note::Allocated, "allocated", field("device", it.device),
+             field("purpose", it.purpose), field("pinned", it.pinned), field("bytes", it.bytes),
+             field("ok", it.ok));
+VARVE_RECORD(wire::note::GraphMade, "graph_made", field("device", it.device),
+             field("operations", it.operations), field("ok", it.ok));
 
 }  // namespace varve

@@ -1,69 +1,59 @@
+// The names under which things are recorded. The strings in the VARVE_RECORD lines are the format,
+// and never change; the members beside them may be renamed and reordered freely. The reader leaves
+// a field that a recording lacks at its default. A class with private members has Schema as its
+// friend.
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <boost/preprocessor/repetition/enum_params.hpp>
+#include <boost/preprocessor/variadic/size.hpp>
 #include <string_view>
-#include <tuple>
+#include <utility>
 
-// The names under which things are recorded. They are the format: a name never changes, and the
-// reader leaves a field that a recording lacks at its default. A struct that gains a field does not
-// compile until its VARVE_RECORD line names it too, in the same order, so nothing is recorded, or
-// left out, by accident. A class with private members has Schema as its friend.
 namespace varve::wire {
 
 template <class T>
 struct Schema;
 
-template <class Enum>
-constexpr bool count_from_zero(std::initializer_list<Enum> values) {
-  int expected = 0;
-  return std::ranges::all_of(values,
-                             [&](Enum value) { return static_cast<int>(value) == expected++; });
-}
-
-// Removes the first name from "a, b_, c", and returns it without a member's underscore.
-constexpr std::string_view take_name(std::string_view& names) {
-  const std::string_view name = names.substr(0, names.find(','));
-  names.remove_prefix(std::min(name.size() + 2, names.size()));
-  return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));
-}
-
-// Calls visit(name, field) for each field.
-template <class T>
-void for_each_field(T& value, auto&& visit) {
-  using Described = Schema<std::remove_const_t<T>>;
-  [[maybe_unused]] std::string_view names = Described::kFields;
-  std::apply([&](auto&... field) { (visit(take_name(names), field), ...); },
-             Described::fields(value));
-}
-
-// What occurs by the thousand is written as an array of its fields, without their names.
+// What occurs by the thousand is written as an array of its fields, in the order of their listing.
 inline constexpr std::string_view kRow = "[]";
+
+template <class Enum>
+struct NamedValue {
+  std::string_view name;
+  Enum value;
+};
 
 }  // namespace varve::wire
 
-// These two are used in the namespace varve. `name` is for an alternative of a variant.
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names
-#define VARVE_RECORD(Type, name, ...)                         \
-  template <>                                                 \
-  struct wire::Schema<Type> {                                 \
-    static constexpr std::string_view kName = name;           \
-    static constexpr std::string_view kFields = #__VA_ARGS__; \
-    static auto fields([[maybe_unused]] auto& whole) {        \
-      __VA_OPT__(auto& [__VA_ARGS__] = whole;)                \
-      return std::tie(__VA_ARGS__);                           \
-    }                                                         \
-  }
+// These two are used in the namespace varve.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and statements
 
-// A value that is added at the end of an enum has to be added by hand.
-#define VARVE_RECORD_ENUM(Type, ...)                          \
-  template <>                                                 \
-  struct wire::Schema<Type> {                                 \
-    static constexpr std::string_view kValues = #__VA_ARGS__; \
-    static_assert(                                            \
-        [] {                                                  \
-          using enum Type;                                    \
-          return wire::count_from_zero({__VA_ARGS__});        \
-        }(),                                                  \
-        "a value is missing or out of order");                \
+// VARVE_RECORD(Cancelled, "cancelled", field("id", it.id), ...). `name` is kRow, or what an
+// alternative of a variant is called. The structured binding only counts: a type that gains a
+// member does not compile until it is listed, so that nothing is left out by accident.
+#define VARVE_RECORD(Type, name, ...)                                                           \
+  template <>                                                                                   \
+  struct wire::Schema<Type> {                                                                   \
+    static constexpr std::string_view kName = name;                                             \
+    static void for_each_field([[maybe_unused]] auto& it, [[maybe_unused]] const auto& field) { \
+      __VA_OPT__([[maybe_unused]] auto& [VARVE_NAMES_FOR(__VA_ARGS__)] = it; __VA_ARGS__;)      \
+    }                                                                                           \
+  }
+#define VARVE_NAMES_FOR(...) BOOST_PP_ENUM_PARAMS(BOOST_PP_VARIADIC_SIZE(__VA_ARGS__), member)
+
+// VARVE_RECORD_ENUM(Ending, {"none", none}, ...). A value that is missing does not compile, unless
+// it is the enum's last.
+#define VARVE_RECORD_ENUM(Type, ...)                                                     \
+  template <>                                                                            \
+  struct wire::Schema<Type> {                                                            \
+    static constexpr auto kValues = [] {                                                 \
+      using enum Type;                                                                   \
+      return std::to_array<wire::NamedValue<Type>>({__VA_ARGS__});                       \
+    }();                                                                                 \
+    static_assert(std::ranges::max(kValues, {}, &wire::NamedValue<Type>::value).value == \
+                      static_cast<Type>(kValues.size() - 1),                             \
+                  "a value is missing");                                                 \
   }
 // NOLINTEND(bugprone-macro-parentheses)

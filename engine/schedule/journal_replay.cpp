@@ -3,6 +3,7 @@
 #include "engine/protocol/json_reader.h"
 #include "engine/protocol/json_writer.h"
 #include "engine/schedule/journal_schema.h"
+#include "engine/seam/exceptions.h"
 
 namespace varve::journal {
 namespace {
@@ -13,20 +14,27 @@ class Player {
  public:
   Player(Instant start, const Decide& decide) : start_(start), now_(start), decide_(decide) {}
 
-  void play(const Reader::Json& line) {
-    if (line.contains("engine_state")) {
+  Status play(const Field& line) {
+    if (line["engine_state"].present()) {
       // An unbroken run goes on from this build's own state, which may have more in it.
-      if (scheduler_ && line.at("continues").get<bool>()) return;
-      Reader::get(line.at("engine_state"), scheduler_.emplace(schedule::Limits()));
+      if (scheduler_ && line["continues"].boolean() == true) return {};
       event_.reset();
-    } else if (scheduler_ && line.contains("engine_event")) {
-      Reader::require(!event_, "an event has no decisions");
-      take_event(Reader::read<schedule::Event>(line.at("engine_event")));
-    } else if (scheduler_) {
-      Reader::require(event_.has_value(), "decisions follow no event");
-      compare(Reader::read<schedule::Decisions>(line.at("engine_decisions")));
-      event_.reset();
+      return Reader::read(line["engine_state"], scheduler_.emplace(schedule::Limits()));
     }
+    if (!scheduler_) return {};
+    if (line["engine_event"].present()) {
+      if (event_) return Error{ErrorCode::invalid_input, "an event has no decisions"};
+      schedule::Event event;
+      VARVE_TRY(Reader::read(line["engine_event"], event));
+      take_event(std::move(event));
+      return {};
+    }
+    if (!event_) return Error{ErrorCode::invalid_input, "decisions follow no event"};
+    schedule::Decisions decisions;
+    VARVE_TRY(Reader::read(line["engine_decisions"], decisions));
+    compare(decisions);
+    event_.reset();
+    return {};
   }
 
   EngineReplay result;
@@ -64,11 +72,15 @@ class Player {
 
 EngineReplay replay(std::string_view lines, Instant start, const Decide& decide) {
   Player player(start, decide);
-  try {
-    while (!lines.empty()) player.play(Reader::parse_line(wire::take_line(lines)));
-  } catch (const std::exception& problem) {
+  const Status played = catch_exceptions([&]() -> Status {
+    while (!lines.empty()) {
+      VARVE_TRY(Reader::read_line(wire::take_line(lines), std::bind_front(&Player::play, &player)));
+    }
+    return {};
+  });
+  if (!played.ok()) {
     player.result.damage =
-        fmt::format("the engine's event {}: {}", player.result.events, problem.what());
+        fmt::format("the engine's event {}: {}", player.result.events, played.error().message);
   }
   return std::move(player.result);
 }

@@ -4,10 +4,10 @@
 
 #include <span>
 
+#include "engine/protocol/text.h"
 #include "server/api/custom_tools.h"
 #include "server/api/json.h"
 #include "server/chat/json_text.h"
-#include "server/chat/utf8.h"
 
 namespace varve::api {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 // There may be millions of them.
 void write_score(const TokenScore& score, TokenIds ids, std::string& out) {
   fmt::format_to(std::back_inserter(out), R"({{"token":{},"logprob":{},"bytes":[{}])",
-                 chat::quote_json(chat::repair_utf8(score.bytes)), to_text(score.logprob),
+                 quote_json(repair_utf8(score.bytes)), to_text(score.logprob),
                  fmt::join(std::vector<uint8_t>(score.bytes.begin(), score.bytes.end()), ","));
   if (ids == TokenIds::shown) out += fmt::format(R"(,"id":{})", score.token);
 }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/protocol/text.h"
 #include "server/api/chat_completions.h"
 #include "server/api/json.h"
 #include "server/api/raw_request.h"
-#include "server/chat/utf8.h"
 
 namespace varve::api {
 namespace {
@@ -90,9 +90,9 @@ class Completions final : public Dialect {
       sent.characters += count_characters(scored.chosen.bytes);
       Json by_text = Json::object();
       for (const TokenScore& other : scored.alternatives) {
-        by_text.emplace(chat::repair_utf8(other.bytes), other.logprob);
+        by_text.emplace(repair_utf8(other.bytes), other.logprob);
       }
-      by_text.emplace(chat::repair_utf8(scored.chosen.bytes), scored.chosen.logprob);
+      by_text.emplace(repair_utf8(scored.chosen.bytes), scored.chosen.logprob);
       append_item(likeliest, by_text);
     }
     return {{"tokens", std::move(tokens)},

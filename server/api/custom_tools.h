@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "server/api/field.h"
+#include "engine/protocol/field.h"
 #include "server/chat/conversation.h"
 
 namespace varve::api {

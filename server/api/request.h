@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/protocol/field.h"
 #include "engine/protocol/messages.h"
-#include "server/api/field.h"
 #include "server/api/line_limits.h"
 #include "server/chat/conversation.h"
 #include "server/chat/model_sampling.h"

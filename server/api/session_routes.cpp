@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cctype>
 
+#include "engine/protocol/field.h"
 #include "engine/protocol/session_head.h"
 #include "server/api/access.h"
 #include "server/api/errors.h"
-#include "server/api/field.h"
 #include "server/api/occupancy.h"
 
 namespace varve::api {

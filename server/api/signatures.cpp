@@ -2,7 +2,7 @@
 
 #include <boost/algorithm/hex.hpp>
 
-#include "server/chat/utf8.h"
+#include "engine/protocol/text.h"
 
 namespace varve::api {
 namespace {
@@ -22,7 +22,7 @@ std::string omitted_thinking(std::string_view signature) {
   const std::string digits(signature.substr(kSignatureStart.size()));
   const bool is_hex =
       digits.size() % 2 == 0 && digits.find_first_not_of("0123456789ABCDEF") == std::string::npos;
-  return is_hex ? chat::repair_utf8(boost::algorithm::unhex(digits)) : "";
+  return is_hex ? repair_utf8(boost::algorithm::unhex(digits)) : "";
 }
 
 }  // namespace varve::api

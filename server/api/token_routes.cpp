@@ -2,11 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include "engine/protocol/text.h"
 #include "server/api/chat_completions.h"
 #include "server/api/generation.h"
 #include "server/api/json.h"
 #include "server/api/raw_request.h"
-#include "server/chat/utf8.h"
 
 namespace varve::api {
 namespace {
@@ -40,7 +40,7 @@ std::string pieces_json(std::span<const wire::TokenId> tokens, const gguf::Vocab
   std::string list;
   for (const wire::TokenId token : tokens) {
     const std::string& bytes = vocabulary.bytes[token];
-    const Json piece = chat::repair_utf8(bytes) == bytes
+    const Json piece = repair_utf8(bytes) == bytes
                            ? Json(bytes)
                            : Json(std::vector<uint8_t>(bytes.begin(), bytes.end()));
     fmt::format_to(std::back_inserter(list), R"({}{{"id":{},"piece":{}}})", list.empty() ? "" : ",",
@@ -78,7 +78,7 @@ Result<std::string> content_json(const gguf::Vocabulary& vocabulary, std::string
   const auto read = [&](const Field& body) {
     tokens = body["tokens"].required().integers(0, std::ssize(vocabulary.bytes) - 1);
   };
-  VARVE_TRY(read_json(request, read, &budget, kMostTokensToSpell));
+  VARVE_TRY(read_json(request, read, &budget, {.most_values = kMostTokensToSpell}));
   std::string content;
   for (const int64_t token : tokens) {
     content += vocabulary.bytes[token];

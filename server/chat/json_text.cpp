@@ -12,18 +12,6 @@ namespace {
 
 constexpr size_t kMaxIndentedDepth = 64;  // or the output would be quadratic
 
-void append_escaped(char byte, std::string& out) {
-  constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
-  constexpr std::string_view kLetters = "\"\\bfnrt";
-  if (static_cast<uint8_t>(byte) >= 0x20 && byte != '"' && byte != '\\') {
-    out += byte;
-  } else if (const size_t special = kSpecial.find(byte); special != std::string_view::npos) {
-    out += {'\\', kLetters[special]};
-  } else {
-    out += fmt::format("\\u{:04x}", static_cast<int>(byte));
-  }
-}
-
 // nlohmann's SAX interface.
 class SpacedWriter {
  public:
@@ -149,7 +137,7 @@ void repair_word(std::string_view word, bool string_has_stray, std::string& out)
         kept_letters.find(rest[1]) == std::string_view::npos) {
       out += word.substr(at++, 2);
     } else {
-      append_escaped(rest.starts_with("\\'") ? word[++at] : word[at], out);
+      append_json_escaped(rest.starts_with("\\'") ? word[++at] : word[at], out);
     }
   }
 }
@@ -186,14 +174,6 @@ bool repair_constant(std::string_view& text, std::string& out) {
 }
 
 }  // namespace
-
-std::string quote_json(std::string_view text) {
-  std::string out = "\"";
-  out.reserve(text.size() + 2);
-  for (const char byte : text) append_escaped(byte, out);
-  out += '"';
-  return out;
-}
 
 std::string_view json_type(std::string_view json) {
   switch (json[0]) {

@@ -5,11 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/protocol/text.h"
+
 // JSON as text, in its own key order. All of it takes linear time and no recursion.
 namespace varve::chat {
-
-// A JSON string.
-std::string quote_json(std::string_view text);
 
 // Of a valid value, by JSON Schema's names; "number" for any number.
 std::string_view json_type(std::string_view json);

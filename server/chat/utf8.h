@@ -1,22 +1,12 @@
+// What the tokenizer and chat templates need of UTF-8, beyond repairing it.
 #pragma once
 
 #include <string>
 #include <string_view>
 
+#include "engine/protocol/text.h"
+
 namespace varve::chat {
-
-// Makes valid UTF-8 of bytes that arrive in pieces. The longest start of a character that is not
-// completed becomes one U+FFFD, as does any other stray byte.
-class Utf8Repair {
- public:
-  std::string feed(std::string_view bytes);
-  std::string flush();
-
- private:
-  std::string partial_;
-};
-
-std::string repair_utf8(std::string_view bytes);
 
 // Normalisation form C of valid UTF-8, in time n log n.
 std::string to_nfc(std::string_view text);

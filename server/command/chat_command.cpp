@@ -1,15 +1,13 @@
 // `varve chat`: finds a server that has the model, or starts one for as long as the chat lasts.
-#include <unistd.h>
-
 #include <filesystem>
-#include <iostream>
-#include <iterator>
 #include <sstream>
 
 #include "engine/protocol/option_flags.h"
+#include "engine/seam/posix/file_system.h"
+#include "engine/seam/posix/own_process.h"
 #include "engine/seam/posix/real_runtime.h"
+#include "engine/seam/posix/terminal.h"
 #include "server/command/commands.h"
-#include "server/command/own_process.h"
 #include "server/command/resolve.h"
 #include "server/command/terminal_chat.h"
 #include "server/config/llama_flags.h"
@@ -40,7 +38,7 @@ struct RunningServer {
 Result<RunningServer> look_for_server(const ServerClient& client) {
   RunningServer server;
   std::string service;
-  const Status answered = client.get("/health", [&](const api::Field& health) {
+  const Status answered = client.get("/health", [&](const Field& health) {
     service = health["service"].text();
     server.model_name = health["model"].text();
   });
@@ -52,7 +50,7 @@ Result<RunningServer> look_for_server(const ServerClient& client) {
   }
   if (server.model_name.empty()) return server;
   server.access = client.get(
-      "/props", [&](const api::Field& props) { server.model_path = props["model_path"].text(); });
+      "/props", [&](const Field& props) { server.model_path = props["model_path"].text(); });
   return server;
 }
 
@@ -81,18 +79,18 @@ class ChatSession {
                 runtime.environment("VARVE_API_KEY").value_or("")) {}
 
   Status run() {
-    const bool is_typed = ::isatty(STDIN_FILENO) == 1;
-    const bool converses = flags_.prompt.empty() && is_typed && ::isatty(STDOUT_FILENO) == 1;
+    const bool is_typed = posix::is_terminal(stdin);
+    const bool converses = flags_.prompt.empty() && is_typed && posix::is_terminal(stdout);
     std::string message = flags_.prompt;
     if (!is_typed) {
-      const std::string piped{std::istreambuf_iterator<char>(std::cin), {}};
+      const std::string piped = posix::read_standard_input();
       message = piped + (piped.empty() || message.empty() ? "" : "\n\n") + message;
     }
     if (!converses && message.empty()) {
       return Error{ErrorCode::invalid_input, "without a terminal, give --prompt or pipe a message"};
     }
     VARVE_TRY(choose_server());
-    catch_interrupts();
+    posix::catch_interrupts();
     Status ready = wait_until_ready();
     show_status_line("");
     VARVE_TRY(ready);
@@ -116,8 +114,7 @@ class ChatSession {
                    only_pulled_model(runtime_, flags_.options.server.state_dir, running.error()));
     }
     VARVE_ASSIGN(const hub::ModelPaths pulled, pull_model(runtime_, flags_.options, wiring_));
-    std::error_code unknown;
-    if (running.ok() && std::filesystem::equivalent(pulled.path, running->model_path, unknown)) {
+    if (running.ok() && posix::is_same_file(pulled.path, running->model_path)) {
       return use(*running);
     }
     if (running.ok()) {
@@ -126,7 +123,7 @@ class ChatSession {
     }
     Arguments arguments = {"serve", model, "--port=0", "--drain-s=0"};
     for (const std::string& assignment : flags_.assignments) arguments.push_back("--" + assignment);
-    VARVE_ASSIGN(own_server_, OwnProcess::start(runtime_, arguments));
+    VARVE_ASSIGN(own_server_, posix::OwnProcess::start(runtime_, arguments));
     return {};
   }
 
@@ -179,7 +176,7 @@ class ChatSession {
   // The server has its own deadlines for this, and the user sees what it is doing.
   Status wait_until_ready() {
     const Instant started = runtime_.now();
-    for (bool is_found = !own_server_; !was_interrupted();) {
+    for (bool is_found = !own_server_; !posix::was_interrupted();) {
       is_found = is_found || find_own_server();
       const Result<std::string> awaited =
           is_found ? what_server_awaits(client_) : std::string("Starting a server");
@@ -201,7 +198,7 @@ class ChatSession {
   ChatFlags flags_;
   const Wiring& wiring_;
   ServerClient client_;
-  std::unique_ptr<OwnProcess> own_server_;
+  std::unique_ptr<posix::OwnProcess> own_server_;
 };
 
 Status apply_assignments(ChatFlags& flags) {

@@ -1,43 +1,19 @@
-#include <array>
-
-#include "engine/seam/posix/real_runtime.h"
-#include "server/api/field.h"
 #include "server/command/agent_setups.h"
 #include "server/command/commands.h"
+#include "server/command/server_client.h"
 #include "server/http/message.h"
 
 namespace varve {
 namespace {
-
-// Whatever its status: a server that is still loading weights knows its model and its context.
-Result<std::string> health_body(const std::string& host, uint16_t port) {
-  const std::unique_ptr<Runtime> runtime = make_thread_runtime();
-  const Wait wait = runtime->within(10s, "the server's answer");
-  VARVE_ASSIGN(const auto stream, runtime->connect(host, port, wait));
-  VARVE_TRY(write_all(*stream, bytes_of("GET /health HTTP/1.0\r\n\r\n"), wait));
-  std::string answer;
-  std::array<char, 4096> chunk{};
-  while (answer.size() < kMiB) {
-    const Result<size_t> count = stream->read_some(std::as_writable_bytes(std::span(chunk)), wait);
-    if (count.is(ErrorCode::closed)) break;
-    VARVE_TRY(count);
-    answer.append(chunk.data(), *count);
-  }
-  return answer.substr(std::min(answer.find("\r\n\r\n"), answer.size()));
-}
 
 Result<ServerFacts> ask_server(const std::string& host, int64_t port) {
   if (port < 1 || port > UINT16_MAX) {
     return make_error(ErrorCode::invalid_input, "--port: {} is not between 1 and 65535", port);
   }
   ServerFacts facts{.url = http::base_url(host, port)};
-  const Result<std::string> body = health_body(host, static_cast<uint16_t>(port));
-  if (!body.ok()) {
-    return make_error(ErrorCode::not_found, "{}; start 'varve serve' first, or give its --port",
-                      body.error().message);
-  }
+  // Whatever its status: a server that is still loading weights knows its model and its context.
   std::string not_ready;
-  const Status read = api::read_json(*body, [&](const api::Field& health) {
+  const Status read = ServerClient(facts.url, "").get("/health", [&](const Field& health) {
     if (health["service"].text() == "varve" && !health["model"].present()) {
       not_ready = health["detail"].text();
     }
@@ -45,15 +21,20 @@ Result<ServerFacts> ask_server(const std::string& host, int64_t port) {
     facts.context = health["max_context"].required().integer(1).value_or(0);
     facts.needs_key = health["api_key"].boolean().value_or(false);
     facts.sees_pictures = health["images"].boolean().value_or(false);
-    for (const api::Field& token : health["fim_tokens"].items()) {
+    for (const Field& token : health["fim_tokens"].items()) {
       facts.fim_tokens.push_back(token.text());
     }
   });
+  if (read.is(ErrorCode::not_found) || read.is(ErrorCode::timed_out)) {
+    return make_error(ErrorCode::not_found, "{}; start 'varve serve' first, or give its --port",
+                      read.error().message);
+  }
   if (!not_ready.empty()) {
     return make_error(ErrorCode::not_found, "{}: {}; try again later", facts.url, not_ready);
   }
-  if (!read.ok()) return read.error().within(facts.url + " does not answer as varve does");
-  return facts;
+  if (read.ok()) return facts;
+  return make_error(ErrorCode::invalid_input, "{} does not answer as varve does: {}", facts.url,
+                    read.error().message);
 }
 
 }  // namespace

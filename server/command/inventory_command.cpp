@@ -1,16 +1,15 @@
 #include "server/command/commands.h"
 
-#include <fcntl.h>
 #include <fmt/chrono.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "engine/seam/log_text.h"
+#include "engine/seam/posix/clock.h"
+#include "engine/seam/posix/curl_client.h"
+#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/real_runtime.h"
-#include "server/command/curl_client.h"
 #include "server/hub/download.h"
 #include "server/hub/inventory.h"
 #include "server/hub/state_directory.h"
@@ -38,7 +37,7 @@ void print_table(const std::vector<hub::StoredModel>& models, const std::string&
   uint64_t total = 0;
   fmt::print("{:>8}  {:<10}  NAME\n", "SIZE", "PULLED");
   for (const hub::StoredModel& model : models) {
-    const std::tm date = fmt::localtime(static_cast<std::time_t>(model.modified_unix_ms / 1000));
+    const std::tm date = posix::local_time(model.modified_unix_ms);
     fmt::print("{:>8}  {:<10}  {}\n", hub::describe_bytes(model.bytes),
                model.unfinished ? "unfinished" : fmt::format("{:%F}", date),
                escape_for_log(model.names.front()));
@@ -58,27 +57,17 @@ Status list(Runtime& runtime, const std::string& state_dir, bool json) {
   return {};
 }
 
-// The kernel grants a write lease only on a file that no other process has open or mapped.
-bool is_open_elsewhere(const std::string& path) {
-  std::signal(SIGIO, SIG_IGN);  // comes if one opens it during the lease
-  const int file = ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return false;
-  const bool refused = ::fcntl(file, F_SETLEASE, F_WRLCK) != 0 && errno == EAGAIN;
-  ::close(file);
-  return refused;
-}
-
 // Nothing goes unless all the names are right.
 Status remove(Runtime& runtime, const std::string& state_dir, const std::vector<std::string>& names,
               bool force) {
   VARVE_ASSIGN(const std::string state, state_directory(runtime, state_dir));
   VARVE_ASSIGN(const auto models, hub::list_models(runtime.files(), state));
-  const auto addresses = hub::make_curl_client(runtime, 1);
+  const auto addresses = posix::make_curl_client({});
   std::vector<hub::StoredModel> chosen;
   for (const std::string& name : names) {
     VARVE_ASSIGN(hub::StoredModel model,
                  hub::find_stored(models, hub::without_site(*addresses, name)));
-    if (!force && std::ranges::any_of(model.files, is_open_elsewhere)) {
+    if (!force && std::ranges::any_of(model.files, posix::is_open_elsewhere)) {
       return make_error(ErrorCode::in_use,
                         "another program has {} open; stop it first, or add --force", name);
     }

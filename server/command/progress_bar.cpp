@@ -1,10 +1,9 @@
 #include "server/command/progress_bar.h"
 
-#include <unistd.h>
-
 #include <cstdio>
 
 #include "engine/seam/log_text.h"
+#include "engine/seam/posix/terminal.h"
 #include "server/hub/download.h"
 
 namespace varve::hub {
@@ -22,7 +21,7 @@ std::string shortened(std::string_view text) {
 }  // namespace
 
 ProgressBar::ProgressBar(Runtime& runtime)
-    : runtime_(runtime), on_terminal_(isatty(STDERR_FILENO) == 1) {}
+    : runtime_(runtime), on_terminal_(posix::is_terminal(stderr)) {}
 
 void ProgressBar::advance(std::string_view activity, uint64_t done_bytes, uint64_t total_bytes) {
   const Instant now = runtime_.now();

@@ -1,12 +1,16 @@
 #include "server/command/resolve.h"
 
-#include "server/command/curl_client.h"
+#include "engine/seam/posix/curl_client.h"
 #include "server/command/find_planner.h"
 #include "server/command/progress_bar.h"
 #include "server/hub/download.h"
 
 namespace varve {
 namespace {
+
+std::unique_ptr<HttpClient> connect_to_hub(int64_t stall_s) {
+  return posix::make_curl_client({"the hub", std::chrono::seconds(stall_s)});
+}
 
 void report(const hub::Verdict& verdict, convert::Progress& progress) {
   for (const std::string& warning : verdict.warnings) progress.note("warning: " + warning);
@@ -24,7 +28,7 @@ void report(const hub::Verdict& verdict, convert::Progress& progress) {
 
 Result<hub::ModelPaths> pull_model(Runtime& runtime, const Options& options, const Wiring& wiring,
                                    const std::string& pack, int64_t stall_s) {
-  const auto http = hub::make_curl_client(runtime, stall_s);
+  const auto http = connect_to_hub(stall_s);
   hub::ProgressBar progress(runtime);
   const auto check = [&](hub::Preview& preview) -> Status {
     VARVE_ASSIGN(const Planner planner, find_planner(runtime, wiring, options.engine.device));
@@ -40,7 +44,7 @@ Result<hub::ModelPaths> pull_model(Runtime& runtime, const Options& options, con
 
 Result<hub::Preview> preview_model(Runtime& runtime, const Options& options,
                                    const std::string& pack) {
-  const auto http = hub::make_curl_client(runtime, kDefaultStallSeconds);
+  const auto http = connect_to_hub(kDefaultStallSeconds);
   hub::ProgressBar progress(runtime);
   return hub::Store(runtime, *http, progress, options.server.state_dir)
       .preview(options.engine.model, pack);

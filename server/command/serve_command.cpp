@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <cstdlib>
-#include <ctime>
 
 #include "engine/protocol/option_flags.h"
+#include "engine/seam/posix/clock.h"
 #include "engine/seam/posix/real_runtime.h"
+#include "engine/seam/posix/this_process.h"
 #include "server/command/commands.h"
 #include "server/command/resolve.h"
 #include "server/config/llama_flags.h"
@@ -54,7 +54,7 @@ void number_gpus_as_strata_does(const Request& request) {
   const bool is_overridden = std::ranges::any_of(
       request.assignments, [](const std::string& text) { return text.starts_with("gpu="); });
   if (request.settings.strata_names_gpus && !is_overridden) {
-    ::setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", /*replace=*/1);
+    posix::set_environment("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
   }
 }
 
@@ -82,13 +82,6 @@ void choose_encoder(Runtime& runtime, const hub::ModelPaths& model, EngineOption
   runtime.log(LogLevel::warning,
               "pictures are off: there is no mmproj*.gguf beside the model. Name one with "
               "--mmproj; 'varve pull flash-next' brings Flash-Next's");
-}
-
-int64_t utc_offset_s(Runtime& runtime) {
-  const std::time_t now = runtime.unix_time_ms() / 1000;
-  std::tm local{};
-  ::localtime_r(&now, &local);
-  return local.tm_gmtoff;
 }
 
 Status serve(Runtime& runtime, Request& request, const Wiring& wiring) {
@@ -124,7 +117,7 @@ Status serve(Runtime& runtime, Request& request, const Wiring& wiring) {
     options.engine.expert_profile =
         fmt::format("{}/experts/{}.ranking", *state, model.path.substr(model.path.rfind('/') + 1));
   }
-  return run_server(runtime, options, std::move(door), utc_offset_s(runtime));
+  return run_server(runtime, options, std::move(door), posix::utc_offset_s(runtime.unix_time_ms()));
 }
 
 }  // namespace

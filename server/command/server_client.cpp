@@ -1,100 +1,67 @@
 #include "server/command/server_client.h"
 
-#include <curl/curl.h>
-
 #include "engine/seam/memory.h"
+#include "engine/seam/posix/clock.h"
+#include "engine/seam/posix/curl_client.h"
 
 namespace varve {
 namespace {
 
-constexpr long kGetSeconds = 10;
+constexpr Duration kLongestGet = 10s;
 // A stream has an event every 2 s, also while it waits.
-constexpr long kSilentSeconds = 120;
+constexpr Duration kLongestSilence = 120s;
 constexpr size_t kMostUnreadBytes = 16 * kMiB;
 
 // Passes `text` to `read`, unless it is an error.
 Status read_unless_error(std::string_view text, const ServerClient::Reader& read) {
   std::string problem;
-  VARVE_TRY(api::read_json(text, [&](const api::Field& root) {
+  VARVE_TRY(read_json(text, [&](const Field& root) {
     problem = root["error"]["message"].text();
     if (problem.empty()) read(root);
   }));
   return problem.empty() ? Status() : Error{ErrorCode::io, problem};
 }
 
-}  // namespace
-
-struct ServerClient::Call {
-  const std::string* body = nullptr;
-  std::function<Status()> on_bytes;  // may take from `unread`
-  std::function<bool()> goes_on;
-  std::string unread;
-  Status status;
-
-  static size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
-    Call& call = *static_cast<Call*>(context);
-    call.unread.append(bytes, count);
-    if (call.on_bytes) call.status = call.on_bytes();
-    return call.status.ok() && call.unread.size() <= kMostUnreadBytes ? count : 0;
-  }
-
-  static int ask(void* context, curl_off_t /*total*/, curl_off_t /*received*/,
-                 curl_off_t /*upload_total*/, curl_off_t /*uploaded*/) {
-    Call& call = *static_cast<Call*>(context);
-    if (call.goes_on && !call.goes_on()) call.status = Error{ErrorCode::closed, "stopped"};
-    return call.status.ok() ? 0 : 1;
-  }
-};
-
-Result<long> ServerClient::perform(const std::string& path, Call& call) const {
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owned(curl_easy_init(),
-                                                                  curl_easy_cleanup);
-  CURL* handle = owned.get();
-  if (handle == nullptr) return Error{ErrorCode::io, "libcurl could not start"};
-  curl_easy_setopt(handle, CURLOPT_URL, (url_ + path).c_str());
-  curl_easy_setopt(handle, CURLOPT_PROXY, "");
-  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, kGetSeconds);
-  curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, Call::receive);
-  curl_easy_setopt(handle, CURLOPT_WRITEDATA, &call);
-  curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, Call::ask);
-  curl_easy_setopt(handle, CURLOPT_XFERINFODATA, &call);
-  curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
-  if (!key_.empty()) {
-    curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, key_.c_str());
-  }
-  if (call.body == nullptr) {
-    curl_easy_setopt(handle, CURLOPT_TIMEOUT, kGetSeconds);
-  } else {
-    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call.body->c_str());
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, kSilentSeconds);
-  }
-  const CURLcode code = curl_easy_perform(handle);
-  VARVE_TRY(call.status);
-  if (code != CURLE_OK) {
-    return make_error(code == CURLE_COULDNT_CONNECT ? ErrorCode::not_found : ErrorCode::io,
-                      "{}: {}", url_, curl_easy_strerror(code));
-  }
-  long status = 0;
-  curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
-  return status;
+// The body is added to `unread`, from which `take` may take as it comes. Returns the HTTP status.
+Result<int> call_server(const std::string& url, const HttpRequest& request, std::string& unread,
+                        const std::function<Status()>& take) {
+  bool has_answered = false;
+  const auto receive = [&](const HttpResponse& /*response*/, std::string_view piece) -> Status {
+    has_answered = true;
+    unread += piece;
+    if (unread.size() <= kMostUnreadBytes) return take();
+    return make_error(ErrorCode::io, "{} answers without end", url);
+  };
+  const auto response =
+      posix::make_curl_client({url, kLongestSilence, /*is_direct=*/true})->send(request, receive);
+  if (response.ok()) return response->status;
+  if (response.is(ErrorCode::cancelled)) return Error{ErrorCode::closed, "stopped"};
+  if (!response.is(ErrorCode::closed)) return response.error();
+  return Error{has_answered ? ErrorCode::io : ErrorCode::not_found, response.error().message};
 }
 
+}  // namespace
+
 Status ServerClient::get(const std::string& path, const Reader& read) const {
-  Call call;
-  VARVE_TRY(perform(path, call));
-  return read_unless_error(call.unread, read);
+  const Instant deadline = posix::monotonic_now() + kLongestGet;
+  const auto watch = [&]() -> Status {
+    if (posix::monotonic_now() < deadline) return {};
+    return make_error(ErrorCode::timed_out, "{} has not answered in {:g} s", url_,
+                      to_seconds(kLongestGet));
+  };
+  std::string answer;
+  VARVE_TRY(call_server(url_, {.url = url_ + path, .bearer_token = key_, .watch = watch}, answer,
+                        [] { return Status(); }));
+  return read_unless_error(answer, read);
 }
 
 Status ServerClient::stream(const std::string& path, const std::string& body, const Reader& read,
                             const std::function<bool()>& goes_on) const {
   constexpr std::string_view kData = "data: ";
   bool is_done = false;
-  Call call{.body = &body, .goes_on = goes_on};
-  call.on_bytes = [&]() -> Status {
-    std::string_view rest = call.unread;
+  std::string unread;
+  const auto take_events = [&]() -> Status {
+    std::string_view rest = unread;
     for (size_t end = 0; (end = rest.find("\n\n")) != std::string_view::npos;) {
       const std::string_view event = rest.substr(0, end);
       rest.remove_prefix(end + 2);
@@ -102,12 +69,14 @@ Status ServerClient::stream(const std::string& path, const std::string& body, co
       if (is_done || !event.starts_with(kData)) continue;
       VARVE_TRY(read_unless_error(event.substr(kData.size()), read));
     }
-    call.unread.erase(0, call.unread.size() - rest.size());
+    unread.erase(0, unread.size() - rest.size());
     return {};
   };
-  VARVE_ASSIGN(const long status, perform(path, call));
+  const auto watch = [&] { return goes_on() ? Status() : Error{ErrorCode::cancelled}; };
+  const HttpRequest request{.url = url_ + path, .bearer_token = key_, .body = body, .watch = watch};
+  VARVE_ASSIGN(const int status, call_server(url_, request, unread, take_events));
   if (is_done) return {};
-  const Status refusal = read_unless_error(call.unread, [](const api::Field& /*root*/) {});
+  const Status refusal = read_unless_error(unread, [](const Field& /*root*/) {});
   if (refusal.is(ErrorCode::io)) {
     return Error{status < 500 ? ErrorCode::invalid_input : ErrorCode::io, refusal.error().message};
   }

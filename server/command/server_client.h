@@ -2,23 +2,22 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 
-#include "server/api/field.h"
+#include "engine/protocol/field.h"
 
 namespace varve {
 
 class ServerClient {
  public:
-  using Reader = std::function<void(const api::Field&)>;
+  using Reader = std::function<void(const Field&)>;
 
   // `url` is "http://HOST:PORT". `key` may be empty.
   ServerClient(std::string url, std::string key) : url_(std::move(url)), key_(std::move(key)) {}
 
   const std::string& url() const { return url_; }
 
-  // Reads the answer whatever its status. `not_found` if nothing listens there.
+  // Reads the answer whatever its status. `not_found` if nothing answers there.
   Status get(const std::string& path, const Reader& read) const;
   // Reads each server-sent event up to [DONE]; an error that the server sends is returned. It asks
   // `goes_on` at least once a second, and ends with `closed` if that is false.
@@ -26,10 +25,6 @@ class ServerClient {
                 const std::function<bool()>& goes_on) const;
 
  private:
-  struct Call;
-  // The HTTP status.
-  Result<long> perform(const std::string& path, Call& call) const;
-
   std::string url_;
   std::string key_;
 };

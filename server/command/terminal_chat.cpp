@@ -1,14 +1,12 @@
 #include "server/command/terminal_chat.h"
 
-#include <unistd.h>
-
 #include <boost/algorithm/string/trim.hpp>
-#include <csignal>
 #include <cstdio>
 
 #include "engine/protocol/values.h"
+#include "engine/seam/posix/line_editor.h"
+#include "engine/seam/posix/terminal.h"
 #include "server/api/json.h"
-#include "server/command/line_editor.h"
 
 namespace varve {
 namespace {
@@ -22,10 +20,6 @@ constexpr std::string_view kChatHelp =
 
 Alt+Enter starts a new line, and a paste is one message. Ctrl+C stops an answer.
 )";
-
-volatile std::sig_atomic_t interrupted = 0;
-
-bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) == 1; }
 
 // A model must not be able to steer the terminal. `text` is valid UTF-8.
 std::string without_controls(std::string_view text) {
@@ -43,13 +37,13 @@ std::string without_controls(std::string_view text) {
 }
 
 void print_text(std::string_view text) {
-  const std::string shown = is_terminal(stdout) ? without_controls(text) : std::string(text);
+  const std::string shown = posix::is_terminal(stdout) ? without_controls(text) : std::string(text);
   std::fwrite(shown.data(), 1, shown.size(), stdout);
   std::fflush(stdout);
 }
 
 void print_faintly(std::string_view text) {
-  if (text.empty() || !is_terminal(stderr)) return;
+  if (text.empty() || !posix::is_terminal(stderr)) return;
   std::fputs(fmt::format("\x1b[2m{}\x1b[0m", without_controls(text)).c_str(), stderr);
 }
 
@@ -60,25 +54,18 @@ void print_problem(const Status& status) {
 
 }  // namespace
 
-void catch_interrupts() {
-  struct sigaction action = {};
-  action.sa_handler = [](int /*signal*/) { interrupted = 1; };
-  ::sigaction(SIGINT, &action, nullptr);
-}
-
-bool was_interrupted() { return std::exchange(interrupted, 0) != 0; }
-
 void show_status_line(std::string_view text) {
-  if (is_terminal(stderr)) fmt::print(stderr, "\r\x1b[K{}", without_controls(text.substr(0, 79)));
+  if (posix::is_terminal(stderr))
+    fmt::print(stderr, "\r\x1b[K{}", without_controls(text.substr(0, 79)));
 }
 
 Result<std::string> what_server_awaits(const ServerClient& server) {
   std::string awaited;
-  VARVE_TRY(server.get("/health", [&](const api::Field& health) {
+  VARVE_TRY(server.get("/health", [&](const Field& health) {
     const std::string status = health["status"].text();
     if (status == "pulling") awaited = "The server is getting the model";
     if (status == "loading" || status == "restarting") awaited = "Loading the model";
-    if (const api::Field loading = health["loading"]; loading.present()) {
+    if (const Field loading = health["loading"]; loading.present()) {
       const double fraction = loading["fraction"].number(0, 1).value_or(0);
       const int64_t seconds = loading["remaining_s"].integer().value_or(0);
       awaited += fmt::format(" [{:20}] {:.0f}%", std::string(20 * fraction, '='), 100 * fraction);
@@ -107,8 +94,8 @@ Status TerminalChat::answer() {
   Message reply{"assistant"};
   const auto has_begun = [&] { return !reply.content.empty() || !reply.reasoning.empty(); };
   speed_.clear();
-  const auto read = [&](const api::Field& chunk) {
-    const api::Field choice = chunk["choices"].item(0);
+  const auto read = [&](const Field& chunk) {
+    const Field choice = chunk["choices"].item(0);
     const std::string reasoning = choice["delta"]["reasoning_content"].text();
     const std::string content = choice["delta"]["content"].text();
     if (!has_begun()) show_status_line("");
@@ -117,7 +104,7 @@ Status TerminalChat::answer() {
     if (!content.empty() && reply.content.empty() && has_begun()) print_faintly("\n\n");
     print_text(content);
     reply.content += content;
-    if (const api::Field timings = chunk["timings"]; timings.present()) {
+    if (const Field timings = chunk["timings"]; timings.present()) {
       speed_ = fmt::format(
           "{} tokens, {:.1f} a second{}\n", timings["predicted_n"].integer().value_or(0),
           timings["predicted_per_second"].number(0, 1e12).value_or(0),
@@ -126,12 +113,12 @@ Status TerminalChat::answer() {
   };
   Instant next_look = runtime_.now() + 500ms;
   const auto goes_on = [&] {
-    if (!has_begun() && runtime_.now() >= next_look && is_terminal(stderr)) {
+    if (!has_begun() && runtime_.now() >= next_look && posix::is_terminal(stderr)) {
       const Result<std::string> awaited = what_server_awaits(server_);
       show_status_line(awaited.ok() ? *awaited : "");
       next_look = runtime_.now() + 500ms;
     }
-    return !was_interrupted();
+    return !posix::was_interrupted();
   };
   Status status = server_.stream("/v1/chat/completions", request_body(), read, goes_on);
   if (!has_begun()) show_status_line("");
@@ -191,11 +178,11 @@ bool TerminalChat::obey(const std::string& line) {
 }
 
 void TerminalChat::converse() {
-  LineEditor editor;
+  posix::LineEditor editor;
   while (true) {
     const std::optional<std::string> line = editor.read();
     if (!line) {
-      const bool leaves = !was_interrupted();
+      const bool leaves = !posix::was_interrupted();
       print_text("\n");
       if (leaves) return;
       print_faintly("Ctrl+D or /exit leaves.\n");

@@ -9,10 +9,6 @@
 
 namespace varve {
 
-// From now on, SIGINT only makes was_interrupted() true, once.
-void catch_interrupts();
-bool was_interrupted();
-
 // On a terminal, one line of standard error that is written over. Empty text clears it.
 void show_status_line(std::string_view text);
 

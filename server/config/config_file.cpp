@@ -12,7 +12,7 @@ using Path = std::filesystem::path;
 
 constexpr uint64_t kMaxConfigBytes = kMiB;
 
-Status apply_own_keys(const api::Field& root, Settings& settings) {
+Status apply_own_keys(const Field& root, Settings& settings) {
   for (const auto& [key, field] : root.members()) {
     if (key == "cwd" || !field.present()) continue;
     VARVE_TRY(key == "vision" ? apply_vision(field, settings) : apply_key(key, field, settings));
@@ -65,7 +65,7 @@ Status apply_config_file(Runtime& runtime, const std::string& path, Settings& se
   VARVE_ASSIGN(const std::string text, read_file(runtime.files(), path, kMaxConfigBytes));
   std::string cwd;
   Status applied;
-  const Status read = api::read_json(text, [&](const api::Field& root) {
+  const Status read = read_json(text, [&](const Field& root) {
     cwd = root["cwd"].text();
     settings.has_strata_file = root["exe"].present() || root["args"].present();
     if (settings.has_strata_file) {

@@ -8,9 +8,9 @@
 
 namespace varve::config {
 
-std::vector<std::string> values_of(const api::Field& field) {
+std::vector<std::string> values_of(const Field& field) {
   std::vector<std::string> values;
-  for (const api::Field& item : field.is_array() ? field.items() : std::vector{field}) {
+  for (const Field& item : field.is_array() ? field.items() : std::vector{field}) {
     std::string value = item.is_text() ? item.text() : item.json_text();
     if (!value.empty()) values.push_back(std::move(value));
   }
@@ -23,7 +23,7 @@ bool is_known(std::string_view name) {
          find_strata_setting(name) != nullptr;
 }
 
-Status apply_key(const std::string& key, const api::Field& field, Settings& settings) {
+Status apply_key(const std::string& key, const Field& field, Settings& settings) {
   const std::string name = option_name(key);
   const std::vector<Option> table = option_table(settings.options);
   const auto option = std::ranges::find(table, name, &Option::name);
@@ -51,9 +51,9 @@ Status apply_key(const std::string& key, const api::Field& field, Settings& sett
   return {};
 }
 
-Status apply_vision(const api::Field& vision, Settings& settings) {
+Status apply_vision(const Field& vision, Settings& settings) {
   if (!vision.is_object()) return apply_key("vision", vision, settings);
-  const api::Field gpu = vision["gpu"];
+  const Field gpu = vision["gpu"];
   Vision& where = settings.options.engine.vision;
   where = Vision::on;
   if (gpu.present()) where = gpu.json_text() == "false" ? Vision::cpu : Vision::gpu;

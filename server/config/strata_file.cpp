@@ -35,7 +35,7 @@ bool starts_flag(std::string_view word) {
          (word.size() > 1 && word[0] == '-' && std::isalpha(static_cast<unsigned char>(word[1])));
 }
 
-std::vector<Flag> flags_of(const api::Field& list) {
+std::vector<Flag> flags_of(const Field& list) {
   if (list.present() && !list.is_array()) list.expected("an array of flags");
   std::vector<Flag> flags;
   for (std::string& word : values_of(list)) {
@@ -53,7 +53,7 @@ std::vector<Flag> flags_of(const api::Field& list) {
 
 // As Strata merges them: `user_args` go on top of `args`, except where `args` was edited by hand
 // after the installer had kept its copy in `args_written`.
-std::vector<Flag> merged_flags(const api::Field& root) {
+std::vector<Flag> merged_flags(const Field& root) {
   std::vector<Flag> flags = flags_of(root["args"]);
   const auto by_name = [](const std::vector<Flag>& list) {
     std::map<std::string, Flag> named;
@@ -81,7 +81,7 @@ bool is_sampling_field(const std::string& name) {
   return api::read_defaults({.sampling = api::to_text(api::Json{{name, nullptr}})}).ok();
 }
 
-Status apply_sampling(const api::Field& sampling, Settings& settings) {
+Status apply_sampling(const Field& sampling, Settings& settings) {
   std::vector<std::string> kept;
   for (const auto& [key, field] : sampling.members()) {
     if (!field.present()) continue;
@@ -97,7 +97,7 @@ Status apply_sampling(const api::Field& sampling, Settings& settings) {
   return api::read_defaults(settings.options.server).status();
 }
 
-void apply_strata_key(const std::string& key, const api::Field& field, Settings& settings) {
+void apply_strata_key(const std::string& key, const Field& field, Settings& settings) {
   const std::string name = option_name(key);
   if (key == "sampling" && field.is_object()) {
     note_failure(key, key, apply_sampling(field, settings), settings);
@@ -126,7 +126,7 @@ void add_strata_api_keys(const std::string& list, Settings& settings) {
 }
 
 // The keys come first, since Strata turns one into a flag only if `args` lacks that flag.
-void apply_strata_keys(const api::Field& root, Settings& settings) {
+void apply_strata_keys(const Field& root, Settings& settings) {
   const std::set<std::string_view> read_apart = {"args", "args_written", "cwd", "user_args",
                                                  "vision"};
   for (const auto& [key, field] : root.members()) {
@@ -148,7 +148,7 @@ void apply_strata_keys(const api::Field& root, Settings& settings) {
     }
   }
   // Last, since it says more than the bare --vision among the args.
-  const api::Field vision = root["vision"];
+  const Field vision = root["vision"];
   note_failure("vision", vision.is_object() ? "max-picture-tokens" : "vision",
                apply_vision(vision, settings), settings);
   settings.strata_host = settings.options.server.host;

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "engine/seam/http_client.h"
 #include "engine/seam/runtime.h"
-#include "server/hub/http_client.h"
 
 namespace varve::hub {
 

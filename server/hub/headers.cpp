@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/formats/convert/json_fields.h"
 #include "engine/formats/convert/safetensors.h"
 #include "engine/formats/gguf/header.h"
+#include "engine/protocol/field.h"
 
 namespace varve::hub {
 namespace {
@@ -50,19 +50,19 @@ class GrowingFile final : public HollowFile {
     if (length > remote_.bytes - sizeof length) return {};
     const uint64_t data_start = sizeof length + length;
     VARVE_TRY(reach(data_start));
-    const auto header = convert::parse_json(std::string_view(head_).substr(sizeof length, length));
-    if (!header.ok()) return {};
-    for (const nlohmann::json& tensor : *header) VARVE_TRY(read_if_integers(tensor, data_start));
+    JsonDocument header(std::string_view(head_).substr(sizeof length, length), kJsonInFiles);
+    for (const auto& [name, tensor] : header.root().members()) {
+      VARVE_TRY(read_if_integers(tensor, data_start));
+    }
     return {};
   }
 
  private:
   // convert::Conversion puts these few numbers into the GGUF header.
-  Status read_if_integers(const nlohmann::json& tensor, uint64_t data_start) {
-    const nlohmann::json& range = convert::member(tensor, "data_offsets");
-    if (convert::member(tensor, "dtype") != "I64" || contents_.parts.size() > kMaxIntegerTensors ||
-        !range.is_array() || range.size() != 2 ||
-        !std::ranges::all_of(range, &nlohmann::json::is_number_unsigned)) {
+  Status read_if_integers(const Field& tensor, uint64_t data_start) {
+    const std::vector<int64_t> range = tensor["data_offsets"].integers(0, INT64_MAX);
+    if (tensor["dtype"].text() != "I64" || contents_.parts.size() > kMaxIntegerTensors ||
+        range.size() != 2) {
       return {};
     }
     const uint64_t first = range[0];

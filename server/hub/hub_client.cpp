@@ -1,11 +1,9 @@
 #include "server/hub/hub_client.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include <algorithm>
 
-#include "engine/formats/convert/json_fields.h"
+#include "engine/protocol/field.h"
+#include "engine/protocol/regex.h"
 #include "server/hub/digest.h"
 
 namespace varve::hub {
@@ -13,7 +11,8 @@ namespace {
 
 constexpr int kMaxPages = 100;
 constexpr uint64_t kMaxPageBytes = 16 * kMiB;
-constexpr uint64_t kMaxFileBytes = uint64_t{1} << 44;
+constexpr uint64_t kMaxRefusalBytes = kMiB;
+constexpr int64_t kMaxFileBytes = int64_t{1} << 44;
 // Far below the 50 GB that the hub serves at once, and long enough to hide a request's round trips.
 constexpr uint64_t kRangeBytes = kGiB;
 constexpr int kListingTries = 3;
@@ -25,43 +24,34 @@ constexpr int64_t kMaxRateLimitSeconds = 900;
 constexpr size_t kCommitLetters = 40;
 
 // Link: <URL>; rel="next"
-constexpr std::string_view kNextPage = R"(<([^<>]*)>[^<]*;\s*rel\s*=\s*(?:"[^"<]*\b)?next\b)";
+constexpr std::string_view kNextPage = R"((?i)<([^<>]*)>[^<]*;\s*rel\s*=\s*(?:"[^"<]*\b)?next\b)";
 // RateLimit: "api";r=0;t=55 says that no request remains for 55 seconds.
-constexpr std::string_view kSecondsToReset = R"((?:^|,)(?=[^,]*;\s*r=0\b)[^,]*;\s*t=(\d{1,9}))";
+constexpr std::string_view kSecondsToReset = R"((?i)(?:^|,)(?=[^,]*;\s*r=0\b)[^,]*;\s*t=(\d{1,9}))";
+
+bool is_success(const HttpResponse& response) {
+  return response.status == 200 || response.status == 206;
+}
 
 // The first group of the first match, or empty.
 std::string capture(std::string_view pattern, const std::string& header) {
-  int error = 0;
-  PCRE2_SIZE offset = 0;
-  const std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code(
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), PCRE2_CASELESS,
-                    &error, &offset, nullptr),
-      pcre2_code_free);
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(2, nullptr), pcre2_match_data_free);
-  const auto* text = reinterpret_cast<PCRE2_SPTR>(header.c_str());
-  if (pcre2_match(code.get(), text, header.size(), 0, 0, match.get(), nullptr) < 2) return "";
-  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
-  return header.substr(bounds[2], bounds[3] - bounds[2]);
+  const std::vector<std::string_view> groups = Regex(pattern).find(header);
+  return groups.empty() ? "" : std::string(groups[1]);
 }
 
 Status add_entries(const std::string& repository, const std::string& commit, std::string_view page,
                    std::vector<RemoteFile>& files) {
-  const Result<nlohmann::json> entries = convert::parse_json(page);
-  if (!entries.ok() || !entries->is_array()) {
+  JsonDocument entries(page, kJsonInFiles);
+  if (!entries.root().is_array()) {
     return Error{ErrorCode::io, "the hub's answer is not a list of files"};
   }
-  for (const nlohmann::json& entry : *entries) {
-    if (convert::member(entry, "type") != "file") continue;
-    const nlohmann::json& path = convert::member(entry, "path");
-    const nlohmann::json& size = convert::member(entry, "size");
-    const nlohmann::json& large = convert::member(entry, "lfs");
-    const nlohmann::json& digest = convert::member(large.is_null() ? entry : large, "oid");
-    if (!path.is_string() || !size.is_number_unsigned() || size > kMaxFileBytes ||
-        !digest.is_string()) {
+  for (const Field& entry : entries.root().items()) {
+    if (entry["type"].text() != "file") continue;
+    const std::optional<uint64_t> size = entry["size"].integer(0, kMaxFileBytes);
+    const Field digest = (entry["lfs"].present() ? entry["lfs"] : entry)["oid"];
+    if (!entry["path"].is_text() || !size || !digest.is_text()) {
       return Error{ErrorCode::io, "the hub lists a file without its path, size or digest"};
     }
-    files.push_back({repository, commit, path, size, digest});
+    files.push_back({repository, commit, entry["path"].text(), *size, digest.text()});
   }
   return {};
 }
@@ -71,11 +61,8 @@ Status add_entries(const std::string& repository, const std::string& commit, std
 Result<std::string> HubClient::resolve(const std::string& repository, const std::string& revision) {
   std::string text;
   VARVE_TRY(get_text(fmt::format("/api/models/{}/revision/{}", repository, revision), text));
-  const Result<nlohmann::json> model = convert::parse_json(text);
-  if (model.ok() && convert::member(*model, "sha").is_string()) {
-    std::string commit = convert::member(*model, "sha");
-    if (commit.size() == kCommitLetters && is_hexadecimal(commit)) return commit;
-  }
+  std::string commit = JsonDocument(text, kJsonInFiles).root()["sha"].text();
+  if (commit.size() == kCommitLetters && is_hexadecimal(commit)) return commit;
   return make_error(ErrorCode::io, "the hub's answer does not name the commit of {}", revision);
 }
 
@@ -152,8 +139,15 @@ Result<HttpResponse> HubClient::get(const std::string& target, const std::string
   const bool is_hub = http_.parse_url(url, "").value_or(Url()).has_origin_of(account_->origin);
   for (int64_t waited_s = 0;;) {
     const std::string token = is_hub ? account_->token : "";
-    VARVE_ASSIGN(HttpResponse response, http_.get({url, token, range}, on_body));
-    if (response.status == 200 || response.status == 206) return response;
+    uint64_t refusal_bytes = 0;
+    const auto receive = [&](const HttpResponse& response, std::string_view piece) -> Status {
+      if (is_success(response)) return on_body(response, piece);
+      refusal_bytes += piece.size();
+      if (refusal_bytes <= kMaxRefusalBytes) return {};
+      return make_error(ErrorCode::io, "the hub answers HTTP {} without end", response.status);
+    };
+    VARVE_ASSIGN(HttpResponse response, http_.send({url, token, range}, receive));
+    if (is_success(response)) return response;
     if (response.status == 429 || (response.status == 503 && response.retry_after_s > 0)) {
       VARVE_TRY(wait_for_turn(response, waited_s));
     } else if (response.status == 401 && !token.empty() && !account_->token_file.empty()) {

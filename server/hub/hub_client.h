@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "engine/formats/convert/progress.h"
+#include "engine/seam/http_client.h"
 #include "engine/seam/runtime.h"
 #include "server/hub/account.h"
-#include "server/hub/http_client.h"
 
 namespace varve::hub {
 

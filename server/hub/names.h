@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "engine/seam/http_client.h"
 #include "engine/seam/status.h"
-#include "server/hub/http_client.h"
 
 namespace varve::hub {
 

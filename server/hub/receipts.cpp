@@ -1,9 +1,10 @@
 #include "server/hub/receipts.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
-#include "engine/formats/convert/json_fields.h"
 #include "engine/formats/gguf/model_file.h"
+#include "engine/protocol/field.h"
 #include "server/hub/digest.h"
 
 namespace varve::hub {
@@ -28,37 +29,39 @@ ModelName name_of_key(const std::string& key) {
 }
 
 // Receipts that cannot be read cost only a look at the hub.
-json read_receipts(FileSystem& files, const std::string& path) {
-  const Result<json> stored = convert::read_json(files, path);
-  const bool usable = stored.ok() && convert::member(*stored, "format") == kFormat &&
-                      convert::member(*stored, "models").is_object();
-  return usable ? convert::member(*stored, "models") : json::object();
+void for_each_receipt(FileSystem& files, const std::string& path,
+                      const std::function<void(const std::string& key, const Field&)>& visit) {
+  const Result<std::unique_ptr<JsonDocument>> stored = read_json_file(files, path);
+  if (!stored.ok() || (*stored)->root()["format"].integer() != kFormat) return;
+  for (const auto& [key, receipt] : (*stored)->root()["models"].members()) {
+    if (receipt.present()) visit(key, receipt);
+  }
 }
 
 // A null `value` takes the name out.
 Status write_receipt(FileSystem& files, const std::string& path, const ModelName& name,
                      const json& value) {
-  json models = read_receipts(files, path);
+  json models = json::object();
+  for_each_receipt(files, path, [&](const std::string& key, const Field& receipt) {
+    models[key] = json::parse(receipt.json_text());
+  });
   models[key_of(name)] = value;
   if (value.is_null()) models.erase(key_of(name));
   return write_file_atomically(files, path,
                                json{{"format", kFormat}, {"models", models}}.dump(2) + "\n");
 }
 
-bool is_digest(const json& value) {
-  return value.is_string() && is_hexadecimal(value.get<std::string>());
-}
+bool is_digest(const Field& value) { return value.is_text() && is_hexadecimal(value.text()); }
 
 }  // namespace
 
 std::optional<std::string> find_pulled(FileSystem& files, const std::string& folder,
                                        const ModelName& name) {
-  const json receipts = read_receipts(files, receipts_path(folder));
-  const json& file = convert::member(receipts, key_of(name));
-  if (!file.is_string()) return std::nullopt;
-  std::string path = folder + "/" + file.get<std::string>();
-  if (!gguf::open_model(files, path).ok()) return std::nullopt;
-  return path;
+  for (const auto& [pulled, file] : all_pulled(files, folder)) {
+    std::string path = fmt::format("{}/{}", folder, file);
+    if (key_of(pulled) == key_of(name) && gguf::open_model(files, path).ok()) return path;
+  }
+  return std::nullopt;
 }
 
 Result<std::unique_ptr<File>> lock_folder(FileSystem& files, const std::string& folder) {
@@ -76,13 +79,15 @@ Status record_pulled(FileSystem& files, const std::string& folder, const ModelNa
 
 std::optional<Unfinished> find_unfinished(FileSystem& files, const std::string& folder,
                                           const ModelName& name) {
-  const json downloads = read_receipts(files, unfinished_path(folder));
-  const json& download = convert::member(downloads, key_of(name));
-  if (!is_digest(convert::member(download, "commit"))) return std::nullopt;
-  Unfinished found{.commit = convert::member(download, "commit")};
-  for (const json& digest : convert::member(download, "digests")) {
-    if (is_digest(digest)) found.digests.push_back(digest);
-  }
+  std::optional<Unfinished> found;
+  for_each_receipt(files, unfinished_path(folder),
+                   [&](const std::string& key, const Field& download) {
+                     if (key != key_of(name) || !is_digest(download["commit"])) return;
+                     found = {.commit = download["commit"].text()};
+                     for (const Field& digest : download["digests"].items()) {
+                       if (is_digest(digest)) found->digests.push_back(digest.text());
+                     }
+                   });
   return found;
 }
 
@@ -95,17 +100,18 @@ Status record_unfinished(FileSystem& files, const std::string& folder, const Mod
 std::vector<std::pair<ModelName, std::string>> all_pulled(FileSystem& files,
                                                           const std::string& folder) {
   std::vector<std::pair<ModelName, std::string>> pulled;
-  const json receipts = read_receipts(files, receipts_path(folder));
-  for (const auto& [key, file] : receipts.items()) {
-    if (file.is_string()) pulled.emplace_back(name_of_key(key), file);
-  }
+  for_each_receipt(files, receipts_path(folder), [&](const std::string& key, const Field& file) {
+    if (file.is_text()) pulled.emplace_back(name_of_key(key), file.text());
+  });
   return pulled;
 }
 
 std::vector<ModelName> all_unfinished(FileSystem& files, const std::string& folder) {
   std::vector<ModelName> names;
-  const json downloads = read_receipts(files, unfinished_path(folder));
-  for (const auto& download : downloads.items()) names.push_back(name_of_key(download.key()));
+  for_each_receipt(files, unfinished_path(folder),
+                   [&](const std::string& key, const Field& /*download*/) {
+                     names.push_back(name_of_key(key));
+                   });
   return names;
 }
 

@@ -13,60 +13,67 @@ using supervisor::Phase;
 constexpr size_t kMostSegments = 4096;
 constexpr size_t kMostEntries = 1'000'000;
 
-void read_header(const Reader::Json& line, Recording& recording) {
-  const auto version = Reader::read<int32_t>(line.at("varve_recording"));
-  Reader::require(
-      version == kFormatVersion,
+Error damaged(std::string how) { return {ErrorCode::invalid_input, std::move(how)}; }
+
+Status read_header(const Field& line, Recording& recording) {
+  int32_t version = 0;
+  VARVE_TRY(Reader::read(line["varve_recording"], version));
+  if (version == kFormatVersion) return Reader::read(line["header"], recording.header);
+  return damaged(
       fmt::format("its format is version {}, and this varve reads {}", version, kFormatVersion));
-  Reader::get(line.at("header"), recording.header);
 }
 
-void read_state(const Reader::Json& json, Recording& recording) {
-  const auto state = Reader::read<supervisor::State>(json);
-  Reader::require(
-      state.last_failure || (state.phase != Phase::backing_off && state.phase != Phase::undead),
-      "its phase follows a failure, but it has none");
-  recording.segments.push_back({state});
+Status read_state(const Field& json, Recording& recording) {
+  supervisor::State state;
+  VARVE_TRY(Reader::read(json, state));
+  if (!state.last_failure && (state.phase == Phase::backing_off || state.phase == Phase::undead)) {
+    return damaged("its phase follows a failure, but it has none");
+  }
+  recording.segments.push_back({std::move(state)});
+  return {};
 }
 
-void read_step(const Reader::Json& line, Recording& recording) {
-  Reader::require(!recording.segments.empty(), "an event comes before any snapshot");
+Status read_step(const Field& line, Recording& recording) {
+  if (recording.segments.empty()) return damaged("an event comes before any snapshot");
   Entry step;
-  Reader::get(line.at("time_ns"), step.event.time);
-  Reader::require(step.event.time >= recording.end && step.event.time != Instant::max(),
-                  "its time lies before the last event's");
-  Reader::get(line.at("event"), step.event.what);
-  Reader::get(line.at("decisions"), step.decisions);
+  VARVE_TRY(Reader::read(line["time_ns"], step.event.time));
+  if (step.event.time < recording.end || step.event.time == Instant::max()) {
+    return damaged("its time lies before the last event's");
+  }
+  VARVE_TRY(Reader::read(line["event"], step.event.what));
+  VARVE_TRY(Reader::read(line["decisions"], step.decisions));
   if (const auto* ready = std::get_if<wire::Ready>(&step.event.what)) {
     recording.header.device = ready->device;
   }
   recording.end = step.event.time;
   if (recording.start == Instant()) recording.start = recording.end;
   recording.segments.back().steps.push_back(std::move(step));
+  return {};
 }
 
-void read_entry(std::string_view text, Recording& recording) {
-  if (text.substr(0, 16).find("\"engine_") != std::string_view::npos) {
-    recording.engine_lines.append(text).append(1, '\n');
-    return;
-  }
+template <class T>
+Status read_one_more(const Field& json, std::vector<T>& all) {
+  T one;
+  VARVE_TRY(Reader::read(json, one));
+  all.push_back(std::move(one));
+  return {};
+}
+
+Status read_entry(const Field& line, Recording& recording) {
   const size_t steps = recording.segments.empty() ? 0 : recording.segments.back().steps.size();
   const size_t others =
       recording.readings.size() + recording.evidence.size() + recording.notes.size();
-  Reader::require(recording.segments.size() <= kMostSegments && steps + others < kMostEntries,
-                  "it has more entries than varve ever records");
-  const Reader::Json line = Reader::parse_line(text);
-  if (line.contains("state")) {
-    read_state(line["state"], recording);
-  } else if (line.contains("reading")) {
-    recording.readings.push_back(Reader::read<Reading>(line["reading"]));
-  } else if (line.contains("evidence")) {
-    recording.evidence.push_back(Reader::read<Evidence>(line["evidence"]));
-  } else if (line.contains("note")) {
-    recording.notes.push_back({recording.end, Reader::read<wire::Note>(line["note"])});
-  } else {
-    read_step(line, recording);
+  if (recording.segments.size() > kMostSegments || steps + others >= kMostEntries) {
+    return damaged("it has more entries than varve ever records");
   }
+  if (line["state"].present()) return read_state(line["state"], recording);
+  if (line["reading"].present()) return read_one_more(line["reading"], recording.readings);
+  if (line["evidence"].present()) return read_one_more(line["evidence"], recording.evidence);
+  if (!line["note"].present()) return read_step(line, recording);
+  wire::Note note;
+  VARVE_TRY(Reader::read(line["note"], note));
+  recording.notes.push_back({recording.end, std::move(note)});
+  return {};
 }
 
 Result<Recording> read_lines(std::string_view text, const std::string& damage_after_them) {
@@ -79,15 +86,15 @@ Result<Recording> read_lines(std::string_view text, const std::string& damage_af
   for (int64_t number = 1; !text.empty() && recording.damage.empty(); ++number) {
     const std::string_view line = wire::take_line(text);
     if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
-    try {
-      if (std::exchange(has_header, true)) {
-        read_entry(line, recording);
-      } else {
-        read_header(Reader::parse_line(line), recording);
-      }
-    } catch (const std::exception& problem) {
-      recording.damage = fmt::format("line {}: {}", number, problem.what());
+    if (has_header && line.substr(0, 16).find("\"engine_") != std::string_view::npos) {
+      recording.engine_lines.append(line).append(1, '\n');
+      continue;
     }
+    const Status read = Reader::read_line(line, [&](const Field& json) {
+      return has_header ? read_entry(json, recording) : read_header(json, recording);
+    });
+    has_header = true;
+    if (!read.ok()) recording.damage = fmt::format("line {}: {}", number, read.error().message);
   }
   if (recording.damage.empty()) recording.damage = damage_after_them;
   if (!recording.segments.empty()) return recording;

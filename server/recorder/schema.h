@@ -6,68 +6,118 @@
 // All that the server records of its own.
 namespace varve {
 
-VARVE_RECORD_ENUM(ErrorCode, invalid_input, not_found, unsupported, out_of_memory, disk_full, io,
-                  in_use, timed_out, closed, cancelled, overloaded, device_failed, internal);
-VARVE_RECORD_ENUM(LogLevel, info, warning, error);
-VARVE_RECORD_ENUM(wire::Finish, none, stop_token, stop_string, length);
-VARVE_RECORD_ENUM(wire::Stage, starting, loading, idle, prefill, decode, cache, stopping);
-VARVE_RECORD_ENUM(supervisor::Outcome, completed, cancelled, rejected, failed);
-VARVE_RECORD_ENUM(supervisor::FailureKind, exit, fatal, stall, crawl, protocol, launch, undead);
-VARVE_RECORD_ENUM(supervisor::Phase, unloaded, backing_off, loading, ready, exiting, terminated,
-                  killed, undead, finished);
+VARVE_RECORD_ENUM(ErrorCode, {"invalid_input", invalid_input}, {"not_found", not_found},
+                  {"unsupported", unsupported}, {"out_of_memory", out_of_memory},
+                  {"disk_full", disk_full}, {"io", io}, {"in_use", in_use},
+                  {"timed_out", timed_out}, {"closed", closed}, {"cancelled", cancelled},
+                  {"overloaded", overloaded}, {"device_failed", device_failed},
+                  {"internal", internal});
+VARVE_RECORD_ENUM(LogLevel, {"info", info}, {"warning", warning}, {"error", error});
+VARVE_RECORD_ENUM(wire::Finish, {"none", none}, {"stop_token", stop_token},
+                  {"stop_string", stop_string}, {"length", length});
+VARVE_RECORD_ENUM(wire::Stage, {"starting", starting}, {"loading", loading}, {"idle", idle},
+                  {"prefill", prefill}, {"decode", decode}, {"cache", cache},
+                  {"stopping", stopping});
+VARVE_RECORD_ENUM(supervisor::Outcome, {"completed", completed}, {"cancelled", cancelled},
+                  {"rejected", rejected}, {"failed", failed});
+VARVE_RECORD_ENUM(supervisor::FailureKind, {"exit", exit}, {"fatal", fatal}, {"stall", stall},
+                  {"crawl", crawl}, {"protocol", protocol}, {"launch", launch}, {"undead", undead});
+VARVE_RECORD_ENUM(supervisor::Phase, {"unloaded", unloaded}, {"backing_off", backing_off},
+                  {"loading", loading}, {"ready", ready}, {"exiting", exiting},
+                  {"terminated", terminated}, {"killed", killed}, {"undead", undead},
+                  {"finished", finished});
 
-VARVE_RECORD(recorder::Header, "", varve, unix_time_ms, options, model, device, memory, system);
-VARVE_RECORD(recorder::Reading, "", time_ns, ram, gauges, streams);
-VARVE_RECORD(recorder::Evidence, "", kind, message, reading, engine);
-VARVE_RECORD(ChildEvidence, "", tasks, stacks, oom_kills);
-VARVE_RECORD(wire::Gauges, "", vram_total_bytes, vram_free_bytes, vram_used_bytes, experts,
-             cached_experts, expert_choices, expert_hits, expert_fetches);
-VARVE_RECORD(wire::StreamState, "", name, submitted, completed, waiting_for, last_completed,
-             last_submitted);
-VARVE_RECORD(MemoryReading, "", total_bytes, available_bytes);
-VARVE_RECORD(Error, "", code, message);
-VARVE_RECORD(ExitStatus, "", code, signal);
-VARVE_RECORD(wire::Progress, "", units, stage, layer, position, waiting_for);
-VARVE_RECORD(supervisor::Ending, "", outcome, error, retry_after_s);
-VARVE_RECORD(supervisor::Failure, "", time_ns, kind, message);
+VARVE_RECORD(recorder::Header, "", field("varve", it.varve), field("unix_time_ms", it.unix_time_ms),
+             field("options", it.options), field("model", it.model), field("device", it.device),
+             field("memory", it.memory), field("system", it.system));
+VARVE_RECORD(recorder::Reading, "", field("time_ns", it.time), field("ram", it.ram),
+             field("gauges", it.gauges), field("streams", it.streams));
+VARVE_RECORD(recorder::Evidence, "", field("kind", it.kind), field("message", it.message),
+             field("reading", it.reading), field("engine", it.engine));
+VARVE_RECORD(ChildEvidence, "", field("tasks", it.tasks), field("stacks", it.stacks),
+             field("oom_kills", it.oom_kills));
+VARVE_RECORD(wire::Gauges, "", field("vram_total_bytes", it.vram_total_bytes),
+             field("vram_free_bytes", it.vram_free_bytes),
+             field("vram_used_bytes", it.vram_used_bytes), field("experts", it.experts),
+             field("cached_experts", it.cached_experts), field("expert_choices", it.expert_choices),
+             field("expert_hits", it.expert_hits), field("expert_fetches", it.expert_fetches));
+VARVE_RECORD(wire::StreamState, "", field("name", it.name), field("submitted", it.submitted),
+             field("completed", it.completed), field("waiting_for", it.waiting_for),
+             field("last_completed", it.last_completed),
+             field("last_submitted", it.last_submitted));
+VARVE_RECORD(MemoryReading, "", field("total_bytes", it.total_bytes),
+             field("available_bytes", it.available_bytes));
+VARVE_RECORD(Error, "", field("code", it.code), field("message", it.message));
+VARVE_RECORD(ExitStatus, "", field("code", it.code), field("signal", it.signal));
+VARVE_RECORD(wire::Progress, "", field("units", it.units), field("stage", it.stage),
+             field("layer", it.layer), field("position", it.position),
+             field("waiting_for", it.waiting_for));
+VARVE_RECORD(supervisor::Ending, "", field("outcome", it.outcome), field("error", it.error),
+             field("retry_after_s", it.retry_after_s));
+VARVE_RECORD(supervisor::Failure, "", field("time_ns", it.time), field("kind", it.kind),
+             field("message", it.text));
 
-VARVE_RECORD(supervisor::WatchdogLimits, "", silence_ns, crawl_ns, min_units_per_s);
-VARVE_RECORD(supervisor::Watchdog, "", units, silent_ns, window_ns, window_units, crawled_ns);
-VARVE_RECORD(supervisor::Policy, "", watchdog, engine_wait_ns, drain_ns, idle_unload_ns,
-             max_requests, first_engine_wait_ns);
-VARVE_RECORD(supervisor::Request, "", id, prompt_hash, prompt_tokens, max_tokens, generated,
-             furthest_read, deaths, running, failed_once);
-VARVE_RECORD(supervisor::Ban, "", prompt_hash, until_ns);
-VARVE_RECORD(supervisor::State, "", policy, requests, bans, last_busy_ns, phase, phase_since_ns,
-             wanted, starting_up, drain_deadline_ns, watchdog, last_tick_ns, cause, permanent_error,
-             last_failure, failures_in_a_row, failing_since_ns, restarts);
+VARVE_RECORD(supervisor::WatchdogLimits, "", field("silence_ns", it.silence),
+             field("crawl_ns", it.crawl), field("min_units_per_s", it.min_units_per_s));
+VARVE_RECORD(supervisor::Watchdog, "", field("units", it.units), field("silent_ns", it.silent),
+             field("window_ns", it.window), field("window_units", it.window_units),
+             field("crawled_ns", it.crawled));
+VARVE_RECORD(supervisor::Policy, "", field("watchdog", it.watchdog),
+             field("engine_wait_ns", it.engine_wait), field("drain_ns", it.drain),
+             field("idle_unload_ns", it.idle_unload), field("max_requests", it.max_requests),
+             field("first_engine_wait_ns", it.first_engine_wait));
+VARVE_RECORD(supervisor::Request, "", field("id", it.id), field("prompt_hash", it.prompt_hash),
+             field("prompt_tokens", it.prompt_tokens), field("max_tokens", it.max_tokens),
+             field("generated", it.generated), field("furthest_read", it.furthest_read),
+             field("deaths", it.deaths), field("running", it.running),
+             field("failed_once", it.failed_once));
+VARVE_RECORD(supervisor::Ban, "", field("prompt_hash", it.prompt_hash),
+             field("until_ns", it.until));
+VARVE_RECORD(supervisor::State, "", field("policy", it.policy), field("requests", it.requests),
+             field("bans", it.bans), field("last_busy_ns", it.last_busy), field("phase", it.phase),
+             field("phase_since_ns", it.phase_since), field("wanted", it.wanted),
+             field("starting_up", it.starting_up), field("drain_deadline_ns", it.drain_deadline),
+             field("watchdog", it.watchdog), field("last_tick_ns", it.last_tick),
+             field("cause", it.cause), field("permanent_error", it.permanent_error),
+             field("last_failure", it.last_failure),
+             field("failures_in_a_row", it.failures_in_a_row),
+             field("failing_since_ns", it.failing_since), field("restarts", it.restarts));
 
-VARVE_RECORD(supervisor::event::Load, "load", at_start_up);
+VARVE_RECORD(supervisor::event::Load, "load", field("at_start_up", it.at_start_up));
 VARVE_RECORD(supervisor::event::Unload, "unload");
 VARVE_RECORD(supervisor::event::Drain, "drain");
-VARVE_RECORD(supervisor::event::Tick, "tick", progress);
-VARVE_RECORD(supervisor::event::Arrived, "arrived", id, prompt_hash, prompt_tokens, max_tokens);
-VARVE_RECORD(supervisor::event::Left, "left", id, error, has_answer);
-VARVE_RECORD(supervisor::event::Token, "token", id, position, finish);
-VARVE_RECORD(supervisor::event::LaunchFailed, "launch_failed", error);
-VARVE_RECORD(supervisor::event::LinkLost, "link_lost", error);
-VARVE_RECORD(supervisor::event::Exited, "exited", status, progress);
-VARVE_RECORD(wire::Ready, "ready", device, on_gpu);
-VARVE_RECORD(wire::Started, "started", id, reused_tokens);
-VARVE_RECORD(wire::PromptProgress, "prompt_progress", id, tokens_read);
-VARVE_RECORD(wire::Failed, "failed", id, error, safe_mode_may_help);
-VARVE_RECORD(wire::Fatal, "fatal", error, permanent);
+VARVE_RECORD(supervisor::event::Tick, "tick", field("progress", it.progress));
+VARVE_RECORD(supervisor::event::Arrived, "arrived", field("id", it.id),
+             field("prompt_hash", it.prompt_hash), field("prompt_tokens", it.prompt_tokens),
+             field("max_tokens", it.max_tokens));
+VARVE_RECORD(supervisor::event::Left, "left", field("id", it.id), field("error", it.error),
+             field("has_answer", it.has_answer));
+VARVE_RECORD(supervisor::event::Token, "token", field("id", it.id), field("position", it.position),
+             field("finish", it.finish));
+VARVE_RECORD(supervisor::event::LaunchFailed, "launch_failed", field("error", it.error));
+VARVE_RECORD(supervisor::event::LinkLost, "link_lost", field("error", it.error));
+VARVE_RECORD(supervisor::event::Exited, "exited", field("status", it.status),
+             field("progress", it.progress));
+VARVE_RECORD(wire::Ready, "ready", field("device", it.device), field("on_gpu", it.on_gpu));
+VARVE_RECORD(wire::Started, "started", field("id", it.id),
+             field("reused_tokens", it.reused_tokens));
+VARVE_RECORD(wire::PromptProgress, "prompt_progress", field("id", it.id),
+             field("tokens_read", it.tokens_read));
+VARVE_RECORD(wire::Failed, "failed", field("id", it.id), field("error", it.error),
+             field("safe_mode_may_help", it.safe_mode_may_help));
+VARVE_RECORD(wire::Fatal, "fatal", field("error", it.error), field("permanent", it.permanent));
 
 VARVE_RECORD(supervisor::decision::Launch, "launch");
 VARVE_RECORD(supervisor::decision::AskToExit, "ask_to_exit");
 VARVE_RECORD(supervisor::decision::Terminate, "terminate");
 VARVE_RECORD(supervisor::decision::Kill, "kill");
-VARVE_RECORD(supervisor::decision::Submit, "submit", id, safe_mode);
-VARVE_RECORD(supervisor::decision::Cancel, "cancel", id);
-VARVE_RECORD(supervisor::decision::Deliver, "deliver", id);
-VARVE_RECORD(supervisor::decision::End, "end", id, ending);
-VARVE_RECORD(supervisor::decision::Log, "log", level, message);
-VARVE_RECORD(supervisor::decision::Incident, "incident", failure);
-VARVE_RECORD(supervisor::decision::Finish, "finish", error);
+VARVE_RECORD(supervisor::decision::Submit, "submit", field("id", it.id),
+             field("safe_mode", it.safe_mode));
+VARVE_RECORD(supervisor::decision::Cancel, "cancel", field("id", it.id));
+VARVE_RECORD(supervisor::decision::Deliver, "deliver", field("id", it.id));
+VARVE_RECORD(supervisor::decision::End, "end", field("id", it.id), field("ending", it.ending));
+VARVE_RECORD(supervisor::decision::Log, "log", field("level", it.level), field("message", it.line));
+VARVE_RECORD(supervisor::decision::Incident, "incident", field("failure", it.failure));
+VARVE_RECORD(supervisor::decision::Finish, "finish", field("error", it.error));
 
 }  // namespace varve

@@ -6,12 +6,15 @@
 
 namespace varve {
 
-VARVE_RECORD(timeline::Span, kRow, start, end, kind, text);
-VARVE_RECORD(timeline::Lane, "", name, spans);
-VARVE_RECORD(timeline::Point, kRow, time, value);
-VARVE_RECORD(timeline::Plot, "", name, points);
-VARVE_RECORD(timeline::Remark, kRow, time, text);
-VARVE_RECORD(timeline::Timeline, "", title, description, end, lanes, plots, marks, log);
+VARVE_RECORD(timeline::Span, kRow, field("start", it.start), field("end", it.end),
+             field("kind", it.kind), field("text", it.text));
+VARVE_RECORD(timeline::Lane, "", field("name", it.name), field("spans", it.spans));
+VARVE_RECORD(timeline::Point, kRow, field("time", it.time), field("value", it.value));
+VARVE_RECORD(timeline::Plot, "", field("name", it.name), field("points", it.points));
+VARVE_RECORD(timeline::Remark, kRow, field("time", it.time), field("text", it.text));
+VARVE_RECORD(timeline::Timeline, "", field("title", it.title), field("description", it.description),
+             field("end", it.end), field("lanes", it.lanes), field("plots", it.plots),
+             field("marks", it.marks), field("log", it.log));
 
 }  // namespace varve
 

@@ -1,13 +1,10 @@
 #include "sim/command/commands.h"
 
-#include <unistd.h>
-
-#include <csignal>
 #include <cstdio>
-#include <cstdlib>
-#include <filesystem>
 
+#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/real_runtime.h"
+#include "engine/seam/posix/this_process.h"
 #include "sim/command/files.h"
 #include "sim/run/drill.h"
 #include "sim/search/report.h"
@@ -25,27 +22,6 @@ struct DrillFlags {
   bool json = false;
 };
 
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::error_code ignored;
-    path_ = std::filesystem::temp_directory_path(ignored) / "varve-drill-XXXXXX";
-    if (mkdtemp(path_.data()) == nullptr) path_.clear();
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
-  }
-
-  // Empty if it could not be made.
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
 // Returns the path that stands for the model's own.
 Result<std::string> write_out(FileSystem& files, const ModelFiles& model,
                               const std::string& folder) {
@@ -59,7 +35,7 @@ Result<std::string> write_out(FileSystem& files, const ModelFiles& model,
 
 Result<Report> drill_here(Runtime& runtime, const DrillFlags& flags, const Run& simulated,
                           const ModelFiles& model) {
-  const TemporaryFolder folder;
+  const posix::TemporaryFolder folder;
   if (folder.path().empty()) return Error{ErrorCode::io, "cannot make a temporary folder"};
   Run run{.history = {.scenario = simulated.history.scenario, .options = simulated.history.options},
           .reference = {simulated.reference.chat}};
@@ -84,7 +60,7 @@ Result<Report> drill_here(Runtime& runtime, const DrillFlags& flags, const Run& 
   VARVE_TRY(
       write_file_atomically(runtime.files(), place.scenario_path(), to_json(run.history.scenario)));
   VARVE_ASSIGN(const Run done,
-               run_drill(runtime, place, std::move(run), [] { kill(getpid(), SIGTERM); }));
+               run_drill(runtime, place, std::move(run), posix::ask_self_to_terminate));
   return report_of(done);
 }
 

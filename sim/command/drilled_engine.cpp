@@ -1,15 +1,12 @@
 // The engine process of a drill: the usual engine on real devices, wrapped in faults.
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
-#include <fstream>
-#include <thread>
 
 #include "engine/engine.h"
 #include "engine/protocol/values.h"
 #include "engine/seam/hardware/real_devices.h"
+#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/real_runtime.h"
+#include "engine/seam/posix/this_process.h"
 #include "faults/wrappers.h"
 #include "sim/command/commands.h"
 #include "sim/command/files.h"
@@ -41,7 +38,7 @@ class VramTaker {
     const uint64_t bytes = fault.mib == 0 ? most : std::min(fault.mib * kMiB, most);
     VARVE_ASSIGN(auto taken, gpu_->allocate(MemoryKind::device, bytes, "another program"));
     const Duration held = fault.duration == Duration::zero() ? 24h : fault.duration;
-    std::thread([taken = std::move(taken), held] { std::this_thread::sleep_for(held); }).detach();
+    posix::hold_in_background(std::move(taken), held);
     return {};
   }
 
@@ -50,9 +47,9 @@ class VramTaker {
 };
 
 void strike(const Fault& fault, Runtime& runtime, VramTaker& taker) {
-  if (fault.kind == Kind::engine_exit) _exit(1);
-  if (fault.kind == Kind::engine_crash) raise(SIGSEGV);
-  if (fault.kind == Kind::oom_kill) raise(SIGKILL);
+  if (fault.kind == Kind::engine_exit) posix::exit_self(1);
+  if (fault.kind == Kind::engine_crash) posix::crash_self();
+  if (fault.kind == Kind::oom_kill) posix::kill_self();
   if (const Status taken = taker.take(fault); !taken.ok()) {
     runtime.log(LogLevel::warning, "the drill could not take VRAM: " + taken.error().message);
   }
@@ -75,7 +72,7 @@ Status run_drilled_engine(const std::string& device, const sim::DrillPlace& plac
   const auto time = [&] { return runtime->now() - place.started; };
   // At once, since a fault may end the process next.
   const auto note = [&](const std::string& line) {
-    std::ofstream(place.notes_path(), std::ios::app) << line;
+    posix::append_to_file(place.notes_path(), line);
   };
   faults::Injector injector(plan, Random(place.seed).derive("faults"), time,
                             [&](size_t fault, const Label& where) {

@@ -1,8 +1,8 @@
 #include "sim/command/commands.h"
 
 #include <cstdio>
-#include <filesystem>
 
+#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/real_runtime.h"
 #include "sim/import/import.h"
 
@@ -20,8 +20,7 @@ struct ImportFlags {
 
 Status run_import(const ImportFlags& flags) {
   for (const std::string& input : flags.inputs) {
-    std::error_code no_such_file;
-    if (!std::filesystem::equivalent(input, flags.output, no_such_file)) continue;
+    if (!posix::is_same_file(input, flags.output)) continue;
     return make_error(ErrorCode::invalid_input, "the scenario would overwrite the input {}",
                       flags.output);
   }

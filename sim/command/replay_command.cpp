@@ -1,8 +1,8 @@
 #include "sim/command/commands.h"
 
 #include <cstdio>
-#include <filesystem>
 
+#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/real_runtime.h"
 #include "server/recorder/recording_timeline.h"
 #include "server/recorder/replay.h"
@@ -80,8 +80,7 @@ Result<int> examine(const ReplayFlags& flags, const Recording& recording,
 // In a worker, since events that crashed the scheduler do so again, and so may edited ones.
 Result<int> run_replay(const ReplayFlags& flags) {
   for (const std::string* output : {&flags.html, &flags.trace, &flags.scenario}) {
-    std::error_code no_such_file;
-    if (!std::filesystem::equivalent(*output, flags.path, no_such_file)) continue;
+    if (!posix::is_same_file(*output, flags.path)) continue;
     return make_error(ErrorCode::invalid_input, "that would overwrite the recording {}",
                       flags.path);
   }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <map>
 #include <string>
 
+#include "engine/seam/posix/clock.h"
 #include "sim/search/report.h"
 
 namespace varve::sim {
@@ -17,10 +17,8 @@ class Tally {
   std::string probe_table() const;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point started_ = Clock::now();
-  Clock::time_point last_told_ = started_;
+  Instant started_ = posix::monotonic_now();
+  Instant last_told_ = started_;
   uint64_t runs_ = 0;
   uint64_t failures_ = 0;
   int64_t requests_ = 0;

@@ -1,8 +1,5 @@
 #include "sim/runtime/fiber.h"
 
-#include <cxxabi.h>
-
-#include <boost/context/protected_fixedsize_stack.hpp>
 #include <utility>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -14,8 +11,6 @@ namespace varve::sim {
 namespace {
 
 namespace context = boost::context;
-
-constexpr size_t kStackBytes = 1 << 20;
 
 // AddressSanitizer has to be told of each change of stack.
 #ifdef __SANITIZE_ADDRESS__
@@ -45,14 +40,15 @@ struct Lease {
 
 }  // namespace
 
-StackPool::~StackPool() {
-  for (context::stack_context& stack : free_) {
-    context::protected_fixedsize_stack(kStackBytes).deallocate(stack);
-  }
-}
-
 context::stack_context StackPool::take() {
-  if (free_.empty()) return context::protected_fixedsize_stack(kStackBytes).allocate();
+  if (free_.empty()) {
+    const std::span<std::byte> usable =
+        all_.emplace_back(*posix::CoroutineStack::create()).usable();
+    context::stack_context made;
+    made.size = usable.size();
+    made.sp = usable.data() + usable.size();
+    return made;
+  }
   const context::stack_context stack = free_.back();
   free_.pop_back();
   return stack;
@@ -60,7 +56,7 @@ context::stack_context StackPool::take() {
 
 Coroutine::Coroutine(StackPool& stacks, std::function<void()> body) {
   const context::stack_context stack = stacks.take();
-  own_stack_ = {static_cast<const char*>(stack.sp) - kStackBytes, kStackBytes};
+  own_stack_ = {static_cast<const char*>(stack.sp) - stack.size, stack.size};
   forget_old_frames(own_stack_.bottom, own_stack_.size);
   auto entry = [this, body = std::move(body)](context::fiber&& outside) mutable {
     end_switch(nullptr, &outer_stack_.bottom, &outer_stack_.size);
@@ -74,23 +70,19 @@ Coroutine::Coroutine(StackPool& stacks, std::function<void()> body) {
 }
 
 void Coroutine::resume() {
-  swap_exception_state();
+  const posix::ExceptionsSetAside callers;
   void* saved = nullptr;
   begin_switch(&saved, own_stack_.bottom, own_stack_.size);
   inside_ = std::move(inside_).resume();
   end_switch(saved, nullptr, nullptr);
-  swap_exception_state();
 }
 
 void Coroutine::yield() {
+  const posix::ExceptionsSetAside own;
   void* saved = nullptr;
   begin_switch(&saved, outer_stack_.bottom, outer_stack_.size);
   outside_ = std::move(outside_).resume();
   end_switch(saved, &outer_stack_.bottom, &outer_stack_.size);
-}
-
-void Coroutine::swap_exception_state() {
-  std::swap(exceptions_, *reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals()));
 }
 
 }  // namespace varve::sim

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/seam/posix/coroutine_stack.h"
 #include "sim/runtime/scheduler.h"
 
 namespace varve::sim {
@@ -14,15 +15,11 @@ namespace varve::sim {
 // Stacks with a guard page, kept for the next task because mapping one costs more than a task does.
 class StackPool {
  public:
-  StackPool() = default;
-  StackPool(const StackPool&) = delete;
-  StackPool& operator=(const StackPool&) = delete;
-  ~StackPool();
-
   boost::context::stack_context take();
   void give_back(const boost::context::stack_context& stack) { free_.push_back(stack); }
 
  private:
+  std::vector<posix::CoroutineStack> all_;
   std::vector<boost::context::stack_context> free_;
 };
 
@@ -39,21 +36,13 @@ class Coroutine {
   bool finished() const { return !inside_; }
 
  private:
-  // The Itanium ABI's __cxa_eh_globals. It is per thread, but must follow the stack.
-  struct ExceptionState {
-    void* caught = nullptr;
-    unsigned int uncaught = 0;
-  };
   struct StackBounds {
     const void* bottom = nullptr;
     size_t size = 0;
   };
 
-  void swap_exception_state();
-
   boost::context::fiber inside_;
   boost::context::fiber outside_;
-  ExceptionState exceptions_;
   StackBounds own_stack_;
   StackBounds outer_stack_;
 };

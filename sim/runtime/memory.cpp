@@ -1,8 +1,6 @@
 #include "sim/runtime/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include "engine/seam/posix/sparse_memory.h"
 #include "sim/runtime/pages.h"
 
 namespace varve::sim {
@@ -28,52 +26,39 @@ class PrivateMapping final : public Mapping {
 
 // The memory itself, which lasts while any process maps it.
 struct Segment {
-  Segment(Ram& owner, uint64_t bytes)
-      : ram(owner), size(bytes), descriptor(memfd_create("varve-sim", MFD_CLOEXEC)) {
-    VARVE_CHECK(descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(size)) == 0);
-  }
+  Segment(Ram& owner, uint64_t bytes) : ram(owner), file(bytes) {}
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
-  ~Segment() {
-    close(descriptor);
-    ram.used_bytes -= size;
-  }
+  ~Segment() { ram.used_bytes -= file.size(); }
 
   Ram& ram;
-  uint64_t size;
-  int descriptor;
+  posix::SparseFile file;
 };
 
 class SharedView final : public SharedMemory {
  public:
   SharedView(Process& process, std::shared_ptr<Segment> segment)
-      : process_(process), segment_(std::move(segment)), address_(std::make_shared<void*>()) {
-    *address_ = map(*segment_, nullptr, MAP_SHARED);
+      : process_(process),
+        segment_(std::move(segment)),
+        address_(std::make_shared<std::byte*>(segment_->file.map())) {
     process.on_death([address = std::weak_ptr(address_), segment = segment_.get()] {
-      if (const auto mapped = address.lock()) map(*segment, *mapped, MAP_PRIVATE | MAP_FIXED);
+      if (const auto mapped = address.lock()) segment->file.detach(*mapped);
     });
   }
   ~SharedView() override {
-    munmap(*address_, segment_->size);
+    posix::unmap(bytes());
     process_.release([segment = std::move(segment_)] {});
   }
 
   std::span<std::byte> bytes() const noexcept override {
-    return {static_cast<std::byte*>(*address_), segment_->size};
+    return {*address_, segment_->file.size()};
   }
   const std::shared_ptr<Segment>& segment() const { return segment_; }
 
  private:
-  static void* map(const Segment& segment, void* where, int flags) {
-    void* address = mmap(where, segment.size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE,
-                         segment.descriptor, 0);
-    VARVE_CHECK(address != MAP_FAILED);
-    return address;
-  }
-
   Process& process_;
   std::shared_ptr<Segment> segment_;
-  std::shared_ptr<void*> address_;
+  std::shared_ptr<std::byte*> address_;
 };
 
 // All processes use the same pages, which stay untouched however much is read.

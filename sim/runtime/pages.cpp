@@ -1,12 +1,10 @@
 #include "sim/runtime/pages.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 #include <new>
 
-#include "engine/seam/status.h"
+#include "engine/seam/posix/sparse_memory.h"
 
 namespace varve::sim {
 namespace {
@@ -19,10 +17,7 @@ std::byte* take_zeros(uint64_t bytes) {
   if (bytes <= kLargestOnTheHeap) {
     return static_cast<std::byte*>(std::memset(::operator new(bytes, kPageAlignment), 0, bytes));
   }
-  void* mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  VARVE_CHECK(mapped != MAP_FAILED);
-  return static_cast<std::byte*>(mapped);
+  return posix::map_zeros(bytes);
 }
 
 }  // namespace
@@ -41,7 +36,7 @@ Pages::~Pages() { release(); }
 
 void Pages::release() {
   if (capacity_ > kLargestOnTheHeap) {
-    munmap(data_, capacity_);
+    posix::unmap({data_, capacity_});
   } else if (capacity_ > 0) {
     ::operator delete(data_, kPageAlignment);
   }
@@ -52,9 +47,7 @@ void Pages::resize(uint64_t size) {
   if (size > capacity_) {
     const uint64_t capacity = std::max(size, 2 * capacity_);
     if (capacity_ > kLargestOnTheHeap) {
-      void* moved = mremap(data_, capacity_, capacity, MREMAP_MAYMOVE);
-      VARVE_CHECK(moved != MAP_FAILED);
-      data_ = static_cast<std::byte*>(moved);
+      data_ = posix::enlarge_mapping({data_, capacity_}, capacity);
     } else {
       std::byte* larger = take_zeros(capacity);
       if (size_ > 0) std::memcpy(larger, data_, size_);

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "engine/seam/posix/clock.h"
+
 namespace varve::sim {
 
 Status Search::run(uint64_t count, const std::function<Trial(uint64_t)>& trial_at,
@@ -52,11 +54,11 @@ Result<std::string> Search::describe(const Trial& trial,
 }
 
 Report Search::run_here(const Trial& trial, const Heartbeat& heartbeat) {
-  const auto started = std::chrono::steady_clock::now();
+  const auto started = posix::monotonic_now();
   const Result<Run> run = simulate(trial.scenario, trial.seed, models_, {heartbeat, on_log_});
   Report report = run.ok() ? report_of(*run) : Report{.refusal = run.error().message};
   report.seed = trial.seed;
-  report.wall_time = std::chrono::steady_clock::now() - started;
+  report.wall_time = posix::monotonic_now() - started;
   return report;
 }
 

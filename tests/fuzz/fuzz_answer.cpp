@@ -1,5 +1,6 @@
 // The first byte chooses the syntax, and the rest is what a model writes.
 
+#include "engine/protocol/text.h"
 #include "engine/seam/status.h"
 #include "server/chat/answer_reader.h"
 #include "server/chat/json_text.h"
@@ -35,6 +36,5 @@ std::string read(uint8_t choice, std::string_view text, size_t piece_bytes) {
 void varve::fuzz(std::string_view input) {
   if (input.empty()) return;
   const std::string whole = chat::read(input[0], input.substr(1), input.size());
-  VARVE_CHECK(whole == chat::read(input[0], input.substr(1), 1) &&
-              whole == chat::repair_utf8(whole));
+  VARVE_CHECK(whole == chat::read(input[0], input.substr(1), 1) && whole == repair_utf8(whole));
 }

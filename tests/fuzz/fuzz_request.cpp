@@ -27,8 +27,7 @@ std::unique_ptr<chat::ChatModel> make_model(const char* source) {
 // What is read must be what nlohmann/json's own tree holds.
 void compare_with_a_tree(std::string_view input) {
   std::string text;
-  const Status read =
-      api::convert::read_json(input, [&](const api::Field& root) { text = root.json_text(); });
+  const Status read = read_json(input, [&](const Field& root) { text = root.json_text(); });
   const api::Json tree = api::Json::parse(input, nullptr, /*allow_exceptions=*/false);
   VARVE_CHECK(!read.ok() || tree.is_discarded() || text == api::to_text(tree));
 }
@@ -55,9 +54,9 @@ void fuzz(std::string_view input) {
        {api::chat_completions_dialect, api::responses_dialect, api::messages_dialect,
         api::completions_dialect, api::llama_infill_dialect}) {
     api::GenerationRequest request;
-    const auto read = [&](const api::Field& body) { request = make()->read(body); };
+    const auto read = [&](const Field& body) { request = make()->read(body); };
     Budget budget({200'000, Budget::kBase.bytes});
-    if (api::convert::read_json(input, read).ok()) prepare(request, budget);
+    if (read_json(input, read).ok()) prepare(request, budget);
   }
 }
 

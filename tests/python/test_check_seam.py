@@ -19,6 +19,7 @@ def check(root, source, code):
         (root / header).touch()
     entries = []
     for index, (name, text) in enumerate([(source, code), ("engine/empty.cpp", "")]):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
         command = f"g++ -O2 -D_FORTIFY_SOURCE=2 -I. -o {index}.o -c {name}"
         subprocess.run(command.split(), cwd=root, check=True)
@@ -34,7 +35,7 @@ def check(root, source, code):
         ("#include <chrono>\nauto f() { return std::chrono::steady_clock::now(); }", "the clock"),
         ("#include <mutex>\nvoid f(std::mutex& m) { m.lock(); }", "uses threads"),
         ('#include <cstdlib>\nchar* f() { return getenv("A"); }', "uses the environment"),
-        ('#include <cstdio>\nvoid f(int n) { printf("%d", n); }', "uses files"),
+        ('#include <cstdio>\nvoid f(int n) { printf("%d", n); }', "uses the standard streams"),
         ('#include <fcntl.h>\nint f(int n) { return open64("a", n); }', "uses files"),
         ('extern "C" int cudaFree(void*);\nvoid f() { cudaFree(nullptr); }', "uses a GPU"),
         ("int counter = 1;", "mutable global counter"),
@@ -49,6 +50,25 @@ def check(root, source, code):
 )
 def test_planted_violation_is_found(tmp_path, code, finding):
     assert finding in check(tmp_path, "engine/planted.cpp", code)
+
+
+@pytest.mark.parametrize(
+    ("code", "finding"),
+    [
+        ("#include <unistd.h>", "only the seam may use"),
+        ('extern "C" int isatty(int);\nint f() { return isatty(0); }', "uses the terminal"),
+        ("#include <cstdlib>\nchar* f(char* name) { return mkdtemp(name); }", "uses files"),
+        ("#include <filesystem>\nauto f() { return std::filesystem::current_path(); }", "files"),
+    ],
+)
+def test_a_command_may_not_call_the_system(tmp_path, code, finding):
+    assert finding in check(tmp_path, "server/command/planted.cpp", code)
+
+
+def test_a_command_may_print_and_create_the_real_implementations(tmp_path):
+    code = '#include <cstdio>\n#include "engine/seam/posix/real_runtime.h"\n'
+    code += 'int f() { return puts(""); }'
+    assert check(tmp_path, "server/command/planted.cpp", code) == ""
 
 
 def test_constants_and_lower_layers_pass(tmp_path):

@@ -95,9 +95,9 @@ def test_qwens_and_llamas_tokenizers_are_recognised(varve, tmp_path, tensors):
     ("file", "changes", "cause"),
     [
         ("config.json", {"model_type": "gemma"}, "'gemma' is not supported"),
-        ("config.json", {"hidden_size": "64"}, "'hidden_size' is not an integer"),
-        ("config.json", {"num_attention_heads": 0}, "'num_attention_heads' is not an integer"),
-        ("config.json", {"intermediate_size": None}, "'intermediate_size' is missing"),
+        ("config.json", {"hidden_size": "64"}, "'hidden_size' must be a whole number"),
+        ("config.json", {"num_attention_heads": 0}, "'num_attention_heads' must be a whole number"),
+        ("config.json", {"intermediate_size": None}, "'intermediate_size' is required"),
         ("config.json", {"intermediate_size": 128}, "calls for 128 rows, not 96"),
         ("config.json", {"num_hidden_layers": 2}, "holds tensor 'layers.1."),
         ("config.json", {"vocab_size": 260}, "'<think>' has no id below vocab_size"),
@@ -126,6 +126,6 @@ def test_damaged_files_are_named(varve, tmp_path, tensors):
     extra.write_text("version https://git-lfs.github.com/spec/v1\n")
     assert "Git LFS pointer" in refusal()
     (tmp_path / "config.json").write_text("[" * 100_000)
-    assert "config.json: its JSON nests deeper" in refusal()
+    assert "config.json: the JSON is nested more than 64 deep" in refusal()
     (tmp_path / "config.json").write_text('{"model_type": ')
-    assert "config.json: it is not JSON" in refusal()
+    assert "config.json: malformed JSON" in refusal()

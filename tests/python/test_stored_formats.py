@@ -199,6 +199,36 @@ def test_an_incident_file_replays_to_its_end(varve):
     assert result["rerun"]["reached"] == "by_force"
 
 
+def recorded_names(path):
+    """Each key of a recording, with the key that holds it. The header's facts are data."""
+    names = set()
+
+    def walk(value, holder):
+        if isinstance(value, list):
+            for item in value:
+                walk(item, holder)
+        elif isinstance(value, dict) and holder not in ["options", "model", "system"]:
+            for key, item in value.items():
+                names.add((holder, key))
+                walk(item, key)
+
+    for line in gzip.decompress(path.read_bytes()).splitlines():
+        walk(json.loads(line), "")
+    return names
+
+
+def test_a_recording_still_has_the_names_of_version_1(varve, tmp_path):
+    """A field whose name had changed would be read as its default, and mostly go unnoticed."""
+    varve.run("sim", FORMATS / "scenario-1.json", "--record", tmp_path / "new.jsonl.gz")
+    new = recorded_names(tmp_path / "new.jsonl.gz")
+    old = recorded_names(FORMATS / "recording-1.jsonl.gz")
+    holders = {holder for holder, _ in new} - {"event", "engine_event", "note"}
+    holders -= {"decisions", "engine_decisions"}
+    compared = {(holder, key) for holder, key in old if holder in holders}
+    assert compared - new == set()
+    assert len(compared) > 150
+
+
 def test_a_scenario_keeps_every_field_and_runs(varve):
     printed = varve.run("sim", FORMATS / "scenario-1.json", "--print").stdout
     assert json.loads(printed) == stored("scenario-1.json") | {

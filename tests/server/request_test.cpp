@@ -48,8 +48,8 @@ TEST(ChatRequest, NamesWhatIsWrong) {
       {with(R"("tools":[{"type":"function","function":{}}])"), "'tools[0].function.name' is req"},
       {with("\"stop\":[" + repeated("\"a\",", kMaxStopStrings) + "\"a\"]"), "the limit is 16"},
       {with("\"x\":" + repeated("[", 1'000'000)), "nested more than 64 deep"},
-      {with("\"x\":[" + repeated("0,", kMaxJsonValues) + "0]"), "more than 200000 values"},
-      {with(repeated("\"x\":0,", kMaxJsonMembers) + "\"x\":0"), "more than 4096 keys"},
+      {with("\"x\":[" + repeated("0,", JsonRules().most_values) + "0]"), "more than 200000 values"},
+      {with(repeated("\"x\":0,", JsonRules().most_members) + "\"x\":0"), "more than 4096 keys"},
   };
   for (const auto& [body, message] : cases) {
     EXPECT_TRUE(fails_with(read(body), ErrorCode::invalid_input, message)) << body.substr(0, 99);

@@ -62,7 +62,7 @@ class Tool {
         request.tool_choice = {};
       }
       if (const schema::Value* custom = line.find("custom")) {
-        const Status read = api::read_json(spelling(*custom), [&](const api::Field& declared) {
+        const Status read = read_json(spelling(*custom), [&](const Field& declared) {
           request.conversation.tools = {api::read_custom_tool(declared)};
         });
         if (!read.ok()) return fmt::format(R"("error": {})", schema::quote(read.error().message));

@@ -1,1 +1,1 @@
-varve_library(varve_convert varve_gguf varve_quant nlohmann_json::nlohmann_json)
+varve_library(varve_convert varve_gguf varve_protocol varve_quant)

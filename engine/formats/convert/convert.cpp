@@ -4,7 +4,6 @@
 
 #include "engine/formats/convert/checkpoint.h"
 #include "engine/formats/convert/config.h"
-#include "engine/formats/convert/json_fields.h"
 #include "engine/formats/convert/tokenizer.h"
 #include "engine/formats/gguf/writer.h"
 #include "kernels/quant/convert.h"
@@ -26,11 +25,11 @@ struct Settings {
 
 Result<Settings> read_settings(FileSystem& files, const std::string& folder) {
   const std::string path = folder + "/config.json";
-  VARVE_ASSIGN(const nlohmann::json config, read_json(files, path));
-  Result<arch::Geometry> geometry = read_geometry(config);
+  VARVE_ASSIGN(const auto config, read_json_file(files, path));
+  Result<arch::Geometry> geometry = read_geometry(config->root());
   if (!geometry.ok()) return geometry.error().within(path);
   Settings settings{.geometry = *std::move(geometry)};
-  VARVE_TRY(add_tokenizer(files, folder, text_config(config), settings.geometry.vocabulary,
+  VARVE_TRY(add_tokenizer(files, folder, text_config(config->root()), settings.geometry.vocabulary,
                           settings.metadata));
   return settings;
 }

@@ -1,11 +1,7 @@
 #include "engine/formats/convert/pre_tokenizer.h"
 
-#include "engine/formats/convert/json_fields.h"
-
 namespace varve::convert {
 namespace {
-
-using nlohmann::json;
 
 struct Known {
   std::string_view name;
@@ -23,34 +19,31 @@ constexpr auto kKnown = std::to_array<Known>({
                R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+;bytes;)"},
 });
 
-std::string describe_step(const json& step) {
-  const json& type = member(step, "type");
-  if (type == "ByteLevel" && member(step, "add_prefix_space") == false) {
-    return member(step, "use_regex") == false ? "bytes" : "words";
+std::string describe_step(const Field& step) {
+  const std::string type = step["type"].text();
+  if (type == "ByteLevel" && step["add_prefix_space"].boolean() == false) {
+    return step["use_regex"].boolean() == false ? "bytes" : "words";
   }
-  if (type == "Digits" && member(step, "individual_digits") == true) return "digits";
-  const json& pattern = member(member(step, "pattern"), "Regex");
-  if (type == "Split" && pattern.is_string() && member(step, "behavior") == "Isolated" &&
-      member(step, "invert") != true) {
-    return pattern;
+  if (type == "Digits" && step["individual_digits"].boolean() == true) return "digits";
+  const Field pattern = step["pattern"]["Regex"];
+  if (type == "Split" && pattern.is_text() && step["behavior"].text() == "Isolated" &&
+      step["invert"].boolean() != true) {
+    return pattern.text();
   }
   return "other";
 }
 
 }  // namespace
 
-std::vector<const json*> steps_of(const json& stage, std::string_view list_key) {
-  if (stage.is_null()) return {};
-  if (member(stage, "type") != "Sequence") return {&stage};
-  std::vector<const json*> steps;
-  for (const json& step : member(stage, list_key)) steps.push_back(&step);
-  return steps;
+std::vector<Field> steps_of(const Field& stage, std::string_view list_key) {
+  if (!stage.present()) return {};
+  return stage["type"].text() == "Sequence" ? stage[list_key].items() : std::vector{stage};
 }
 
-Result<std::string> pre_tokenizer_name(const json& tokenizer) {
+Result<std::string> pre_tokenizer_name(const Field& tokenizer) {
   std::string steps;
-  for (const json* step : steps_of(member(tokenizer, "pre_tokenizer"), "pretokenizers")) {
-    steps += describe_step(*step) + ";";
+  for (const Field& step : steps_of(tokenizer["pre_tokenizer"], "pretokenizers")) {
+    steps += describe_step(step) + ";";
   }
   const auto* known = std::ranges::find(kKnown, steps, &Known::steps);
   if (known == kKnown.end()) {
@@ -58,8 +51,8 @@ Result<std::string> pre_tokenizer_name(const json& tokenizer) {
                  "its pre-tokenizer is not one of gpt-2, smollm, llama-bpe, qwen2 and qwen35"};
   }
   // The name implies the normalizer: Qwen's have NFC, and the others none.
-  for (const json* step : steps_of(member(tokenizer, "normalizer"), "normalizers")) {
-    if (member(*step, "type") != "NFC" || !known->name.starts_with("qwen")) {
+  for (const Field& step : steps_of(tokenizer["normalizer"], "normalizers")) {
+    if (step["type"].text() != "NFC" || !known->name.starts_with("qwen")) {
       return make_error(ErrorCode::unsupported, "its normalizer is not the one that goes with {}",
                         known->name);
     }

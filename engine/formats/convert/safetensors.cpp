@@ -3,25 +3,18 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engine/formats/convert/json_fields.h"
+#include "engine/protocol/field.h"
 
 namespace varve::convert {
 namespace {
 
-using nlohmann::json;
-
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
 
-bool is_list_of_sizes(const json& list) {
-  return list.is_array() && std::ranges::all_of(list, &json::is_number_unsigned);
-}
-
-Result<StoredTensor> read_entry(const json& entry, std::span<const std::byte> data) {
-  const json& dtype = member(entry, "dtype");
-  const json& shape = member(entry, "shape");
-  const json& range = member(entry, "data_offsets");
-  if (!dtype.is_string() || !is_list_of_sizes(shape) || !is_list_of_sizes(range) ||
-      range.size() != 2 || range[0] > range[1]) {
+Result<StoredTensor> read_entry(const Field& entry, std::span<const std::byte> data) {
+  const std::string dtype = entry["dtype"].required().text();
+  const std::vector<int64_t> shape = entry["shape"].required().integers(0, INT64_MAX);
+  const std::vector<int64_t> range = entry["data_offsets"].integers(0, INT64_MAX);
+  if (!entry.problem().ok() || range.size() != 2 || range[0] > range[1]) {
     return Error{ErrorCode::invalid_input, "its entry in the header is damaged"};
   }
   const uint64_t begin = range[0];
@@ -30,7 +23,7 @@ Result<StoredTensor> read_entry(const json& entry, std::span<const std::byte> da
     return make_error(ErrorCode::invalid_input,
                       "the file is truncated: {} of its bytes are missing", end - data.size());
   }
-  return StoredTensor{dtype, shape, data.subspan(begin, end - begin)};
+  return StoredTensor{dtype, {shape.begin(), shape.end()}, data.subspan(begin, end - begin)};
 }
 
 Status add_file(File& file, Safetensors& into) {
@@ -47,9 +40,8 @@ Status add_file(File& file, Safetensors& into) {
   }
   VARVE_ASSIGN(into.mappings.emplace_back(), file.map());
   const auto bytes = into.mappings.back()->bytes().first(size).subspan(sizeof header_bytes);
-  VARVE_ASSIGN(const json header,
-               parse_json({reinterpret_cast<const char*>(bytes.data()), header_bytes}));
-  for (const auto& [name, entry] : header.items()) {
+  JsonDocument header({reinterpret_cast<const char*>(bytes.data()), header_bytes}, kJsonInFiles);
+  for (const auto& [name, entry] : header.root().members()) {
     if (name == "__metadata__") continue;
     Result<StoredTensor> tensor = read_entry(entry, bytes.subspan(header_bytes));
     if (!tensor.ok()) return tensor.error().within(fmt::format("tensor '{}'", name));
@@ -57,7 +49,7 @@ Status add_file(File& file, Safetensors& into) {
       return make_error(ErrorCode::invalid_input, "tensor '{}' is in another file too", name);
     }
   }
-  return {};
+  return header.problem();
 }
 
 }  // namespace

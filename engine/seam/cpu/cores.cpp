@@ -8,6 +8,8 @@
 #include <fstream>
 #include <map>
 
+#include "engine/seam/posix/cgroups.h"
+
 namespace varve::cpu {
 namespace {
 
@@ -51,20 +53,8 @@ std::vector<Core> physical_cores(const std::vector<int32_t>& processors, const s
 
 std::optional<int32_t> quota_cores(const std::string& root) {
   std::optional<int32_t> least;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const size_t name = line.find(':') + 1;
-    const size_t path = line.find(':', name) + 1;
-    const std::string controllers = line.substr(name, path - name - 1);
-    if (!controllers.empty() && controllers != "cpu" && !controllers.starts_with("cpu,")) continue;
-    const std::string mount =
-        root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    // Every ancestor's quota binds too.
-    for (std::string group = line.substr(path);; group.resize(group.rfind('/'))) {
-      if (const auto quota = quota_in(mount + group))
-        least = std::min(least.value_or(*quota), *quota);
-      if (!group.starts_with('/')) break;
-    }
+  for (const std::string& folder : posix::cgroup_folders(root, "cpu")) {
+    if (const auto quota = quota_in(folder)) least = std::min(least.value_or(*quota), *quota);
   }
   return least;
 }

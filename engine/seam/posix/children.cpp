@@ -257,4 +257,9 @@ Result<ParentLink> take_parent_link(Watcher& watcher, std::string& log_file) {
   return parent;
 }
 
+ExitStatus exit_status_of(int wait_status) {
+  return WIFEXITED(wait_status) ? ExitStatus{.code = WEXITSTATUS(wait_status)}
+                                : ExitStatus{.signal = WTERMSIG(wait_status)};
+}
+
 }  // namespace varve::posix

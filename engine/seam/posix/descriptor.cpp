@@ -54,13 +54,4 @@ Error system_error(int number, std::string_view action) {
   return make_error(code_of(number), "{}: {}", action, words);
 }
 
-Instant monotonic_now() noexcept {
-  return Instant(std::chrono::steady_clock::now().time_since_epoch());
-}
-
-std::chrono::steady_clock::time_point to_steady(Instant deadline) noexcept {
-  const Instant near = std::clamp(deadline, Instant(), monotonic_now() + 24h);
-  return std::chrono::steady_clock::time_point(near.time_since_epoch());
-}
-
 }  // namespace varve::posix

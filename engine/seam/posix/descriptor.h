@@ -4,8 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/seam/posix/clock.h"
 #include "engine/seam/status.h"
-#include "engine/seam/time.h"
 
 namespace varve::posix {
 
@@ -48,10 +48,5 @@ class Watcher {
 
 // "action: the system's words for `number`", with the ErrorCode that fits that errno.
 Error system_error(int number, std::string_view action);
-
-Instant monotonic_now() noexcept;
-// The same instant for the standard library's and Asio's timers. A deadline more than a day away
-// comes back as one that is a day away, which they can add to without overflow.
-std::chrono::steady_clock::time_point to_steady(Instant deadline) noexcept;
 
 }  // namespace varve::posix

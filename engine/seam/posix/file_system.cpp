@@ -9,7 +9,11 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
 #include "engine/seam/posix/descriptor.h"
 #include "engine/seam/posix/host_memory.h"
@@ -210,5 +214,35 @@ class PosixFileSystem final : public FileSystem {
 }  // namespace
 
 std::unique_ptr<FileSystem> make_file_system() { return std::make_unique<PosixFileSystem>(); }
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  std::error_code no_such_file;
+  return std::filesystem::equivalent(one, other, no_such_file);
+}
+
+// The kernel grants a write lease only on a file that no other process has open or mapped.
+bool is_open_elsewhere(const std::string& path) {
+  std::signal(SIGIO, SIG_IGN);  // comes if one opens it during the lease
+  const int file = ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool refused = ::fcntl(file, F_SETLEASE, F_WRLCK) != 0 && errno == EAGAIN;
+  ::close(file);
+  return refused;
+}
+
+void append_to_file(const std::string& path, std::string_view text) {
+  std::ofstream(path, std::ios::app) << text;
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::error_code ignored;
+  path_ = std::filesystem::temp_directory_path(ignored) / "varve-XXXXXX";
+  if (::mkdtemp(path_.data()) == nullptr) path_.clear();
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
+}
 
 }  // namespace varve::posix

@@ -9,6 +9,7 @@
 #include <optional>
 #include <sstream>
 
+#include "engine/seam/posix/cgroups.h"
 #include "engine/seam/posix/descriptor.h"
 
 namespace varve::posix {
@@ -71,18 +72,16 @@ std::optional<uint64_t> read_number(const std::string& path) {
 }
 
 struct CgroupFiles {
-  const char* mount;
   const char* limit;
   const char* usage;
   const char* page_cache[2];  // fields of memory.stat
 };
 
-constexpr CgroupFiles kCgroupV1 = {"/sys/fs/cgroup/memory",
-                                   "/memory.limit_in_bytes",
+constexpr CgroupFiles kCgroupV1 = {"/memory.limit_in_bytes",
                                    "/memory.usage_in_bytes",
                                    {"total_active_file", "total_inactive_file"}};
 constexpr CgroupFiles kCgroupV2 = {
-    "/sys/fs/cgroup", "/memory.max", "/memory.current", {"active_file", "inactive_file"}};
+    "/memory.max", "/memory.current", {"active_file", "inactive_file"}};
 
 void apply_limit(const std::string& folder, const CgroupFiles& files, MemoryReading& reading) {
   const std::optional<uint64_t> limit = read_number(folder + files.limit);
@@ -93,16 +92,6 @@ void apply_limit(const std::string& folder, const CgroupFiles& files, MemoryRead
   }
   reading.total_bytes = std::min(reading.total_bytes, *limit);
   reading.available_bytes = std::min(reading.available_bytes, *limit - std::min(*limit, used));
-}
-
-// Every ancestor's limit binds too. In a container only the mount's own folder may exist.
-void apply_limits(const std::string& root, std::string group, const CgroupFiles& files,
-                  MemoryReading& reading) {
-  const std::string mount = root + files.mount;
-  for (; group.starts_with('/'); group.resize(group.rfind('/'))) {
-    apply_limit(mount + group, files, reading);
-  }
-  apply_limit(mount, files, reading);
 }
 
 }  // namespace
@@ -153,14 +142,9 @@ std::optional<uint64_t> read_oom_kills() { return read_field("/proc/vmstat", "oo
 MemoryReading read_memory(const std::string& root) {
   MemoryReading reading = {read_field(root + "/proc/meminfo", "MemTotal:").value_or(0) * 1024,
                            read_field(root + "/proc/meminfo", "MemAvailable:").value_or(0) * 1024};
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string id, controllers, group; std::getline(groups, id, ':') &&
-                                           std::getline(groups, controllers, ':') &&
-                                           std::getline(groups, group);) {
-    if (controllers.empty()) apply_limits(root, group, kCgroupV2, reading);
-    if (controllers.find("memory") != std::string::npos) {
-      apply_limits(root, group, kCgroupV1, reading);
-    }
+  for (const std::string& folder : cgroup_folders(root, "memory")) {
+    apply_limit(folder, kCgroupV1, reading);
+    apply_limit(folder, kCgroupV2, reading);
   }
   return reading;
 }

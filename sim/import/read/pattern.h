@@ -1,15 +1,13 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "engine/protocol/regex.h"
 #include "sim/import/read/evidence.h"
-
-struct pcre2_real_code_8;
 
 namespace varve::importer {
 
@@ -38,7 +36,7 @@ class Patterns {
   std::vector<Match> find_all(std::string_view pattern, std::string_view text);
 
  private:
-  std::map<std::string_view, std::shared_ptr<pcre2_real_code_8>> compiled_;
+  std::map<std::string_view, Regex> compiled_;
 };
 
 }  // namespace varve::importer

@@ -3,37 +3,24 @@
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/encoding_utf.hpp>
+#include <cstring>
 
 namespace varve::importer {
 namespace {
 
 constexpr size_t kSampleBytes = 1024;
 
-// Where each unit's high byte is, if the text is UTF-16. Without a mark, the zeros of ASCII tell.
-std::optional<size_t> utf16_high_byte(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) return 1;
-  if (bytes.starts_with("\xFE\xFF")) return 0;
-  const size_t units = std::min(bytes.size(), kSampleBytes) / 2;
-  for (const size_t high : {0, 1}) {
-    size_t ascii = 0;
-    for (size_t unit = 0; unit < units; ++unit) {
-      ascii += bytes[2 * unit + high] == 0 && bytes[2 * unit + 1 - high] != 0 ? 1 : 0;
-    }
-    if (ascii > units / 2) return high;
-  }
-  return std::nullopt;
-}
-
-std::string from_utf16(std::string_view bytes, size_t high) {
+// UTF-16 begins with a mark that tells its byte order.
+std::string as_utf8(std::string_view bytes) {
+  if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
   std::u16string units(bytes.size() / 2, 0);
-  for (size_t unit = 0; unit < units.size(); ++unit) {
-    units[unit] = static_cast<unsigned char>(bytes[2 * unit + high]) << 8 |
-                  static_cast<unsigned char>(bytes[2 * unit + 1 - high]);
+  std::memcpy(units.data(), bytes.data(), 2 * units.size());
+  if (units[0] != u'\uFEFF') {
+    for (char16_t& unit : units) unit = unit << 8 | unit >> 8;
   }
   return boost::locale::conv::utf_to_utf<char>(units);
 }
 
-// Also drops NUL, with which a file system pads a log that a crash cut short.
 std::string without_controls(std::string_view text) {
   std::string plain;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -43,7 +30,7 @@ std::string without_controls(std::string_view text) {
       const std::string_view rest = text.substr(at + 1);
       const bool ends_twice = rest.starts_with('\n') || rest.starts_with("\r\n");
       if (!ends_twice) plain += '\n';
-    } else if (text[at] != '\0') {
+    } else {
       plain += text[at] == '\t' ? ' ' : text[at];
     }
   }
@@ -59,8 +46,11 @@ bool is_binary(std::string_view text) {
 }  // namespace
 
 Result<std::string> plain_text(std::string_view bytes) {
-  const std::optional<size_t> high = utf16_high_byte(bytes);
-  std::string text = high ? without_controls(from_utf16(bytes, *high)) : without_controls(bytes);
+  std::string text = as_utf8(bytes);
+  // A file system pads a log that a crash cut short with NUL, and PowerShell's >> adds UTF-16 to
+  // any file, where every other byte of ASCII is NUL.
+  std::erase(text, '\0');
+  text = without_controls(text);
   if (is_binary(text)) {
     return Error{ErrorCode::invalid_input, "it is not text; unpack it first if it is an archive"};
   }

@@ -2,26 +2,19 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "engine/protocol/field.h"
 #include "sim/import/read/text.h"
 
 namespace varve::importer {
 namespace {
 
-using nlohmann::json;
-
 constexpr int64_t kMooncakeBlock = 512;
 constexpr int kMaxSubagentDepth = 8;
 constexpr double kMaxSeconds = 1e7;
 
-std::optional<double> number(const json& object, const char* key, double most) {
-  const auto found = object.find(key);
-  if (found == object.end() || !found->is_number() || *found < 0 || *found > most) return {};
-  return found->get<double>();
-}
-
-Count tokens(const json& object, const char* key) { return number(object, key, kMaxTokens); }
+// A field that is wrong counts as missing, so no document's problem() is looked at here.
+Count tokens(const Field& count) { return count.number(0, kMaxTokens); }
 
 // The prompts seen so far, as a tree of their blocks.
 class Prefixes {
@@ -32,17 +25,15 @@ class Prefixes {
   };
 
   // Nothing if the request has no hashes.
-  std::optional<Shared> add(const json& request, size_t entry) {
-    const auto hashes = request.find("hash_ids");
-    if (hashes == request.end() || !hashes->is_array() ||
-        !std::ranges::all_of(*hashes, &json::is_number_integer)) {
-      return std::nullopt;
-    }
+  std::optional<Shared> add(const Field& request, size_t entry) {
+    const Field listed = request["hash_ids"];
+    const std::vector<int64_t> hashes = listed.integers(INT64_MIN, INT64_MAX);
+    if (!listed.is_array() || (hashes.empty() && listed.item(0).present())) return std::nullopt;
     Shared shared;
     size_t parent = 0;
-    for (const json& hash : *hashes) {
+    for (const int64_t hash : hashes) {
       const auto [node, is_new] =
-          nodes_.try_emplace({parent, hash.get<uint64_t>()}, Node{nodes_.size() + 1, entry});
+          nodes_.try_emplace({parent, hash}, Node{nodes_.size() + 1, entry});
       if (!is_new) shared = {shared.blocks + 1, std::exchange(node->second.entry, entry)};
       parent = node->second.id;
     }
@@ -54,26 +45,26 @@ class Prefixes {
     size_t id;
     size_t entry;
   };
-  std::map<std::pair<size_t, uint64_t>, Node> nodes_;
+  std::map<std::pair<size_t, int64_t>, Node> nodes_;
 };
 
 class TraceReader {
  public:
   explicit TraceReader(Evidence& evidence) : evidence_(evidence), entries_(evidence.entries) {}
 
-  bool read(const json& record) {
-    if (!record.contains("requests")) return read_mooncake(record);
-    const Count block = tokens(record, "block_size");
+  bool read(const Field& record) {
+    if (!record["requests"].present()) return read_mooncake(record);
+    const Count block = tokens(record["block_size"]);
     if (!(block > 0)) return false;
     evidence_.note("the sessions have no common clock, so they run one after another");
     Prefixes session;
-    const bool is_global = record.contains("hash_id_scope") && record["hash_id_scope"] == "global";
+    const bool is_global = record["hash_id_scope"].text() == "global";
     return read_session(record, *block, is_global ? global_ : session, 0);
   }
 
  private:
   // Returns the entry with which it shares most.
-  size_t add(Request request, const json& record, int64_t block, Prefixes& prefixes) {
+  size_t add(Request request, const Field& record, int64_t block, Prefixes& prefixes) {
     const auto shared = prefixes.add(record, entries_.size());
     if (shared) request.reused = std::min(shared->blocks * block, *request.prompt_tokens);
     if (request.generated) request.outcome = Outcome::completed;
@@ -82,20 +73,20 @@ class TraceReader {
   }
 
   // A subagent's requests follow those of its parent, so that each conversation stays whole.
-  bool read_session(const json& session, int64_t block, Prefixes& prefixes, int depth) {
-    const json& records = session["requests"];
-    if (!records.is_array() || depth > kMaxSubagentDepth) return false;
+  bool read_session(const Field& session, int64_t block, Prefixes& prefixes, int depth) {
+    if (!session["requests"].is_array() || depth > kMaxSubagentDepth) return false;
+    const std::vector<Field> records = session["requests"].items();
     bool whole = true;
-    for (const json& record : records) {
-      if (record.contains("requests")) continue;
-      Request request{.prompt_tokens = tokens(record, "in"), .generated = tokens(record, "out")};
+    for (const Field& record : records) {
+      if (record["requests"].present()) continue;
+      Request request{.prompt_tokens = tokens(record["in"]), .generated = tokens(record["out"])};
       request.client = 0;
-      request.pause_s = number(record, "think_time", kMaxSeconds).value_or(0);
+      request.pause_s = record["think_time"].number(0, kMaxSeconds).value_or(0);
       whole = whole && request.prompt_tokens;
       if (request.prompt_tokens) add(std::move(request), record, block, prefixes);
     }
-    for (const json& record : records) {
-      if (!record.contains("requests")) continue;
+    for (const Field& record : records) {
+      if (!record["requests"].present()) continue;
       evidence_.note("subagents run after their session, not inside it");
       whole = read_session(record, block, prefixes, depth + 1) && whole;
     }
@@ -103,10 +94,10 @@ class TraceReader {
   }
 
   // It continues the conversation whose last prompt it repeats, up to that one's unfinished block.
-  bool read_mooncake(const json& record) {
-    const auto milliseconds = number(record, "timestamp", 1e15);
-    Request request{.prompt_tokens = tokens(record, "input_length"),
-                    .generated = tokens(record, "output_length")};
+  bool read_mooncake(const Field& record) {
+    const auto milliseconds = record["timestamp"].number(0, 1e15);
+    Request request{.prompt_tokens = tokens(record["input_length"]),
+                    .generated = tokens(record["output_length"])};
     if (!request.prompt_tokens || !milliseconds) return false;
     fill_in(first_ms_, milliseconds);
     request.at_s = std::clamp((*milliseconds - *first_ms_) / 1000, 0.0, kMaxSeconds);
@@ -125,8 +116,6 @@ class TraceReader {
   std::optional<double> first_ms_;
 };
 
-json parse(std::string_view text) { return json::parse(text, nullptr, /*allow_exceptions=*/false); }
-
 }  // namespace
 
 bool is_trace(std::string_view text) {
@@ -137,19 +126,21 @@ bool is_trace(std::string_view text) {
 
 Status read_trace(const std::string& file, std::string_view text, Evidence& evidence) {
   TraceReader reader(evidence);
-  const auto read = [&](const json& record, size_t number, std::string_view shown) {
+  const auto read = [&](const Field& record, size_t number, std::string_view shown) {
     if (!reader.read(record)) evidence.could_not_parse(file, number, shown);
   };
-  if (const json whole = parse(text); whole.is_array()) {
-    for (size_t item = 0; item < whole.size(); ++item)
-      read(whole[item], 1, fmt::format("item {} of the array", item + 1));
-  } else if (whole.is_object()) {
-    read(whole, 1, text);
+  size_t number = 0;
+  if (JsonDocument whole(text, kJsonInFiles); whole.root().is_array()) {
+    for (const Field& item : whole.root().items()) {
+      read(item, 1, fmt::format("item {} of the array", ++number));
+    }
+  } else if (whole.root().is_object()) {
+    read(whole.root(), 1, text);
   } else {
-    size_t number = 0;
     for (const std::string_view line : lines_of(text)) {
       ++number;
-      if (line.find_first_not_of(' ') != std::string_view::npos) read(parse(line), number, line);
+      if (line.find_first_not_of(' ') == std::string_view::npos) continue;
+      read(JsonDocument(line, kJsonInFiles).root(), number, line);
     }
   }
   if (evidence.entries.size() <= kMaxRequests) return {};

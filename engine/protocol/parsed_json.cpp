@@ -1,14 +1,13 @@
-#include "server/api/parsed_json.h"
+#include "engine/protocol/parsed_json.h"
 
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <nlohmann/json.hpp>
 
-#include "server/api/json.h"
-#include "server/chat/json_text.h"
-#include "server/chat/utf8.h"
+#include "engine/protocol/text.h"
 
-namespace varve::api {
+namespace varve {
 namespace {
 
 constexpr size_t kEscapeBytes = 6;  // \uXXXX
@@ -25,13 +24,13 @@ bool escapes_surrogate(std::string_view text, size_t at, unsigned half) {
 }
 
 // From after an opening quote to the closing one.
-size_t repair_string(std::string& text, size_t at) {
+size_t pass_string(std::string& text, size_t at, bool repairs) {
   for (; at < text.size() && text[at] != '"'; ++at) {
     if (text[at] != '\\') continue;
     const bool high = escapes_surrogate(text, at, kHighSurrogate);
     if (high && escapes_surrogate(text, at + kEscapeBytes, kLowSurrogate)) {
       at += kEscapeBytes;
-    } else if (high || escapes_surrogate(text, at, kLowSurrogate)) {
+    } else if (repairs && (high || escapes_surrogate(text, at, kLowSurrogate))) {
       text.replace(at, kEscapeBytes, "\\ufffd");
     }
     ++at;
@@ -41,7 +40,7 @@ size_t repair_string(std::string& text, size_t at) {
 
 // Runs before the parser, so that input past a limit takes no memory. Returns how many values and
 // keys there are at most.
-Result<size_t> repair_and_measure(std::string& text, size_t most_values) {
+Result<size_t> repair_and_measure(std::string& text, const JsonRules& rules) {
   const auto beyond = [](std::string_view verb, size_t limit, std::string_view what) {
     return make_error(ErrorCode::invalid_input, "the JSON {} more than {} {}", verb, limit, what);
   };
@@ -50,18 +49,18 @@ Result<size_t> repair_and_measure(std::string& text, size_t most_values) {
   size_t keys = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
-    if (letter == '"') at = repair_string(text, at + 1);
+    if (letter == '"') at = pass_string(text, at + 1, rules.repairs_text);
     // In an error the parser would quote them all, with eight bytes for each.
     if (letter == '\n' || letter == '\r' || letter == '\t') text[at] = ' ';
     if (letter == '{' || letter == '[') members.push_back(0);
     if (members.empty()) continue;
     if (members.size() > kMaxJsonDepth) return beyond("is nested", kMaxJsonDepth, "deep");
     keys += letter == ':' ? 1 : 0;
-    if (letter == ':' && ++members.back() > kMaxJsonMembers) {
-      return beyond("has an object of", kMaxJsonMembers, "keys");
+    if (letter == ':' && ++members.back() > rules.most_members) {
+      return beyond("has an object of", rules.most_members, "keys");
     }
-    if ((letter == ',' || letter == '{' || letter == '[') && ++values > most_values) {
-      return beyond("has", most_values, "values");
+    if ((letter == ',' || letter == '{' || letter == '[') && ++values > rules.most_values) {
+      return beyond("has", rules.most_values, "values");
     }
     if (letter == '}' || letter == ']') members.pop_back();
   }
@@ -136,7 +135,7 @@ class ParsedJson::Reader {
   bool end_array() { return close(); }
   static bool binary(nlohmann::json::binary_t& /*value*/) { return false; }
   bool parse_error(size_t bytes_read, const std::string& /*token*/, const std::exception& error) {
-    std::string read = chat::repair_utf8(original_);
+    std::string read = repair_utf8(original_.substr(0, bytes_read));
     read.resize(bytes_read);  // the end of the text counts as one
     error_ = malformed(read, error.what());
     return false;
@@ -165,20 +164,22 @@ class ParsedJson::Reader {
   Error error_;
 };
 
-Result<ParsedJson> ParsedJson::parse(std::string_view text, size_t most_values, Budget& budget) {
+Result<ParsedJson> ParsedJson::parse(std::string_view text, const JsonRules& rules,
+                                     Budget& budget) {
   constexpr size_t kSliceBytes = 64 << 10;
   std::string repaired;
   repaired.reserve(text.size());
-  chat::Utf8Repair repair;
+  Utf8Repair repair;
   for (size_t done = 0; done < text.size(); done += kSliceBytes) {
     budget.spend(0);
-    repaired += repair.feed(text.substr(done, kSliceBytes));
+    const std::string_view slice = text.substr(done, kSliceBytes);
+    repaired += rules.repairs_text ? repair.feed(slice) : slice;
     if (repaired.size() > done + kSliceBytes + kMostGrowthInRepair) {
       return Error{ErrorCode::invalid_input, "the JSON has millions of bytes that are not UTF-8"};
     }
   }
   repaired += repair.flush();
-  VARVE_ASSIGN(const size_t count, repair_and_measure(repaired, most_values));
+  VARVE_ASSIGN(const size_t count, repair_and_measure(repaired, rules));
   ParsedJson parsed;
   parsed.values_.reserve(count);
   parsed.texts_.reserve(repaired.size());
@@ -215,10 +216,10 @@ void JsonValue::write(std::string& out) const {
       out += std::to_string(static_cast<uint64_t>(integer));
       break;
     case Kind::real:
-      out += to_text(real);
+      out += nlohmann::json(real).dump();
       break;
     case Kind::text:
-      out += chat::quote_json(text());
+      out += quote_json(text());
       break;
     case Kind::array:
       out += '[';
@@ -231,7 +232,7 @@ void JsonValue::write(std::string& out) const {
     case Kind::object:
       out += '{';
       for (const auto& [key, value] : members()) {
-        out.append(out.back() == '{' ? "" : ",").append(chat::quote_json(key)).append(":");
+        out.append(out.back() == '{' ? "" : ",").append(quote_json(key)).append(":");
         value->write(out);
       }
       out += '}';
@@ -239,4 +240,4 @@ void JsonValue::write(std::string& out) const {
   }
 }
 
-}  // namespace varve::api
+}  // namespace varve

@@ -1,12 +1,13 @@
-#include "server/command/line_editor.h"
+#include "engine/seam/posix/line_editor.h"
 
+#include <histedit.h>
 #include <langinfo.h>
 
 #include <clocale>
 #include <cstdio>
 #include <string_view>
 
-namespace varve {
+namespace varve::posix {
 namespace {
 
 constexpr int kRememberedMessages = 500;
@@ -86,4 +87,4 @@ std::optional<std::string> LineEditor::read() {
   return message;
 }
 
-}  // namespace varve
+}  // namespace varve::posix

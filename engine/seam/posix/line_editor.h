@@ -2,12 +2,13 @@
 // however many lines it has, and Alt+Enter starts a new line. Nothing is written to disk.
 #pragma once
 
-#include <histedit.h>
-
 #include <optional>
 #include <string>
 
-namespace varve {
+struct editline;
+struct history;
+
+namespace varve::posix {
 
 class LineEditor {
  public:
@@ -20,8 +21,8 @@ class LineEditor {
   std::optional<std::string> read();
 
  private:
-  EditLine* editor_;
-  History* history_;
+  editline* editor_;
+  struct history* history_;
 };
 
-}  // namespace varve
+}  // namespace varve::posix

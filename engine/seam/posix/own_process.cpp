@@ -1,4 +1,4 @@
-#include "server/command/own_process.h"
+#include "engine/seam/posix/own_process.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -9,20 +9,22 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 
+#include "engine/seam/posix/children.h"
 #include "engine/seam/posix/descriptor.h"
 
-namespace varve {
+namespace varve::posix {
 
 Result<std::unique_ptr<OwnProcess>> OwnProcess::start(Runtime& runtime,
-                                                      const Arguments& arguments) {
+                                                      const std::vector<std::string>& arguments) {
   std::vector<char*> words = {program_invocation_name};
   for (const std::string& word : arguments) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   const int output = ::memfd_create("varve-output", MFD_CLOEXEC);
   // A server and its engine both write to it.
   const int pid = output < 0 || ::fcntl(output, F_SETFL, O_APPEND) != 0 ? -1 : ::fork();
-  if (pid < 0) return posix::system_error(errno, "cannot start a process");
+  if (pid < 0) return system_error(errno, "cannot start a process");
   if (pid > 0) return std::make_unique<OwnProcess>(runtime, pid, output);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   ::setsid();
@@ -30,7 +32,7 @@ Result<std::unique_ptr<OwnProcess>> OwnProcess::start(Runtime& runtime,
   ::dup2(output, STDOUT_FILENO);
   ::dup2(output, STDERR_FILENO);
   ::execv("/proc/self/exe", words.data());
-  ::_exit(kExitCheckFailed);
+  ::_exit(EXIT_FAILURE);
 }
 
 OwnProcess::~OwnProcess() {
@@ -42,8 +44,7 @@ OwnProcess::~OwnProcess() {
 std::optional<ExitStatus> OwnProcess::wait_for_exit(Wait wait) {
   for (int status = 0; !exit_; runtime_.sleep(runtime_.within(2ms, wait.what))) {
     if (::waitpid(pid_, &status, WNOHANG) == pid_) {
-      exit_ = WIFEXITED(status) ? ExitStatus{.code = WEXITSTATUS(status)}
-                                : ExitStatus{.signal = WTERMSIG(status)};
+      exit_ = exit_status_of(status);
     }
     if (exit_ || runtime_.now() >= wait.deadline) break;
   }
@@ -58,4 +59,4 @@ std::string OwnProcess::output() const {
   return text;
 }
 
-}  // namespace varve
+}  // namespace varve::posix

@@ -1,4 +1,5 @@
-// The little of HTTP that the hub needs. command/curl_client.cpp implements it.
+// The little of HTTP that commands need, to reach the hub or a running server. Calls block.
+// posix/curl_client.cpp implements it.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,7 @@
 
 #include "engine/seam/status.h"
 
-namespace varve::hub {
+namespace varve {
 
 struct Url {
   std::string text;  // the whole address
@@ -27,6 +28,9 @@ struct HttpRequest {
   std::string url;
   std::string bearer_token;  // it is not sent on to another origin
   std::string range;         // "0-99", or empty for all
+  std::string body;          // it is a POST if there is one
+  // Called at least once a second. Its error ends the transfer, and is returned.
+  std::function<Status()> watch;
 };
 
 struct HttpResponse {
@@ -38,7 +42,8 @@ struct HttpResponse {
   std::string rate_limit;
 };
 
-// Gets the pieces of a successful response's body. Its error ends the transfer, and is returned.
+// Gets the pieces of a response's body, whatever its status. Its error ends the transfer, and is
+// returned.
 using BodyHandler = std::function<Status(const HttpResponse&, std::string_view piece)>;
 
 class HttpClient {
@@ -48,9 +53,9 @@ class HttpClient {
   // `text` may be relative to `base`. With neither a base nor a scheme, it is https.
   virtual std::optional<Url> parse_url(const std::string& text, const std::string& base) const = 0;
 
-  // Follows redirects, but none from https to http. A failure that may pass is `closed` or
+  // A failure that may pass is `closed` or
   // `timed_out`.
-  virtual Result<HttpResponse> get(const HttpRequest& request, const BodyHandler& on_body) = 0;
+  virtual Result<HttpResponse> send(const HttpRequest& request, const BodyHandler& on_body) = 0;
 };
 
-}  // namespace varve::hub
+}  // namespace varve

@@ -1,8 +1,10 @@
-#include "server/api/field.h"
+#include "engine/protocol/field.h"
 
 #include <cmath>
 
-namespace varve::api {
+#include "engine/seam/files.h"
+
+namespace varve {
 namespace {
 
 using ValueKind = JsonValue::Kind;
@@ -32,21 +34,37 @@ std::optional<int64_t> as_integer(const JsonValue& value, int64_t low, int64_t h
 
 }  // namespace
 
-Status read_json(std::string_view text, const std::function<void(const Field&)>& read,
-                 Budget* budget, size_t most_values) {
-  Budget own(text.size());
-  Field::Reading reading{budget != nullptr ? *budget : own};
-  VARVE_ASSIGN(const ParsedJson json, ParsedJson::parse(text, most_values, reading.budget));
-  const Field root(json.root(), reading);
-  if (!root.is_object()) root.expected("an object");
-  read(root);
-  return reading.problem;
+JsonDocument::JsonDocument(std::string_view text, const JsonRules& rules, Budget* budget)
+    : own_budget_(text.size()), budget_(budget != nullptr ? *budget : own_budget_) {
+  Result<ParsedJson> parsed = ParsedJson::parse(text, rules, budget_);
+  problem_ = parsed.status();
+  if (parsed.ok()) json_ = *std::move(parsed);
 }
 
-Field::Field(const JsonValue* value, std::string path, Reading& reading)
-    : value_(value != nullptr && value->kind != ValueKind::null ? value : nullptr),
-      path_(std::move(path)),
-      reading_(&reading) {}
+Status read_json(std::string_view text, const std::function<void(const Field&)>& read,
+                 Budget* budget, const JsonRules& rules) {
+  JsonDocument json(text, rules, budget);
+  VARVE_TRY(json.problem());
+  if (!json.root().is_object()) json.root().expected("an object");
+  read(json.root());
+  return json.problem();
+}
+
+Result<std::unique_ptr<JsonDocument>> read_json_file(FileSystem& files, const std::string& path) {
+  VARVE_ASSIGN(const std::string text, read_file(files, path, 256 * kMiB));
+  auto json = std::make_unique<JsonDocument>(text, kJsonInFiles);
+  if (!json->root().is_object()) json->root().expected("an object");
+  if (!json->problem().ok()) return json->problem().error().within(path);
+  return json;
+}
+
+Budget& Field::budget() const { return document_->budget_; }
+const Status& Field::problem() const { return document_->problem_; }
+
+Field Field::child(const JsonValue* value, std::string_view key) const {
+  const std::string shown = shortened(key, 64);
+  return {value, path_.empty() ? shown : path_ + "." + shown, *document_};
+}
 
 Field Field::operator[](std::string_view key) const {
   const JsonValue* member = nullptr;
@@ -57,8 +75,7 @@ Field Field::operator[](std::string_view key) const {
   } else if (present()) {
     expected("an object");
   }
-  const std::string shown = shortened(key, 64);
-  return {member, path_.empty() ? shown : path_ + "." + shown, *reading_};
+  return child(member, key);
 }
 
 Field Field::required() const {
@@ -127,17 +144,17 @@ std::vector<Field> Field::items() const {
     return items;
   }
   for (const JsonValue* item = value_ + 1; item != value_->end(); item = item->end()) {
-    items.push_back(Field(item, fmt::format("{}[{}]", path_, items.size()), *reading_));
+    items.push_back(Field(item, fmt::format("{}[{}]", path_, items.size()), *document_));
   }
   return items;
 }
 
 Field Field::item(size_t index) const {
   std::string path = fmt::format("{}[{}]", path_, index);
-  if (!is_array()) return {nullptr, std::move(path), *reading_};
+  if (!is_array()) return {nullptr, std::move(path), *document_};
   const JsonValue* item = value_ + 1;
   for (; index > 0 && item != value_->end(); --index) item = item->end();
-  return {item != value_->end() ? item : nullptr, std::move(path), *reading_};
+  return {item != value_->end() ? item : nullptr, std::move(path), *document_};
 }
 
 std::vector<std::pair<std::string, Field>> Field::members() const {
@@ -146,10 +163,7 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
     if (present()) expected("an object");
     return members;
   }
-  for (const auto& [key, value] : value_->members()) {
-    const std::string shown = shortened(key, 64);
-    members.emplace_back(key, Field(value, path_.empty() ? shown : path_ + "." + shown, *reading_));
-  }
+  for (const auto& [key, value] : value_->members()) members.emplace_back(key, child(value, key));
   return members;
 }
 
@@ -159,14 +173,17 @@ std::string Field::json_text() const {
   return text;
 }
 
+void Field::fail(Error error) const {
+  if (problem().ok()) document_->problem_ = std::move(error);
+}
+
 void Field::reject(std::string_view why) const {
-  if (!reading_->problem.ok()) return;
-  reading_->problem = path_.empty() ? make_error(ErrorCode::invalid_input, "the JSON {}", why)
-                                    : make_error(ErrorCode::invalid_input, "'{}' {}", path_, why);
+  fail(path_.empty() ? make_error(ErrorCode::invalid_input, "the JSON {}", why)
+                     : make_error(ErrorCode::invalid_input, "'{}' {}", path_, why));
 }
 
 void Field::expected(std::string_view what) const {
-  if (!reading_->problem.ok()) return;
+  if (!problem().ok()) return;
   const std::string found = !present()    ? "null"
                             : is_array()  ? "an array"
                             : is_object() ? "an object"
@@ -174,4 +191,4 @@ void Field::expected(std::string_view what) const {
   reject(fmt::format("must be {}, not {}", what, found));
 }
 
-}  // namespace varve::api
+}  // namespace varve

@@ -1,24 +1,25 @@
-#include "server/command/curl_client.h"
+#include "engine/seam/posix/curl_client.h"
 
 #include <curl/curl.h>
 
 #include <array>
+#include <cstdlib>
 
-namespace varve::hub {
+#include "engine/seam/posix/clock.h"
+
+namespace varve::posix {
 namespace {
 
 constexpr long kBufferBytes = 512 << 10;
 constexpr long kMaxRedirects = 10;
-constexpr uint64_t kMaxRefusalBytes = kMiB;
 
 struct Transfer {
   CURL* handle;
+  const HttpPeer& peer;
+  const HttpRequest& request;
   const BodyHandler& on_body;
-  Runtime& runtime;
-  Duration stall;
-  Instant last_byte = runtime.now();
+  Instant last_byte = monotonic_now();
   std::optional<HttpResponse> response;
-  uint64_t refusal_bytes = 0;
   Status status;
 };
 
@@ -40,16 +41,8 @@ HttpResponse response_of(CURL* handle) {
 size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
   Transfer& transfer = *static_cast<Transfer*>(context);
   if (!transfer.response) transfer.response = response_of(transfer.handle);
-  const int status = transfer.response->status;
-  if (status == 200 || status == 206) {
-    transfer.status = transfer.on_body(*transfer.response, {bytes, count});
-  } else {
-    transfer.refusal_bytes += count;
-  }
-  if (transfer.refusal_bytes > kMaxRefusalBytes) {
-    transfer.status = make_error(ErrorCode::io, "the hub answers HTTP {} without end", status);
-  }
-  transfer.last_byte = transfer.runtime.now();
+  transfer.status = transfer.on_body(*transfer.response, {bytes, count});
+  transfer.last_byte = monotonic_now();
   return transfer.status.ok() ? count : 0;
 }
 
@@ -57,10 +50,12 @@ size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
 int watch_for_stall(void* context, curl_off_t /*total*/, curl_off_t /*received*/,
                     curl_off_t /*upload_total*/, curl_off_t /*uploaded*/) {
   Transfer& transfer = *static_cast<Transfer*>(context);
-  if (transfer.runtime.now() - transfer.last_byte < transfer.stall) return 0;
-  transfer.status = make_error(ErrorCode::timed_out, "nothing came from the hub for {:g} s",
-                               to_seconds(transfer.stall));
-  return 1;
+  if (transfer.status.ok() && transfer.request.watch) transfer.status = transfer.request.watch();
+  if (transfer.status.ok() && monotonic_now() - transfer.last_byte >= transfer.peer.stall) {
+    transfer.status = make_error(ErrorCode::timed_out, "nothing came from {} for {:g} s",
+                                 transfer.peer.name, to_seconds(transfer.peer.stall));
+  }
+  return transfer.status.ok() ? 0 : 1;
 }
 
 bool is_lasting(CURLcode code) {
@@ -71,7 +66,7 @@ bool is_lasting(CURLcode code) {
 
 class CurlClient final : public HttpClient {
  public:
-  CurlClient(Runtime& runtime, int64_t stall_s) : runtime_(runtime), stall_(stall_s) {}
+  explicit CurlClient(HttpPeer peer) : peer_(std::move(peer)) {}
 
   std::optional<Url> parse_url(const std::string& text, const std::string& base) const override {
     const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
@@ -90,11 +85,11 @@ class CurlClient final : public HttpClient {
                part_of(CURLUPART_PATH, CURLU_URLDECODE)};
   }
 
-  Result<HttpResponse> get(const HttpRequest& request, const BodyHandler& on_body) override {
+  Result<HttpResponse> send(const HttpRequest& request, const BodyHandler& on_body) override {
     if (!handle_) handle_.reset(curl_easy_init());
     if (!handle_) return Error{ErrorCode::io, "libcurl could not start"};
     CURL* handle = handle_.get();
-    Transfer transfer{handle, on_body, runtime_, stall_};
+    Transfer transfer{handle, peer_, request, on_body};
     std::array<char, CURL_ERROR_SIZE> message{};
     curl_easy_reset(handle);
     set_request(request);
@@ -111,7 +106,7 @@ class CurlClient final : public HttpClient {
     VARVE_TRY(transfer.status);
     if (code == CURLE_OK) return response;
     return make_error(is_lasting(code) ? ErrorCode::io : ErrorCode::closed,
-                      "the connection to the hub failed: {}",
+                      "the connection to {} failed: {}", peer_.name,
                       message[0] != '\0' ? message.data() : curl_easy_strerror(code));
   }
 
@@ -121,32 +116,33 @@ class CurlClient final : public HttpClient {
     curl_easy_setopt(handle, CURLOPT_URL, request.url.c_str());
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR,
                      request.url.starts_with("https://") ? "https" : "http,https");
-    curl_easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 1L);
+    if (peer_.is_direct) curl_easy_setopt(handle, CURLOPT_PROXY, "");
+    curl_easy_setopt(handle, CURLOPT_FOLLOWLOCATION, peer_.is_direct ? 0L : 1L);
     curl_easy_setopt(handle, CURLOPT_MAXREDIRS, kMaxRedirects);
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "varve");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, kBufferBytes);
     if (!request.range.empty()) curl_easy_setopt(handle, CURLOPT_RANGE, request.range.c_str());
+    if (!request.body.empty()) curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.c_str());
     if (!request.bearer_token.empty()) {
       curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
     }
     // The curl program reads these, but the library does not. The later one wins.
     for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-      const std::string path = runtime_.environment(variable).value_or("");
-      if (!path.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, path.c_str());
+      const char* path = std::getenv(variable);
+      if (path != nullptr && *path != '\0') curl_easy_setopt(handle, CURLOPT_CAINFO, path);
     }
   }
 
-  Runtime& runtime_;
-  std::chrono::seconds stall_;
+  HttpPeer peer_;
   std::unique_ptr<CURL, void (*)(CURL*)> handle_{nullptr, curl_easy_cleanup};
 };
 
 }  // namespace
 
-std::unique_ptr<HttpClient> make_curl_client(Runtime& runtime, int64_t stall_s) {
-  return std::make_unique<CurlClient>(runtime, stall_s);
+std::unique_ptr<HttpClient> make_curl_client(HttpPeer peer) {
+  return std::make_unique<CurlClient>(std::move(peer));
 }
 
-}  // namespace varve::hub
+}  // namespace varve::posix

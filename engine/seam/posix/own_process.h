@@ -4,16 +4,17 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "engine/protocol/command_line.h"
 #include "engine/seam/runtime.h"
 
-namespace varve {
+namespace varve::posix {
 
 // It gets no signal from the terminal, and SIGTERM when its parent dies.
 class OwnProcess {
  public:
-  static Result<std::unique_ptr<OwnProcess>> start(Runtime& runtime, const Arguments& arguments);
+  static Result<std::unique_ptr<OwnProcess>> start(Runtime& runtime,
+                                                   const std::vector<std::string>& arguments);
   OwnProcess(Runtime& runtime, int pid, int output)
       : runtime_(runtime), pid_(pid), output_(output) {}
   // SIGTERM, and SIGKILL if it has not ended after 15 s.
@@ -33,4 +34,4 @@ class OwnProcess {
   std::optional<ExitStatus> exit_;
 };
 
-}  // namespace varve
+}  // namespace varve::posix

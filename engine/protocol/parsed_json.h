@@ -1,5 +1,5 @@
-// A request's JSON, laid out flat. A tree of nlohmann/json's takes time that is quadratic in an
-// object's keys, copies nested objects as they grow, and cannot be stopped.
+// JSON, laid out flat for Field to read. A tree of nlohmann/json's takes time that is quadratic in
+// an object's keys, copies nested objects as they grow, and cannot be stopped.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,20 @@
 
 #include "engine/seam/budget.h"
 
-namespace varve::api {
+namespace varve {
 
 inline constexpr size_t kMaxJsonDepth = 64;
-inline constexpr size_t kMaxJsonValues = 200'000;
-inline constexpr size_t kMaxJsonMembers = 4096;  // of one object
+
+// The defaults are those for a request.
+struct JsonRules {
+  size_t most_values = 200'000;
+  size_t most_members = 4096;  // of one object
+  // Invalid UTF-8 and halves of surrogate pairs become U+FFFD, and are no error: clients that cut a
+  // tool's output short produce both.
+  bool repairs_text = true;
+};
+// For what a program has written, and whose size in bytes has a limit.
+inline constexpr JsonRules kJsonInFiles{SIZE_MAX, SIZE_MAX, false};
 
 // An array is followed by its items, and an object by its keys and values in turn.
 struct JsonValue {
@@ -38,9 +47,8 @@ struct JsonValue {
 
 class ParsedJson {
  public:
-  // Within the limits above. Invalid UTF-8 and halves of surrogate pairs become U+FFFD: clients
-  // that cut a tool's output short produce both.
-  static Result<ParsedJson> parse(std::string_view text, size_t most_values, Budget& budget);
+  // A byte-order mark is allowed.
+  static Result<ParsedJson> parse(std::string_view text, const JsonRules& rules, Budget& budget);
 
   const JsonValue& root() const { return values_.front(); }
 
@@ -51,4 +59,4 @@ class ParsedJson {
   std::vector<char> texts_;  // never grows beyond its first capacity, since values point into it
 };
 
-}  // namespace varve::api
+}  // namespace varve

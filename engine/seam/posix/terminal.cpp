@@ -1,0 +1,36 @@
+#include "engine/seam/posix/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+#include <iterator>
+#include <utility>
+
+namespace varve::posix {
+namespace {
+
+volatile std::sig_atomic_t interrupted = 0;
+
+}  // namespace
+
+bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) == 1; }
+
+std::optional<size_t> terminal_columns() {
+  winsize size = {};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;
+  return size.ws_col;
+}
+
+std::string read_standard_input() { return {std::istreambuf_iterator<char>(std::cin), {}}; }
+
+void catch_interrupts() {
+  struct sigaction action = {};
+  action.sa_handler = [](int /*signal*/) { interrupted = 1; };
+  ::sigaction(SIGINT, &action, nullptr);
+}
+
+bool was_interrupted() { return std::exchange(interrupted, 0) != 0; }
+
+}  // namespace varve::posix

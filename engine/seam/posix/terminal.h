@@ -1,0 +1,20 @@
+// The terminal and the standard streams of a command.
+#pragma once
+
+#include <cstdio>
+#include <optional>
+#include <string>
+
+namespace varve::posix {
+
+bool is_terminal(std::FILE* stream);
+// Of standard output, if that is a terminal.
+std::optional<size_t> terminal_columns();
+// To its end.
+std::string read_standard_input();
+
+// From now on, SIGINT only makes was_interrupted() true, once.
+void catch_interrupts();
+bool was_interrupted();
+
+}  // namespace varve::posix

@@ -1,0 +1,23 @@
+// What a command does to its own process.
+#pragma once
+
+#include <memory>
+
+#include "engine/seam/time.h"
+
+namespace varve::posix {
+
+// Children inherit it. No other thread may be reading the environment.
+void set_environment(const char* name, const char* value);
+
+// A drill does these in place of the system or another program.
+void ask_self_to_terminate();  // SIGTERM
+void crash_self();             // SIGSEGV
+void kill_self();              // SIGKILL
+// Without unwinding, and without waiting for the log.
+[[noreturn]] void exit_self(int code);
+
+// Keeps `thing` for that long, or until the process ends.
+void hold_in_background(std::shared_ptr<void> thing, Duration time);
+
+}  // namespace varve::posix
