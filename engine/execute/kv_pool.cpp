@@ -103,11 +103,14 @@ bool KvPool::failed_to_pin(const Error& error) {
 
 std::vector<Out<std::byte>> KvPool::page(int32_t index) const {
   const uint64_t rest = bytes_.page - bytes_.sparse_page;
+  VARVE_CHECK(index >= 0 &&
+              (index + uint64_t{1}) * bytes_.page <= pages_.count + sparse_pages_.count);
   return {pages_.slice(index * rest, rest),
           sparse_pages_.slice(index * bytes_.sparse_page, bytes_.sparse_page)};
 }
 
 Out<std::byte> KvPool::state(int32_t slot) const {
+  VARVE_CHECK(slot >= 0 && (slot + uint64_t{1}) * bytes_.slot_state <= states_.count);
   return states_.slice(slot * bytes_.slot_state, bytes_.slot_state);
 }
 
@@ -146,6 +149,7 @@ Status KvPool::copy(std::span<const ops::Copy> copies, Out<std::byte> bounce, La
   if (copies.empty()) return {};
   Rounds rounds(lanes, bounce, holds(copies.front().to));
   for (const auto& [from, to] : copies) {
+    VARVE_CHECK(from.count == to.count);
     const bool in_ram = streams_ && (lies_in(sparse_pages_, from) || lies_in(sparse_pages_, to));
     for (uint64_t offset = 0; offset < to.count; offset += Rounds::kLargestPiece) {
       const uint64_t bytes = std::min(Rounds::kLargestPiece, to.count - offset);

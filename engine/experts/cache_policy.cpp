@@ -116,6 +116,7 @@ std::vector<CachePolicy::Move> CachePolicy::plan(int32_t most) {
 
 void CachePolicy::finish_moves() {
   for (const Move& move : moves_) {
+    VARVE_CHECK(expert_in_slot_[move.slot] == kNone && slot_of(move.expert) == kNone);
     expert_in_slot_[move.slot] = move.expert;
     slot_of_expert_[move.expert] = move.slot;
   }

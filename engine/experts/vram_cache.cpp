@@ -98,6 +98,7 @@ void VramCache::borrow() {
 }
 
 Status VramCache::give_back_borrowed(size_t regions) {
+  VARVE_CHECK(regions >= 1 && (borrowed_ends_.empty() || regions <= borrowed_ends_.size()));
   if (borrowed_ends_.empty() || borrowed_ends_[regions - 1] <= given_back_end_) return {};
   const int32_t first = std::exchange(given_back_end_, borrowed_ends_[regions - 1]);
   return close({first, given_back_end_ - first});
@@ -136,6 +137,7 @@ Result<uint64_t> VramCache::shrink() {
   if (segments_.empty()) return uint64_t{0};
   const Slots slots = segment_slots(segments_.size() - 1);
   VARVE_TRY(close(slots));
+  std::fill_n(slot_memory_.begin() + slots.first, slots.count, Out<std::byte>());
   segments_.pop_back();
   return bytes_of(slots);
 }
@@ -188,6 +190,7 @@ std::vector<ops::Copy> VramCache::copies_for(std::span<const CachePolicy::Move> 
   std::vector<ops::Copy> copies;
   for (const CachePolicy::Move& move : moves) {
     const ExpertLayer& layer = home_.layer(move.expert / per_layer);
+    VARVE_CHECK(slot_memory_[move.slot].count == layer.cached_bytes());
     ExpertBlock(layer, 1, slot_memory_[move.slot])
         .fill(layer, move.expert % per_layer, 1, 0, copies);
   }
@@ -198,6 +201,7 @@ void VramCache::refresh_entries() {
   cached_ = 0;
   for (int32_t expert = 0; expert < policy_.experts(); ++expert) {
     const int32_t slot = policy_.slot_of(expert);
+    VARVE_CHECK(slot == CachePolicy::kNone || !slot_memory_[slot].empty());
     entries_[expert].data = slot == CachePolicy::kNone ? nullptr : slot_memory_[slot].data;
     cached_ += slot == CachePolicy::kNone ? 0 : 1;
   }

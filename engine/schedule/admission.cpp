@@ -4,6 +4,8 @@
 
 #include "engine/schedule/scheduler.h"
 
+#include "engine/seam/status.h"
+
 namespace varve::schedule {
 namespace {
 
@@ -85,6 +87,8 @@ std::optional<Resume> Scheduler::resume_when_in_ram(const Sequence& sequence) {
 }
 
 void Scheduler::start(Sequence sequence, const Resume& resume) {
+  // The last token is always computed, since its logits are needed.
+  VARVE_CHECK(resume.from.position < sequence.tokens);
   decisions_.emplace_back(
       Start{sequence.id, resume.slot, resume.from.position, next_starts_alone()});
   slots_.occupy(resume.slot, resume.from.position);
@@ -121,6 +125,7 @@ void Scheduler::make_room_to_decode() {
 
 Sequence Scheduler::stop_running(RequestId id) {
   const auto found = find_running(id);
+  VARVE_CHECK(found != running_.end());
   Sequence sequence = std::move(*found);
   running_.erase(found);
   // Half way through a chunk, some layers' state has moved on and the others' has not.
@@ -150,6 +155,7 @@ void Scheduler::park(const Sequence& sequence) {
 // Non-finite values may lie anywhere in its KV, and must not reach another request.
 void Scheduler::stop_poisoned(RequestId id) {
   const auto found = find_running(id);
+  VARVE_CHECK(found != running_.end());
   const std::set<cache::Mark> marks = marks_to(*found, found->tokens);
   for (const cache::Mark& mark : marks) {
     slots_.forget(mark);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/seam/status.h"
+
 namespace varve::schedule {
 
 BlockTier::BlockTier(int32_t capacity) : capacity_(capacity) {}
@@ -35,6 +37,7 @@ void BlockTier::touch(const cache::BlockKey& key, uint64_t use) {
 }
 
 std::optional<BlockTier::Placement> BlockTier::insert(const cache::BlockKey& key, uint64_t use) {
+  VARVE_CHECK(!entries_.contains(key));
   Placement placement;
   if (std::ssize(entries_) == capacity_) {
     const auto victim = std::ranges::find_if(
@@ -58,12 +61,16 @@ void BlockTier::recover(const std::vector<cache::StoredBlock>& blocks) {
 }
 
 void BlockTier::erase(const cache::BlockKey& key) {
-  const Entry entry = entries_.extract(key).mapped();
+  const auto node = entries_.extract(key);
+  // The disk may be reading or writing a busy block.
+  VARVE_CHECK(!node.empty() && !node.mapped().busy);
+  const Entry& entry = node.mapped();
   eviction_order_.erase({entry.last_use, key});
   freed_.insert(entry.block);
 }
 
 void BlockTier::add(const cache::BlockKey& key, int32_t block, uint64_t use) {
+  VARVE_CHECK(block < capacity_);
   entries_[key] = {block, use};
   eviction_order_.insert({use, key});
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/seam/status.h"
+
 namespace varve::schedule {
 namespace {
 
@@ -68,6 +70,7 @@ bool CacheIndex::fetch(const cache::BlockKey& key, Decisions& decisions) {
   if (ram_.find(key) != nullptr || jobs_.size() >= kMostJobs) return true;
   const std::optional<int32_t> block = place_in_ram(key);
   if (!block) return false;
+  VARVE_CHECK(disk_.has(key));
   ram_.find(key)->ready = false;
   ram_.find(key)->busy = disk_.find(key)->busy = true;
   jobs_[key] = DiskAccess::read;
@@ -122,6 +125,7 @@ void CacheIndex::forget(const cache::BlockKey& key, Decisions& decisions) {
 }
 
 void CacheIndex::on_disk_done(const DiskDone& done, Decisions& decisions) {
+  VARVE_CHECK(jobs_.contains(done.key));
   const DiskAccess job = jobs_.extract(done.key).mapped();
   for (BlockTier* tier : {&ram_, &disk_}) {
     tier->find(done.key)->busy = false;
@@ -172,6 +176,7 @@ void CacheIndex::queue_write(const cache::BlockKey& key) {
 }
 
 void CacheIndex::start_write(const cache::BlockKey& key, Decisions& decisions) {
+  VARVE_CHECK(ram_.has(key) && !jobs_.contains(key));
   BlockTier::Entry& source = *ram_.find(key);
   const std::optional<BlockTier::Placement> placement = disk_.insert(key, source.last_use);
   if (!placement) return;

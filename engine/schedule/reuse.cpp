@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "engine/seam/status.h"
+
 namespace varve::schedule {
 namespace {
 
@@ -16,6 +18,7 @@ void add_checkpoint_keys(const Mark& mark, const Limits& limits, std::vector<Blo
 
 std::vector<BlockKey> page_keys(const Sequence& sequence, const Limits& limits) {
   std::vector<BlockKey> keys(sequence.computed.position / limits.page_tokens);
+  VARVE_CHECK(keys.size() <= sequence.prefix.page_ends.size());
   for (size_t page = 0; page < keys.size(); ++page) keys[page] = {sequence.prefix.page_ends[page]};
   return keys;
 }
@@ -77,6 +80,7 @@ struct Search {
 Resume find_resume(const Sequence& sequence, const Slots& slots, const CacheIndex& index,
                    const Limits& limits, bool with_disk) {
   const std::vector<int32_t> idle = slots.idle();
+  VARVE_CHECK(!idle.empty());
   if (sequence.safe_mode) return {idle.front()};
   std::optional<Resume> best;
   for (const int32_t slot : idle) {
@@ -169,6 +173,7 @@ std::vector<BlockCopy> copies_for(std::span<const BlockKey> keys, const Slot& sl
                                   const CacheIndex& index, const Limits& limits) {
   std::vector<BlockCopy> copies;
   for (const BlockKey& key : keys) {
+    VARVE_CHECK(limits.pages_for(key.mark.position) <= std::ssize(slot.pages));
     copies.push_back(
         {{key, index.block_of(key)}, slot.pages[limits.pages_for(key.mark.position) - 1]});
   }

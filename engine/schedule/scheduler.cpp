@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/seam/status.h"
+
 namespace varve::schedule {
 
 Scheduler::Scheduler(const Limits& limits) : limits_(limits), slots_(limits), index_(limits) {}
@@ -48,6 +50,7 @@ void Scheduler::on(const Cancelled& cancelled) {
 }
 
 void Scheduler::on(const StepDone& done) {
+  VARVE_CHECK(decoding_ || (chunk_ && find_running(chunk_->id) != running_.end()));
   if (decoding_) {
     draft_policy_.observe_step(done);
     pacer_.decoded(done.elapsed);

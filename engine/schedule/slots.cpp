@@ -31,6 +31,7 @@ int32_t Slots::room_for(int32_t slot) const {
 }
 
 void Slots::occupy(int32_t slot, int32_t kept_tokens) {
+  VARVE_CHECK(!slots_[slot].busy);
   truncate(slots_[slot], limits_.pages_for(kept_tokens));
   slots_[slot] = {.pages = std::move(slots_[slot].pages), .busy = true};
 }
@@ -57,11 +58,13 @@ void Slots::grow(int32_t slot, int32_t tokens, Decisions& decisions) {
 void Slots::release(int32_t slot, std::set<cache::Mark> valid_to,
                     std::optional<cache::Mark> state_at) {
   Slot& released = slots_[slot];
+  VARVE_CHECK(released.busy);
   truncate(released, valid_to.empty() ? 0 : limits_.pages_for(valid_to.rbegin()->position));
   released = {std::move(released.pages), false, ++uses_, std::move(valid_to), state_at};
 }
 
 void Slots::keep_only_first(int32_t pages) {
+  VARVE_CHECK(std::ranges::none_of(slots_, &Slot::busy));
   Slot& first = slots_.front();
   const auto beyond =
       std::ranges::find_if(first.pages, [&](int32_t page) { return page >= pages; });

@@ -5,6 +5,8 @@
 
 #include "engine/schedule/scheduler.h"
 
+#include "engine/seam/status.h"
+
 namespace varve::schedule {
 namespace {
 
@@ -47,6 +49,7 @@ bool Scheduler::plan_prefill() {
   chunk_->first_layer += chunk_->layer_count;
   chunk_->layer_count = std::min(pacer_.layers_in_a_slice(chunk_->tokens, limits_.slice),
                                  limits_.layers - chunk_->first_layer);
+  VARVE_CHECK(chunk_->tokens > 0 && chunk_->layer_count > 0);
   decisions_.emplace_back(*chunk_);
   decoding_ = false;
   return true;
@@ -118,7 +121,10 @@ void Scheduler::apply(const Outcome& outcome) {
     stop_poisoned(outcome.id);
     return;
   }
-  Sequence& sequence = *find_running(outcome.id);
+  const auto found = find_running(outcome.id);
+  VARVE_CHECK(found != running_.end());
+  Sequence& sequence = *found;
+  VARVE_CHECK(outcome.computed.position >= sequence.computed.position);
   const int32_t pages_before = sequence.computed.position / limits_.page_tokens;
   if (decoding_) {
     draft_policy_.observe_drafts(sequence.offer, sequence.choice, outcome.drafts_tried,

@@ -61,6 +61,9 @@ void RequestHandle::note(const wire::PromptProgress& progress, Instant now) {
 }
 
 void RequestHandle::deliver(wire::Token token, Instant now) {
+  // The state machine has checked the position, and it is this token that it decided on.
+  VARVE_CHECK(!figures_.ending && token.id == figures_.id);
+  VARVE_CHECK(token.position == figures_.prompt_tokens + figures_.generated);
   if (!figures_.first_token) figures_.first_token = now;
   figures_.latest = now;
   figures_.tokens_read = figures_.prompt_tokens;
@@ -74,6 +77,7 @@ void RequestHandle::deliver(wire::Token token, Instant now) {
 }
 
 void RequestHandle::end(const Ending& ending, Instant now) {
+  VARVE_CHECK(!figures_.ending);
   figures_.ended = now;
   request_.grammar = {};  // it may be large, and a request may keep many jobs that have ended
   MonitorLock lock(*monitor_);

@@ -271,6 +271,7 @@ void Supervisor::receive(Message message) {
 }
 
 void Supervisor::carry_out(const decision::Launch& /*launch*/) {
+  VARVE_CHECK(engine_ == nullptr);  // two would share the GPU and the conversation cache
   // Or a child that dies at once would seem to have died where its predecessor did.
   wire::ProgressWriter(progress_->bytes()).enter(wire::Stage::starting);
   EngineProcess::Callbacks callbacks{
