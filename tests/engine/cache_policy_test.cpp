@@ -1,8 +1,11 @@
 #include "engine/experts/cache_policy.h"
 
 #include <gmock/gmock.h>
+#include <rapidcheck.h>
+#include <rapidcheck/state.h>
 
 #include "engine/seam/random.h"
+#include "tests/support/property.h"
 
 namespace varve::experts {
 namespace {
@@ -83,6 +86,98 @@ TEST(CachePolicy, FollowsAChangeOfSubjectAndThenRests) {
     EXPECT_EQ(cached(policy).back(), first_popular + kPopular - 1);
     EXPECT_EQ(late_moves, 0);
   }
+}
+
+// A policy for three layers of three experts, of two sizes, beside what its slots really hold.
+struct Cache {
+  static constexpr int32_t kExperts = 9;
+
+  CachePolicy policy{{256, 512, 256}, 3};
+  std::vector<int32_t> contents = std::vector(kExperts, CachePolicy::kNone);
+  std::vector<Move> copying;
+
+  // A kernel that follows the table finds the right weights.
+  void check() const {
+    for (const int32_t expert : cached(policy)) {
+      require(contents[policy.slot_of(expert)] == expert, "an expert's slot does not hold it");
+    }
+  }
+};
+
+// What the policy's caller knows.
+struct Calls {
+  std::array<bool, Cache::kExperts> is_open{};
+  bool has_planned = false;
+};
+
+using Command = rc::state::Command<Calls, Cache>;
+
+struct Observe : Command {
+  int32_t expert = draw(0, Cache::kExperts - 1);
+  int32_t tokens = draw(1, 200);
+
+  void run(const Calls& /*calls*/, Cache& cache) const override {
+    std::vector<uint32_t> choices(Cache::kExperts);
+    choices[expert] = tokens;
+    cache.policy.observe(choices, tokens);
+  }
+  void show(std::ostream& out) const override { out << tokens << " tokens choose " << expert; }
+};
+
+struct OpenOrClose : Command {
+  int32_t slot = draw(0, Cache::kExperts - 1);
+
+  void checkPreconditions(const Calls& calls) const override {
+    RC_PRE(!calls.is_open[slot] || !calls.has_planned);
+  }
+  void apply(Calls& calls) const override { calls.is_open[slot] = !calls.is_open[slot]; }
+  void run(const Calls& calls, Cache& cache) const override {
+    calls.is_open[slot] ? cache.policy.close(slot, 1) : cache.policy.open(slot, 1);
+    cache.contents[slot] = CachePolicy::kNone;
+    cache.check();
+  }
+  void show(std::ostream& out) const override { out << "open or close slot " << slot; }
+};
+
+struct Plan : Command {
+  int32_t most = draw(1, 4);
+
+  void apply(Calls& calls) const override { calls.has_planned = true; }
+  void run(const Calls& calls, Cache& cache) const override {
+    const std::vector<Move> moves = cache.policy.plan(most);
+    require(std::ssize(moves) <= (cache.copying.empty() ? most : 0), "too many moves");
+    const std::vector<float>& scores = cache.policy.scores();
+    for (const Move& move : moves) {
+      require(calls.is_open[move.slot], "a move into a closed slot");
+      require((move.slot % 3 == 1) == (move.expert / 3 == 1), "a move into a slot of another size");
+      require(std::ranges::count(cache.contents, move.expert) == 0, "an expert is cached twice");
+      const int32_t old = std::exchange(cache.contents[move.slot], CachePolicy::kNone);
+      require(old == CachePolicy::kNone || scores[old] < scores[move.expert],
+              "a swap for the worse");
+      cache.copying.push_back(move);
+    }
+    cache.check();
+  }
+  void show(std::ostream& out) const override { out << "plan up to " << most << " moves"; }
+};
+
+struct FinishMoves : Command {
+  void apply(Calls& calls) const override { calls.has_planned = false; }
+  void run(const Calls& /*calls*/, Cache& cache) const override {
+    for (const Move& move : std::exchange(cache.copying, {}))
+      cache.contents[move.slot] = move.expert;
+    cache.policy.finish_moves();
+    cache.check();
+  }
+  void show(std::ostream& out) const override { out << "finish the moves"; }
+};
+
+TEST(CachePolicy, TheTableNeverNamesASlotThatLacksItsExpert) {
+  check_property(60, [] {
+    Cache cache;
+    rc::state::check(Calls(), cache,
+                     rc::state::gen::execOneOfWithArgs<Observe, OpenOrClose, Plan, FinishMoves>());
+  });
 }
 
 }  // namespace

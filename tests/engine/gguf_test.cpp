@@ -1,7 +1,7 @@
 #include "engine/formats/gguf/vocabulary.h"
 #include "engine/formats/gguf/writer.h"
-#include "engine/seam/random.h"
 #include "tests/support/on_disk.h"
+#include "tests/support/property.h"
 
 namespace varve::gguf {
 namespace {
@@ -90,22 +90,23 @@ TEST(Reader, RefusesEveryTruncation) {
 TEST(Reader, AcceptsNoDamageThatPutsATensorOutsideTheFile) {
   on_disk([](FileSystem& files) {
     const std::string whole = sample_bytes(files);
-    Random random(1);
     int accepted = 0;
-    for (int round = 0; round < 5000; ++round) {
+    check_property(5000, [&] {
       std::string damaged = whole;
-      for (int64_t changes = random.between(1, 4); changes > 0; --changes) {
-        damaged[random.below(whole.size())] = random.chance(0.5) ? random.next() : 0xFF;
+      // Half of the new bytes are 0xFF, which makes counts and offsets huge.
+      const auto size = static_cast<int32_t>(whole.size());
+      for (const auto [at, byte] : draw_rows(draw(1, 4), {size, 512})) {
+        damaged[at] = static_cast<char>(std::min(byte, 0xFF));
       }
       const Result<ModelFile> model = open_bytes(files, damaged);
-      if (!model.ok()) continue;
+      if (!model.ok()) return;
       ++accepted;
       (void)read_vocabulary(model->metadata);
       for (const auto& [name, tensor] : model->tensors) {
-        EXPECT_LE(tensor.offset, whole.size());
-        EXPECT_LE(tensor.bytes, whole.size() - tensor.offset);
+        require(tensor.offset <= whole.size() && tensor.bytes <= whole.size() - tensor.offset,
+                "a tensor lies outside the file");
       }
-    }
+    });
     EXPECT_THAT(accepted, testing::AllOf(testing::Gt(100), testing::Lt(4900)));
   });
 }

@@ -1,6 +1,7 @@
 #include "engine/generate/generation.h"
 #include "engine/seam/random.h"
 #include "server/grammar/schema_rules.h"
+#include "tests/support/property.h"
 #include "tests/support/results.h"
 
 namespace varve::grammar {
@@ -138,7 +139,6 @@ TEST_F(GrammarTest, KnowsJson) {
 }
 
 TEST_F(GrammarTest, MasksEqualTryingEachToken) {
-  Random random(1);
   for (const char* items :
        {"{}", R"({"type": "string", "minLength": 3, "maxLength": 9})",
         R"({"type": "string", "pattern": "^[a-c ]{2,9}(B\\S+|é{3})$", "maxLength": 14})",
@@ -146,20 +146,24 @@ TEST_F(GrammarTest, MasksEqualTryingEachToken) {
         R"({"anyOf": [{"enum": ["abc", "世"]}, {"type": "string", "maxLength": 2}]})"}) {
     Matcher matcher =
         matcher_for(fmt::format(R"({{"type": "array", "maxItems": 3, "items": {}}})", items));
-    Matcher::Position position;
-    for (int step = 0; step < 50; ++step) {
-      if (step % 25 == 0 || position.may_end()) position = matcher.advance(matcher.start(), "[");
-      std::vector<int32_t> expected;
-      for (int32_t token = 0; token < std::ssize(vocabulary.bytes); ++token) {
-        const std::string_view bytes = vocabulary.answer_bytes(token);
-        const Matcher::Position next = matcher.advance(position, bytes);
-        if (!bytes.empty() && can_go_on(matcher, next)) expected.push_back(token);
+    check_property(1, [&] {
+      Matcher::Position position;
+      for (int step = 0; const auto [choice] : draw_rows(50, {1 << 16})) {
+        if (step++ % 25 == 0 || position.may_end())
+          position = matcher.advance(matcher.start(), "[");
+        std::vector<int32_t> expected;
+        for (int32_t token = 0; token < std::ssize(vocabulary.bytes); ++token) {
+          const std::string_view bytes = vocabulary.answer_bytes(token);
+          const Matcher::Position next = matcher.advance(position, bytes);
+          if (!bytes.empty() && can_go_on(matcher, next)) expected.push_back(token);
+        }
+        require(tokens_in(matcher.allowed_tokens(position)) == expected, items);
+        require(!expected.empty(), "a dead end");
+        const std::string& bytes = vocabulary.bytes[expected[choice % expected.size()]];
+        note([&] { return bytes; });
+        position = matcher.advance(position, bytes);
       }
-      ASSERT_EQ(tokens_in(matcher.allowed_tokens(position)), expected) << items;
-      ASSERT_FALSE(expected.empty());
-      position =
-          matcher.advance(position, vocabulary.bytes[expected[random.below(expected.size())]]);
-    }
+    });
   }
 }
 
@@ -178,13 +182,13 @@ TEST_F(GrammarTest, MasksOutliveWhatTheMatcherRemembers) {
 }
 
 TEST_F(GrammarTest, NumbersKeepToTheirBoundsAndMultiples) {
-  Random random(1);
-  for (int round = 0; round < 60; ++round) {
+  check_property(60, [&] {
     // In hundredths.
-    const int64_t low = random.between(-1300, 1200) / (round % 2 == 0 ? 1 : 100);
-    const int64_t high = low + random.between(30, 1200);
-    const int64_t step = std::array{0, 0, 1, 25, 7}[round % 5];
-    const bool is_exclusive = round % 3 == 0;
+    const int32_t divisor = draw_one_of({1, 100});
+    const int64_t low = draw(-1300, 1200) / divisor;
+    const int64_t high = low + draw(30, 1200);
+    const int64_t step = draw_one_of({0, 0, 1, 25, 7});
+    const bool is_exclusive = draw(0, 2) == 2;
     Matcher numbers = matcher_for(fmt::format(
         R"({{"type": "number", "{}inimum": {}, "{}aximum": {}, "{}": {}}})",
         is_exclusive ? "exclusiveM" : "m", low / 100.0, is_exclusive ? "exclusiveM" : "m",
@@ -193,15 +197,14 @@ TEST_F(GrammarTest, NumbersKeepToTheirBoundsAndMultiples) {
       const bool fits =
           (is_exclusive ? low < value && value < high : low <= value && value <= high) &&
           (step == 0 || value % step == 0);
-      ASSERT_EQ(accepts(numbers, fmt::format("{}", value / 100.0)), fits)
-          << value << " from " << low;
-      ASSERT_EQ(accepts(numbers, fmt::format("{:.3f}", value / 100.0)), fits)
-          << value << " from " << low;
-      if (step > 0 || value == 0) continue;
-      ASSERT_EQ(accepts(numbers, fmt::format("{:.3e}", value / 100.0)), fits)
-          << value << " from " << low;
+      const auto check = [&](const std::string& text) {
+        require(accepts(numbers, text) == fits, text + (fits ? " is refused" : " is accepted"));
+      };
+      check(fmt::format("{}", value / 100.0));
+      check(fmt::format("{:.3f}", value / 100.0));
+      if (step == 0 && value != 0) check(fmt::format("{:.3e}", value / 100.0));
     }
-  }
+  });
 }
 
 TEST_F(GrammarTest, AnAmbiguousRecursiveSchemaLosesNoReading) {

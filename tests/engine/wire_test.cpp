@@ -1,6 +1,7 @@
 #include "engine/protocol/codec.h"
 #include "engine/protocol/progress.h"
 #include "engine/protocol/stop_strings.h"
+#include "tests/support/property.h"
 #include "tests/support/results.h"
 
 namespace varve::wire {
@@ -33,6 +34,51 @@ TEST(Codec, MessagesSurviveBeingSplitAnywhere) {
     EXPECT_TRUE(submit.safe_mode);
     EXPECT_EQ(std::get<Cancel>(messages[1]).id, 9U);
   }
+}
+
+ToEngine draw_message() {
+  const auto id = static_cast<RequestId>(draw(0, 1 << 20));
+  if (draw_flag()) return Cancel{id};
+  Submit submit{.id = id, .tokens = std::vector(draw(0, 20), draw(-1, 1 << 20))};
+  submit.stop_strings.assign(draw(0, 3), std::string(draw(0, 9), static_cast<char>(draw(0, 255))));
+  submit.pictures.resize(draw(0, 2), {.position = draw(0, 99)});
+  submit.safe_mode = draw_flag();
+  return submit;
+}
+
+// Encodes again all that is decoded of `frames`, which arrive in pieces of drawn sizes.
+Result<std::string> pass_through(std::string_view frames) {
+  Decoder<ToEngine> decoder;
+  std::string encoded;
+  while (!frames.empty()) {
+    const std::string_view piece = frames.substr(0, draw(1, 150));
+    frames.remove_prefix(piece.size());
+    decoder.feed(bytes_of(piece));
+    while (true) {
+      VARVE_ASSIGN(const std::optional<ToEngine> message, decoder.next());
+      if (!message) break;
+      encoded += encode(*message);
+    }
+  }
+  return encoded;
+}
+
+TEST(Codec, AnyMessagesComeBackEqualFromAnyPieces) {
+  check_property(200, [] {
+    std::string frames;
+    for (int32_t count = draw(1, 4); count > 0; --count) frames += encode(draw_message());
+    require(must(pass_through(frames)) == frames, "the messages have changed");
+  });
+}
+
+TEST(Codec, ADamagedFrameNeverYieldsMoreThanItHolds) {
+  check_property(500, [] {
+    std::string frame = encode(example());
+    const auto size = static_cast<int32_t>(frame.size());
+    for (const auto [at, byte] : draw_rows(3, {size, 256})) frame[at] = static_cast<char>(byte);
+    const Result<std::string> decoded = pass_through(frame);
+    require(!decoded.ok() || decoded->size() <= frame.size(), "it was read past its end");
+  });
 }
 
 TEST(Codec, MalformedFramesAreErrors) {

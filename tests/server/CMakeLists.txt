@@ -10,11 +10,11 @@ varve_test(chat_test
   USES varve_chat varve_synth)
 varve_test(http_test
   FILES http_test.cpp
-  USES varve_http z varve_sim_runtime)
+  USES varve_http z varve_sim_runtime varve_property)
 varve_test(recorder_test
   FILES recorder_test.cpp
-  USES varve_recorder varve_sim_runtime)
+  USES varve_recorder varve_sim_runtime varve_property)
 varve_test(supervisor_test
   FILES decide_test.cpp random_events_test.cpp
-  USES varve_supervisor)
+  USES varve_supervisor varve_property)
 varve_all_tests_listed()

@@ -6,6 +6,7 @@
 
 #include "server/http/http_server.h"
 #include "sim/runtime/machine.h"
+#include "tests/support/property.h"
 #include "tests/support/results.h"
 
 namespace varve::http {
@@ -85,18 +86,22 @@ struct Fixture {
   Server server{runtime, *listener, kLimits, [this](Exchange& exchange) { handle(exchange); }};
 };
 
+// The seed orders the tasks, and splits reads and writes. Returns what went wrong in the machine.
+std::string run_with_server(uint64_t seed, const std::function<void(Fixture&)>& test) {
+  sim::Machine machine({.seed = seed});
+  const auto program = [&](Runtime& runtime, sim::Process& /*process*/) {
+    Fixture fixture(runtime);
+    test(fixture);
+    return 0;
+  };
+  const sim::Process& process = machine.start("test", sim::Tasking::coroutines, program);
+  if (!machine.run_until_exit(process)) return "it hangs";
+  const std::vector<sim::Violation>& violations = machine.scheduler().violations();
+  return violations.empty() ? "" : violations.front().detail;
+}
+
 void with_server(const std::function<void(Fixture&)>& test) {
-  for (uint64_t seed = 1; seed <= 3; ++seed) {
-    sim::Machine machine({.seed = seed});
-    const auto program = [&](Runtime& runtime, sim::Process& /*process*/) {
-      Fixture fixture(runtime);
-      test(fixture);
-      return 0;
-    };
-    ASSERT_TRUE(machine.run_until_exit(machine.start("test", sim::Tasking::coroutines, program)));
-    for (const auto& violation : machine.scheduler().violations())
-      ADD_FAILURE() << violation.detail;
-  }
+  for (uint64_t seed = 1; seed <= 3; ++seed) EXPECT_EQ(run_with_server(seed, test), "");
 }
 
 std::string deflated(std::string_view text) {
@@ -141,6 +146,58 @@ TEST(Http, AChunkedBodyMayArriveByteByByte) {
       }
       EXPECT_THAT(site.receive(*client), StartsWith("HTTP/1.1 200"));
     }
+  });
+}
+
+// With its length given, or in chunks that may have extensions and a trailer.
+std::string draw_framed(std::string_view body) {
+  std::string request = "POST / HTTP/1.1\r\n";
+  if (!draw_flag()) return request + fmt::format("Content-Length: {}\r\n\r\n{}", body.size(), body);
+  request += "Transfer-Encoding: chunked\r\n\r\n";
+  while (!body.empty()) {
+    const std::string_view chunk = body.substr(0, draw(1, 20));
+    body.remove_prefix(chunk.size());
+    request += fmt::format("{:x}{}\r\n{}\r\n", chunk.size(), draw_flag() ? ";a=b" : "", chunk);
+  }
+  return request + (draw_flag() ? "0\r\nX-Note: trailer\r\n\r\n" : "0\r\n\r\n");
+}
+
+TEST(Http, PipelinedBodiesArriveWholeHoweverTheyAreFramedAndSplit) {
+  // A body may look like the framing around it.
+  static constexpr std::array kPieces = {"a", "\r\n", "0\r\n\r\n", "GET / HTTP/1.1\r\n\r\n"};
+  check_property(200, [] {
+    std::vector<std::string> bodies(draw(1, 3));
+    std::string requests;
+    for (std::string& body : bodies) {
+      for (const auto [piece] : draw_rows(draw(0, 5), {std::ssize(kPieces)}))
+        body += kPieces[piece];
+      requests += draw_framed(body);
+    }
+    const auto sizes = draw_rows(20, {30});
+    note([&] { return requests; });
+
+    std::string answers;
+    const std::string problem = run_with_server(draw(0, 1000), [&](Fixture& site) {
+      const auto client = site.send("");
+      std::string_view rest = requests;
+      for (const auto [size] : sizes) {
+        const std::string_view piece = rest.substr(0, size);
+        rest.remove_prefix(piece.size());
+        must(write_all(*client, bytes_of(piece), site.soon()));
+        site.runtime.sleep(site.runtime.within(10ms, "the server to read"));
+      }
+      must(write_all(*client, bytes_of(rest), site.soon()));
+      answers = site.receive(*client);
+    });
+    require(problem.empty(), problem);
+    size_t at = 0;
+    for (const std::string& body : bodies) {
+      const std::string echo = "[|" + body + "]";
+      at = answers.find(echo, at);
+      require(at != std::string::npos, "a body is missing from: " + answers);
+      at += echo.size();
+    }
+    require(at == answers.size(), "there is more than the answers: " + answers);
   });
 }
 

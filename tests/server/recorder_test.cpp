@@ -1,11 +1,11 @@
 #include "server/recorder/recorder.h"
 
-#include "engine/seam/random.h"
 #include "server/recorder/gzip.h"
 #include "server/recorder/replay.h"
 #include "server/recorder/summary.h"
 #include "sim/runtime/machine.h"
 #include "tests/server/supervisor_rig.h"
+#include "tests/support/property.h"
 #include "tests/support/results.h"
 
 namespace varve::recorder {
@@ -180,16 +180,16 @@ TEST(Replay, ADamagedRecordingGivesItsReadablePartOrAnError) {
   EXPECT_TRUE(fails_with(read_recording(R"({"varve_recording":2})"), ErrorCode::invalid_input,
                          "version 2"));
 
-  Random random(1);
   int noticed = 0;
-  for (int round = 0; round < 300; ++round) {
-    std::string damaged = text;
-    damaged.replace(random.below(text.size()), random.below(3), text, random.below(text.size()),
-                    random.below(3));
+  check_property(300, [&] {
+    const auto last = static_cast<int32_t>(text.size()) - 1;
+    const std::string stray = text.substr(draw(0, last), 2).substr(0, draw(0, 2));
+    const int32_t at = draw(0, last);
+    const std::string damaged = std::string(text).replace(at, draw(0, 2), stray);
     const Result<Recording> recording = read_recording(damaged);
     if (!recording.ok() || !recording->damage.empty() || replay(*recording, {}).divergence)
       ++noticed;
-  }
+  });
   EXPECT_GT(noticed, 90);
 }
 

@@ -1,0 +1,1 @@
+varve_library(varve_property varve_seam rapidcheck GTest::gtest)
