@@ -8,7 +8,8 @@
 
 namespace varve::faults {
 
-// On which of its kind's occasions a fault fires. The conditions apply in this order.
+// When a fault fires. Each kind has its "occasions", such as every allocation or every file write
+// (see catalogue.cpp), and these conditions choose among them, in this order.
 struct Trigger {
   Duration at{};          // not before this time
   std::string stage;      // only device work of this stage,

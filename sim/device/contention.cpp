@@ -13,20 +13,20 @@ Demand& Demand::operator+=(const Demand& other) {
   return *this;
 }
 
-void Contention::start(Activity& job, const Demand& demand) {
-  job.work_left = std::max(demand.total, 1.0);
+void Contention::start(Activity& activity, const Demand& demand) {
+  activity.work_left = std::max(demand.total, 1.0);
   for (int resource = 0; resource < resource_count; ++resource) {
-    job.shares[resource] = demand.busy[resource] / job.work_left;
+    activity.shares[resource] = demand.busy[resource] / activity.work_left;
   }
-  job.since = scheduler_.now();
-  running_.push_back(&job);
+  activity.since = scheduler_.now();
+  running_.push_back(&activity);
   rebalance();
 }
 
-void Contention::cancel(Activity& job) {
-  if (!job.timer) return;
-  scheduler_.cancel(*std::exchange(job.timer, std::nullopt));
-  std::erase(running_, &job);
+void Contention::cancel(Activity& activity) {
+  if (!activity.timer) return;
+  scheduler_.cancel(*std::exchange(activity.timer, std::nullopt));
+  std::erase(running_, &activity);
   rebalance();
 }
 
@@ -49,29 +49,29 @@ double Contention::fair_share(int resource, int32_t gpu) const {
   }
 }
 
-double Contention::slowdown_of(const Activity& job) const {
+double Contention::slowdown_of(const Activity& activity) const {
   double slowdown = 1;
   for (int resource = 0; resource < resource_count && running_.size() > 1; ++resource) {
-    if (job.shares[resource] == 0) continue;
-    slowdown = std::max(slowdown, job.shares[resource] / fair_share(resource, job.gpu));
+    if (activity.shares[resource] == 0) continue;
+    slowdown = std::max(slowdown, activity.shares[resource] / fair_share(resource, activity.gpu));
   }
   return slowdown;
 }
 
 void Contention::rebalance() {
   const Instant now = scheduler_.now();
-  for (Activity* job : running_) {
-    const double slowdown = slowdown_of(*job);
-    if (job->timer && slowdown == job->slowdown) continue;
-    if (job->timer) scheduler_.cancel(*job->timer);
-    const double done = static_cast<double>((now - job->since).count()) / job->slowdown;
-    job->work_left = std::max(job->work_left - done, 0.0);
-    job->since = now;
-    job->slowdown = slowdown;
-    const Duration left(static_cast<Duration::rep>(job->work_left * slowdown));
-    job->timer = scheduler_.after(left, [this, job] {
-      cancel(*job);
-      job->on_done();
+  for (Activity* activity : running_) {
+    const double slowdown = slowdown_of(*activity);
+    if (activity->timer && slowdown == activity->slowdown) continue;
+    if (activity->timer) scheduler_.cancel(*activity->timer);
+    const double done = static_cast<double>((now - activity->since).count()) / activity->slowdown;
+    activity->work_left = std::max(activity->work_left - done, 0.0);
+    activity->since = now;
+    activity->slowdown = slowdown;
+    const Duration left(static_cast<Duration::rep>(activity->work_left * slowdown));
+    activity->timer = scheduler_.after(left, [this, activity] {
+      cancel(*activity);
+      activity->on_done();
     });
   }
 }

@@ -40,13 +40,13 @@ class Contention {
  public:
   explicit Contention(Scheduler& scheduler) : scheduler_(scheduler) {}
 
-  void start(Activity& job, const Demand& demand);
-  // Harmless for a job that is not running.
-  void cancel(Activity& job);
+  void start(Activity& activity, const Demand& demand);
+  // Harmless for an activity that is not running.
+  void cancel(Activity& activity);
 
  private:
   double fair_share(int resource, int32_t gpu) const;
-  double slowdown_of(const Activity& job) const;
+  double slowdown_of(const Activity& activity) const;
   void rebalance();
 
   Scheduler& scheduler_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -71,5 +72,9 @@ In<std::byte> region_of(Flag flag);
 uint32_t load_flag(const Extent& word);
 void store_flag(const Extent& word, uint32_t value, const VectorClock& clock);
 inline FlagState& state_of_flag(const Extent& word) { return word.allocation->flags[word.begin]; }
+
+// In simulated_device.cpp.
+Result<std::unique_ptr<Device>> open_device(const std::shared_ptr<Context>& context,
+                                            const DeviceRequest& request);
 
 }  // namespace varve::sim

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/device/context.h"
 #include "sim/device/queue.h"
-#include "sim/device/simulated_device.h"
 
 namespace varve::sim {
 namespace {

@@ -1,3 +1,17 @@
+// The simulated GPUs and CPU pool: the Device half of the seam, with a profile's sizes and rates.
+//
+// By itself it produces:
+// - streams that fall behind, and so complete in any order that is allowed;
+// - VRAM and RAM that run out, or on Windows VRAM that spills to RAM and turns slow;
+// - work that slows down when it competes for the cores, PCIe, RAM or the disk, or pages a file in;
+// - on Windows, a driver that resets the card after too long in one kernel;
+// - peer-to-peer copies that are offered but lose their data.
+//
+// Stalls, lost devices and failed calls are added by the wrappers in faults/.
+//
+// Start with Hardware. Its Board has what all processes share, and a Context has one process's
+// buffers and streams. queue.h runs a stream, cost.h says how long each operation takes, and
+// ordering.h finds data races.
 #pragma once
 
 #include <map>

@@ -37,13 +37,13 @@ class Planner {
   Status add(const Operation& operation) {
     if (const auto* await = std::get_if<ops::AwaitFlag>(&operation.work)) {
       VARVE_ASSIGN(const Extent word, find_flag(await->flag));
-      open_step(operation).await = {word, await->value, await->limit};
+      open_stage(operation).await = {word, await->value, await->limit};
       add_access({word, false, ops::AwaitFlag::kName});
       return {};
     }
     if (const auto* raise = std::get_if<ops::RaiseFlag>(&operation.work)) {
       VARVE_ASSIGN(const Extent word, find_flag(raise->flag));
-      (plan_.empty() || plan_.back().raise ? open_step(operation) : plan_.back()).raise = {
+      (plan_.empty() || plan_.back().raise ? open_stage(operation) : plan_.back()).raise = {
           word, raise->value};
       add_access({word, false, ops::RaiseFlag::kName});  // flags do not race with each other
       return {};
@@ -54,30 +54,30 @@ class Planner {
   Plan take() { return std::move(plan_); }
 
  private:
-  Stage& open_step(const Operation& operation) {
+  Stage& open_stage(const Operation& operation) {
     wrote_data_ = false;
-    Stage& step = plan_.emplace_back(Stage{name_of(operation), operation.label});
-    step.accesses.reserve(12);
-    step.allocations.reserve(6);
-    return step;
+    Stage& stage = plan_.emplace_back(Stage{name_of(operation), operation.label});
+    stage.accesses.reserve(12);
+    stage.allocations.reserve(6);
+    return stage;
   }
 
   Status add_work(const Operation& operation) {
-    // Costs are worked out as a step begins, so the data for them must come from an earlier one.
+    // Costs are worked out as a stage begins, so the data for them must come from an earlier one.
     const bool costed_when_run = cost_depends_on_data(operation);
     if (plan_.empty() || plan_.back().raise || plan_.back().label.layer != operation.label.layer ||
         (costed_when_run && wrote_data_)) {
-      open_step(operation);
+      open_stage(operation);
     }
     VARVE_TRY(add_regions(operation));
-    Stage& step = plan_.back();
+    Stage& stage = plan_.back();
     if (costed_when_run) {
-      step.costed_when_run.push_back(operation);
+      stage.costed_when_run.push_back(operation);
     } else {
-      add_cost(operation, context_, unit_, step.cost);
+      add_cost(operation, context_, unit_, stage.cost);
     }
     const bool acts = acts_in_shape_mode(operation);
-    if (acts || context_.board.spec.mode == DeviceMode::exact) step.effects.push_back(operation);
+    if (acts || context_.board.spec.mode == DeviceMode::exact) stage.effects.push_back(operation);
     wrote_data_ = wrote_data_ || acts;
     return {};
   }
@@ -115,15 +115,15 @@ class Planner {
   }
 
   void add_access(const Access& access) {
-    Stage& step = plan_.back();
+    Stage& stage = plan_.back();
     const Extent& extent = access.extent;
-    const bool covered = std::ranges::any_of(step.accesses, [&](const Access& other) {
+    const bool covered = std::ranges::any_of(stage.accesses, [&](const Access& other) {
       return other.extent.allocation == extent.allocation && other.extent.begin <= extent.begin &&
              other.extent.end >= extent.end && (other.writes || !access.writes);
     });
-    if (!covered) step.accesses.push_back(access);
-    if (std::ranges::find(step.allocations, extent.allocation) == step.allocations.end()) {
-      step.allocations.push_back(extent.allocation);
+    if (!covered) stage.accesses.push_back(access);
+    if (std::ranges::find(stage.allocations, extent.allocation) == stage.allocations.end()) {
+      stage.allocations.push_back(extent.allocation);
     }
   }
 
@@ -140,7 +140,7 @@ class Planner {
   const Context& context_;
   const Unit& unit_;
   Plan plan_;
-  bool wrote_data_ = false;  // in the last step
+  bool wrote_data_ = false;  // in the last stage
 };
 
 }  // namespace

@@ -30,7 +30,7 @@ Queue::Queue(Context& context, Unit& unit, std::string_view name)
       actor_(static_cast<Actor>(context.actor_names.size())),
       timing_(context.scheduler().random(name_, context.process.pid()).derive("timing", actor_)),
       routing_(timing_.derive("routing")),
-      job_{.gpu = unit.gpu, .on_done = [this] { finish_step(); }} {
+      activity_{.gpu = unit.gpu, .on_done = [this] { finish_stage(); }} {
   context.actor_names.push_back(name_);
   context.queues.push_back(this);
 }
@@ -62,13 +62,13 @@ void Queue::push(Item item) {
 void Queue::advance() {
   while (state_ == State::ready && !idle()) {
     const Item& item = items_.front();
-    if (step_index_ == 0) clock_.join(item.host_clock);
-    if (item.plan && step_index_ < item.plan->size() && !unit_.lost) {
-      begin_step();
+    if (stage_index_ == 0) clock_.join(item.host_clock);
+    if (item.plan && stage_index_ < item.plan->size() && !unit_.lost) {
+      begin_stage();
     } else if (pass_marks(item)) {
       const std::shared_ptr<Mark> reached = item.records;
       items_.pop_front();
-      step_index_ = 0;
+      stage_index_ = 0;
       if (!reached) continue;
       for (Waiter* stream : std::exchange(reached->streams, {})) stream->look_again();
     }
@@ -102,27 +102,27 @@ void Queue::stop_waiting() {
   if (deadline_) context_.scheduler().cancel(*std::exchange(deadline_, std::nullopt));
   Waiter* self = this;
   if (state_ == State::awaiting_mark) std::erase(items_.front().awaits->streams, self);
-  if (state_ == State::awaiting_flag) std::erase(state_of_flag(step().await->word).streams, self);
+  if (state_ == State::awaiting_flag) std::erase(state_of_flag(stage().await->word).streams, self);
 }
 
 Label Queue::label() const {
   const std::optional<Label>& launch = items_.front().launch;
-  if (!launch) return step().label;
-  return {launch->stage, step().label.layer, launch->position};
+  if (!launch) return stage().label;
+  return {launch->stage, stage().label.layer, launch->position};
 }
 
 bool Queue::buffers_are_live() const {
-  const auto freed = std::ranges::find_if(step().allocations, &Allocation::freed);
-  if (freed == step().allocations.end()) return true;
+  const auto freed = std::ranges::find_if(stage().allocations, &Allocation::freed);
+  if (freed == stage().allocations.end()) return true;
   context_.report(
       fmt::format("'{}' was freed while work used it: {}", (*freed)->purpose, describe()));
   return false;
 }
 
-void Queue::begin_step() {
+void Queue::begin_stage() {
   if (!buffers_are_live()) {
-    ++step_index_;
-  } else if (step().await && !failure_) {
+    ++stage_index_;
+  } else if (stage().await && !failure_) {
     state_ = State::awaiting_flag;
     await_flag();
   } else {
@@ -131,7 +131,7 @@ void Queue::begin_step() {
 }
 
 void Queue::await_flag() {
-  const FlagUse& await = *step().await;
+  const FlagUse& await = *stage().await;
   FlagState& flag = state_of_flag(await.word);
   if (load_flag(await.word) >= await.value) {
     flag.acquire(await.value, clock_);
@@ -147,7 +147,7 @@ void Queue::await_flag() {
   }
   deadline_ =
       context_.scheduler().after(std::clamp(await.limit, Duration(), kLongestLimit), [this] {
-        give_up_waiting(fmt::format("expired after {:g} s", to_seconds(step().await->limit)));
+        give_up_waiting(fmt::format("expired after {:g} s", to_seconds(stage().await->limit)));
       });
 }
 
@@ -163,9 +163,9 @@ void Queue::give_up_waiting(std::string_view why) {
 
 void Queue::begin_work() {
   state_ = State::working;
-  cost_ = step().cost;
+  cost_ = stage().cost;
   if (buffers_are_live()) {
-    for (const Operation& operation : step().costed_when_run)
+    for (const Operation& operation : stage().costed_when_run)
       add_cost(operation, context_, unit_, cost_);
   }
   Demand demand = demand_now(cost_, context_, unit_);
@@ -177,17 +177,17 @@ void Queue::begin_work() {
   Duration delay = std::max(items_.front().arrives - context_.scheduler().now(), Duration());
   if (timing_.chance(spec.late_chance))
     delay += Duration(timing_.between(0, spec.longest_lateness.count()));
-  demand.total += static_cast<double>(delay.count()) + (step().raise ? kFlagNs : 0);
+  demand.total += static_cast<double>(delay.count()) + (stage().raise ? kFlagNs : 0);
 
   if (context_.board.windows() &&
       cost_.longest_kernel_ns > static_cast<double>(kDriverPatience.count())) {
     deadline_ = context_.scheduler().after(kDriverPatience, [this] { reset_device(); });
   }
-  context_.board.contention.start(job_, demand);
+  context_.board.contention.start(activity_, demand);
 }
 
-void Queue::finish_step() {
-  const Stage& done = step();
+void Queue::finish_stage() {
+  const Stage& done = stage();
   context_.scheduler().record(done.name, actor_);
   clock_.advance(actor_);
   if (buffers_are_live()) {
@@ -199,7 +199,7 @@ void Queue::finish_step() {
     for (const Operation& operation : done.effects) apply(operation, context_, unit_, routing_);
     if (done.raise) store_flag(done.raise->word, done.raise->value, clock_);
   }
-  ++step_index_;
+  ++stage_index_;
   state_ = State::ready;
   advance();
 }
@@ -217,7 +217,7 @@ void Queue::reset_device() {
   for (Queue* queue : context_.queues) {
     if (&queue->unit_ != &unit_) continue;
     queue->stop_waiting();
-    context_.board.contention.cancel(queue->job_);
+    context_.board.contention.cancel(queue->activity_);
     queue->state_ = State::ready;
     queue->advance();
   }
@@ -225,9 +225,9 @@ void Queue::reset_device() {
 
 void Queue::halt() {
   stop_waiting();
-  context_.board.contention.cancel(job_);
+  context_.board.contention.cancel(activity_);
   items_.clear();
-  step_index_ = 0;
+  stage_index_ = 0;
   state_ = State::ready;
 }
 
@@ -236,7 +236,7 @@ std::string Queue::describe() const {
   const std::string doing =
       item.plan
           ? fmt::format("{} ({})",
-                        state_ == State::awaiting_flag || !step().await ? step().name : "work",
+                        state_ == State::awaiting_flag || !stage().await ? stage().name : "work",
                         to_string(label()))
           : "waiting for an event";
   return fmt::format("{}: {}, {} queued", name_, doing, items_.size());

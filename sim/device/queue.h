@@ -27,7 +27,8 @@ class Queue final : private Waiter {
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 
-  // `launch` has the stage and the position of a graph's steps.
+  // For a graph, `launch` has the parts of its operations' labels that differ from launch to
+  // launch.
   void run(std::shared_ptr<const Plan> plan, std::optional<Label> launch);
   void record(std::shared_ptr<Mark> mark);
   void wait_for(std::shared_ptr<Mark> mark);
@@ -60,14 +61,14 @@ class Queue final : private Waiter {
   void look_again() override;
   void stop_waiting();
 
-  const Stage& step() const { return (*items_.front().plan)[step_index_]; }
+  const Stage& stage() const { return (*items_.front().plan)[stage_index_]; }
   Label label() const;
   bool buffers_are_live() const;
-  void begin_step();
+  void begin_stage();
   void await_flag();
   void give_up_waiting(std::string_view why);
   void begin_work();
-  void finish_step();
+  void finish_stage();
   void fail(std::string_view what);
   void reset_device();
 
@@ -79,12 +80,12 @@ class Queue final : private Waiter {
   Random routing_;
   VectorClock clock_;
   std::deque<Item> items_;
-  size_t step_index_ = 0;  // in the first item
+  size_t stage_index_ = 0;  // in the first item
   State state_ = State::ready;
   Instant last_arrival_;
   std::optional<Scheduler::Timer> deadline_;  // of the awaited flag
-  Cost cost_;                                 // of the step at work
-  Activity job_;
+  Cost cost_;                                 // of the stage at work
+  Activity activity_;
   std::optional<Error> failure_;
 };
 

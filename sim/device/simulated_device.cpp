@@ -1,5 +1,5 @@
 // The Device interface over a Context. In a dead process, destructors leave all to the clean-up.
-#include "sim/device/simulated_device.h"
+#include "sim/device/context.h"
 
 #include <algorithm>
 #include <cstring>
@@ -71,9 +71,9 @@ void give_back_overhead(Context& context, Unit& unit, uint64_t bytes) {
 
 class SimulatedGraph final : public Graph {
  public:
-  SimulatedGraph(Context& context, Unit& owner, Plan steps, uint64_t bytes)
+  SimulatedGraph(Context& context, Unit& owner, Plan stages, uint64_t bytes)
       : unit(owner),
-        plan(std::make_shared<Plan>(std::move(steps))),
+        plan(std::make_shared<Plan>(std::move(stages))),
         context_(context),
         bytes_(bytes) {
     ++context_.board.live_graphs;

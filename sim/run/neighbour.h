@@ -1,3 +1,6 @@
+// The other programs on a simulated machine. They take RAM and VRAM, at once (the faults ram-taken
+// and vram-taken) or in amounts that wander during a run, and they take cores, which slows the
+// CPU's work.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +14,8 @@
 
 namespace varve::sim {
 
-// The other programs on the machine, which take memory and cores. What follows is up to the
-// simulated system: allocations fail, files are paged out, or on Windows VRAM spills and turns
-// slow.
+// What follows is up to the simulated system: allocations fail, files are paged out, or on Windows
+// VRAM spills and turns slow.
 class Neighbour {
  public:
   Neighbour(Machine& machine, Hardware& hardware, const Profile& profile, const Scenario& scenario);

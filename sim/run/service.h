@@ -1,3 +1,6 @@
+// Runs the production server on a simulated machine, as a service manager would. It also carries
+// out the faults that act on a process from outside: signals, a suspend, another program that takes
+// memory, and changes to the model's file and the cache's folder.
 #pragma once
 
 #include <memory>
@@ -9,8 +12,7 @@
 
 namespace varve::sim {
 
-// The production server and its engines on a simulated machine, wrapped in faults and watched.
-// Like a service manager, it starts the server again when that ends.
+// It notes each process's life in the history, and starts the server again when that ends.
 class Service {
  public:
   Service(Machine& machine, Hardware& hardware, const Profile& profile, faults::Injector& injector,

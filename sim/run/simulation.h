@@ -1,3 +1,7 @@
+// One simulated run, and the place to start reading sim/. simulate() builds a machine
+// (sim/runtime/, sim/device/), starts the production server on it behind the fault wrappers
+// (service.h), runs the scenario's clients against that (workload.h), and hands the History of what
+// was observed to the checkers (sim/checkers/). A Run owns all that is left afterwards.
 #pragma once
 
 #include <array>

@@ -1,3 +1,5 @@
+// A simulated process. It can be stopped, resumed, sent SIGTERM or killed at any seam call, and
+// holds its memory and sockets for a while after its death, as a real one with a GPU does.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,6 @@
+// Virtual time, and the choice of the next task. It produces other orders of tasks for each seed,
+// switches at any seam call where a real thread could be preempted, and delays tasks as a busy
+// machine would (see Scheduling). It also keeps the digest by which two runs are compared.
 #pragma once
 
 #include <cstdint>

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
-#include <rapidcheck.h>
 
 #include <sstream>
 
 #include "server/chat/answer_reader.h"
 #include "server/chat/json_text.h"
+#include "tests/support/property.h"
 
 namespace varve::chat {
 namespace {
@@ -45,21 +45,7 @@ constexpr auto kPieces =
                                      "</parameter></function></tool_call>",
                                      R"({"name": "f", "arguments": {}})"});
 
-// The seed is fixed. To try another, set RC_PARAMS="seed=N" and run with --gtest_shuffle.
-void check_seeded(int cases, const std::function<void()>& property) {
-  rc::detail::TestParams params = rc::detail::configuration().testParams;
-  params.maxSuccess = cases;
-  if (!GTEST_FLAG_GET(shuffle)) params.seed = 1;
-  const auto result =
-      rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata{}, params);
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
-}
-
-size_t draw_below(size_t end) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<size_t>(0, end));
-}
+size_t draw_below(size_t end) { return draw(0, static_cast<int32_t>(end) - 1); }
 
 std::string draw_text(size_t most_pieces) {
   std::string text;
@@ -76,6 +62,12 @@ bool has_closing_line(const std::string& text) {
     if (tag == "</parameter>" || tag == "</function>" || tag == "</tool_call>") return true;
   }
   return false;
+}
+
+std::string draw_value(CallSyntax syntax) {
+  std::string text = draw_text(8);
+  while (syntax == CallSyntax::tagged_xml && has_closing_line(text)) text = draw_text(8);
+  return text;
 }
 
 Message read_in_pieces(AnswerSyntax syntax, std::string_view text, bool by_model,
@@ -100,10 +92,14 @@ std::string shown(const Message& message) {
   return text;
 }
 
+void require_same(const Message& actual, const Message& expected) {
+  require(shown(actual) == shown(expected), shown(actual) + " is not " + shown(expected));
+}
+
 // Adds the call to `meant`, and returns how the model writes it.
 std::string draw_call(CallSyntax syntax, Message& meant) {
-  const std::string a = draw_text(8);
-  const std::string b = draw_text(8);
+  const std::string a = draw_value(syntax);
+  const std::string b = draw_value(syntax);
   const std::string list = "[" + quote_json(draw_text(3)) + "]";
   const std::string number = fmt::format("{}.50", draw_below(1000));
   const std::string arguments = fmt::format(R"({{"a": {}, "n": {}, "list": {}, "b": {}}})",
@@ -112,7 +108,6 @@ std::string draw_call(CallSyntax syntax, Message& meant) {
   std::string json = R"({"name": "f", "arguments": )" + arguments + "}";
   if (syntax == CallSyntax::tagged_json) return "<tool_call>\n" + json + "\n</tool_call>";
   if (syntax != CallSyntax::tagged_xml) return json;
-  RC_PRE(!has_closing_line(a) && !has_closing_line(b));
   std::string xml = "<tool_call>\n<function=f>\n";
   for (const auto& [key, value] : {std::pair{"a", a}, {"n", number}, {"list", list}, {"b", b}}) {
     xml += fmt::format("<parameter={}>\n{}\n</parameter>\n", key, value);
@@ -121,7 +116,7 @@ std::string draw_call(CallSyntax syntax, Message& meant) {
 }
 
 TEST(AnswerProperties, AnyValuesComeBackEqual) {
-  check_seeded(3000, [] {
+  check_property(3000, [] {
     const AnswerSyntax syntax{static_cast<Reasoning>(draw_below(3)),
                               static_cast<CallSyntax>(draw_below(4))};
     const bool is_list = syntax.calls == CallSyntax::json_list;
@@ -138,25 +133,25 @@ TEST(AnswerProperties, AnyValuesComeBackEqual) {
     for (size_t more = draw_below(3); more > 0; --more)
       text += (is_list ? ", " : "\n") + draw_call(syntax.calls, meant);
     if (is_list) text += "]";
-    RC_LOG() << text;
-    RC_ASSERT(shown(read_in_pieces(syntax, text, true, 1 + draw_below(40))) == shown(meant));
+    note([&] { return text; });
+    require_same(read_in_pieces(syntax, text, true, 1 + draw_below(40)), meant);
 
     // Wherever a limit cuts it, only whole calls are handed out.
     const Message cut = read_in_pieces(syntax, text.substr(0, draw_below(text.size())), false, 5);
-    RC_ASSERT(cut.tool_calls.size() <= meant.tool_calls.size());
-    RC_ASSERT(std::equal(cut.tool_calls.begin(), cut.tool_calls.end(), meant.tool_calls.begin()));
+    require(std::ranges::mismatch(cut.tool_calls, meant.tool_calls).in1 == cut.tool_calls.end(),
+            "a cut answer has a call that was not meant");
   });
 }
 
 TEST(AnswerProperties, NothingDependsOnHowTheTextIsDivided) {
-  check_seeded(5000, [] {
+  check_property(5000, [] {
     const AnswerSyntax syntax{static_cast<Reasoning>(draw_below(3)),
                               static_cast<CallSyntax>(draw_below(4))};
     const std::string text = draw_text(30);
     const bool by_model = draw_below(2) == 1;
-    RC_LOG() << text;
-    RC_ASSERT(shown(read_in_pieces(syntax, text, by_model, 1 + draw_below(4))) ==
-              shown(read_in_pieces(syntax, text, by_model, text.size() + 1)));
+    note([&] { return text; });
+    require_same(read_in_pieces(syntax, text, by_model, 1 + draw_below(4)),
+                 read_in_pieces(syntax, text, by_model, text.size() + 1));
   });
 }
 
