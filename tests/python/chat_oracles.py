@@ -14,6 +14,8 @@ import gguf
 import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
+from model_files import write_and_close
+
 BOS, EOS = "<|begin_of_text|>", "<|endoftext|>"
 CONTROL_TOKENS = [
     *("<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|begin_of_text|>"),
@@ -151,10 +153,7 @@ def write_gguf(
         writer.add_eos_token_id(vocabulary[EOS])
     if runnable:
         add_blank_model(writer, len(vocabulary))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_and_close(writer)
     return path
 
 

@@ -1,6 +1,13 @@
-"""Changed copies of GGUF files."""
+"""Writes GGUF files, and changed copies of them."""
 
 import gguf
+
+
+def write_and_close(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 def rewrite(source, path, keys=None, change_tensors=lambda tensors: None):
@@ -20,8 +27,5 @@ def rewrite(source, path, keys=None, change_tensors=lambda tensors: None):
     for name, values in tensors.items():
         data, kind = values if isinstance(values, tuple) else (values, None)
         writer.add_tensor(name, data, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_and_close(writer)
     return path

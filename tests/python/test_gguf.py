@@ -9,6 +9,8 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 from gguf import GGUFValueType as Kind
 
+from model_files import write_and_close
+
 VALUES = {
     Kind.UINT8: 200,
     Kind.INT8: -100,
@@ -40,10 +42,7 @@ def write_with_gguf(path, types=TYPES, alignment=None, **options):
     for name in types.split():
         shape = gguf.quant_shape_to_byte_shape((2, 3, 256), Type[name])
         writer.add_tensor(name, random.integers(0, 256, shape, np.uint8), raw_dtype=Type[name])
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_and_close(writer)
     return sorted(path.parent.glob(f"{path.stem}*"))
 
 

@@ -20,6 +20,7 @@ from transformers.models.qwen4_exp import modeling_qwen4_exp
 from checkpoints import save_tokenizer
 from drawing import data_url, draw, file_of, question
 from harness import TIMEOUT_S
+from model_files import write_and_close
 from serving import client
 from tiny_models import CONFIGS, DENSE, randomise
 
@@ -76,10 +77,7 @@ def write_mmproj(tower, path):
         if tensor.ndim == 5:
             writer.add_tensor(name + ".1", tensor[:, :, 1].contiguous().numpy())
         writer.add_tensor(name, (tensor[:, :, 0] if tensor.ndim == 5 else tensor).numpy().copy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_and_close(writer)
 
 
 @dataclass
