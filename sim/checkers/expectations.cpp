@@ -39,6 +39,9 @@ void check_expectations(const History& history, Findings findings) {
     findings.add(end, "an answer paused for {:.3f} s", to_seconds(figures.longest_pause));
   }
   check_first_tokens(history, findings);
+  for (const std::string& missed : missed_service_levels(expect.service_levels, figures.named)) {
+    findings.add(end, "{}", missed);
+  }
   const auto at_most = [&](std::string_view what, std::optional<int64_t> mib, uint64_t bytes) {
     if (!mib || static_cast<double>(bytes) / kMiB <= static_cast<double>(*mib)) return;
     findings.add(end, "{} comes to {}, more than {} MiB", what, mib_text(bytes), *mib);

@@ -1,3 +1,4 @@
+// What a run measured: counts of requests, times and memory.
 #pragma once
 
 #include <cstdint>
@@ -19,14 +20,16 @@ struct Figures {
   int64_t answer_tokens = 0;
   Duration longest_pause{};     // between two tokens of an answer
   Duration longest_recovery{};  // from an engine's failure to the next token
-  // Summed over the requests as engines saw them.
-  int64_t first_tokens = 0;
-  int64_t later_tokens = 0;
-  Duration before_first_tokens{};
-  Duration between_tokens{};
   Usage usage;
+  // Those of kFigureKinds that could be measured: a run with no answer has no first token.
+  NamedFigures named;
+  // A few of them for each of the scenario's `clients`, if it has several and not many.
+  std::vector<NamedFigures> by_client;
 };
 
 Figures figures_of(const History& history);
+
+// A sentence for each service level that the figures miss.
+std::vector<std::string> missed_service_levels(NamedFigures levels, const NamedFigures& figures);
 
 }  // namespace varve::sim

@@ -53,6 +53,14 @@ struct Attempt {
     overdue,
   };
 
+  // The turn for which it was sent, perhaps not for the first time.
+  struct Turn {
+    size_t client = 0;  // index into Scenario::clients
+    Duration first_sent = kNever;
+    int64_t max_tokens = 0;
+    bool given_up = false;  // by its user
+  };
+
   std::string client;  // "client 2, turn 1"
   bool stream = true;
   bool thinking = false;
@@ -83,6 +91,8 @@ struct Attempt {
   int status = 0;
   Reply reply;
   std::vector<Reply> further_replies;  // by the index of their choice, from 1
+  std::vector<Duration> piece_times;   // when each piece of a streamed `reply` arrived
+  Turn turn;
 
   bool completed() const { return end == End::answered && reply.finished; }
 };

@@ -17,11 +17,10 @@ using faults::Kind;
 constexpr Duration kRetryAfter = 500ms;
 constexpr size_t kTrickledPieces = 8;
 
-// Digits, because each is one token in every vocabulary of `varve synth`.
-std::string make_text(Random random, int64_t tokens) {
-  std::string text(tokens, '0');
-  for (char& digit : text) digit = static_cast<char>('0' + random.below(10));
-  return text;
+// Its place among the scenario's clients; the one that follows the faults has none.
+size_t index_of(const Client& client, const std::vector<Client>& clients) {
+  return std::ranges::find(clients, &client, [](const Client& one) { return &one; }) -
+         clients.begin();
 }
 
 }  // namespace
@@ -30,7 +29,7 @@ Agent::Agent(const Outside& outside, const Client& client, std::string name)
     : outside_(outside),
       client_(client),
       name_(std::move(name)),
-      system_(make_text(outside.seed.derive("system prompt"), client.system_tokens)) {}
+      system_(outside.words.text(outside.seed.derive("system prompt"), client.system_tokens)) {}
 
 int64_t Agent::run() {
   int64_t answered = 0;
@@ -49,13 +48,18 @@ bool Agent::take_turn(const Turn& turn, size_t number) {
   if (turn.session != SessionAction::none) ask_for_session(turn.session);
   if (turn.past == Past::drop) past_.clear();
   if (turn.past == Past::redo && !past_.empty()) past_.pop_back();
-  const std::string question = make_text(outside_.seed.derive(name_, number), turn.tokens);
+  const std::string question =
+      outside_.words.text(outside_.seed.derive(name_, number), turn.tokens);
   if (outside_.injector.fires(Kind::client_sends_garbage) != nullptr) send_garbage();
   open_idle_connections();
+  const Attempt::Turn asked{.client = index_of(client_, outside_.history.scenario.clients),
+                            .first_sent = outside_.time(),
+                            .max_tokens = turn.max_tokens};
   for (int64_t retries = client_.retries;;) {
     Attempt& attempt = outside_.history.attempts.emplace_back(
         Attempt{fmt::format("{}, turn {}", name_, number), client_.stream, client_.thinking,
                 client_.form, question});
+    attempt.turn = asked;
     const Duration retry_after = send(turn, attempt);
     if (attempt.end == End::overdue) outside_.on_hang();
     if (attempt.completed()) {
@@ -67,6 +71,7 @@ bool Agent::take_turn(const Turn& turn, size_t number) {
       continue;
     }
     const bool cancelled = attempt.end == End::left && turn.cancel_after > 0s;
+    attempt.turn.given_up = cancelled;
     if (cancelled || attempt.end == End::overdue || attempt.status == 400 || retries-- == 0) {
       return false;
     }
@@ -143,6 +148,7 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   attempt.first_token_within = turn.first_token_within;
   attempt.wants_answer = turn.max_tokens > 0;
   HttpResponse response;
+  arrivals_.clear();
   if (line_.open(outside_)) {
     attempt.server = line_.server;
     attempt.connected = line_.connected;
@@ -169,11 +175,15 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
 }
 
 void Agent::read_answers(const HttpResponse& response, Attempt& attempt) const {
+  std::vector<size_t> piece_ends;
   const auto read_answer = [&](int64_t index) {
     return read_reply(client_.api, client_.stream, response.complete(), response.body(),
-                      {index, client_.choices});
+                      {index, client_.choices}, index == 0 ? &piece_ends : nullptr);
   };
   attempt.reply = read_answer(0);
+  for (const size_t end : piece_ends) {
+    attempt.piece_times.push_back(arrivals_.upper_bound(end)->second);
+  }
   for (int64_t index = 1; index < client_.choices; ++index) {
     const Reply& further = attempt.further_replies.emplace_back(read_answer(index));
     if (!further.malformed.empty()) attempt.reply.malformed = further.malformed;
@@ -221,6 +231,7 @@ End Agent::read(const Turn& turn, HttpResponse& response, Attempt& attempt) {
     const Instant deadline = std::min({overdue, cancel, after(client_.timeout)});
     const Status status = response.read_from(*line_.stream, {"an answer", deadline});
     attempt.longest_silence = std::max(attempt.longest_silence, outside_.time() - since);
+    arrivals_.emplace(response.body().size(), outside_.time());
     if (status.is(ErrorCode::closed)) return End::cut;
     if (status.is(ErrorCode::timed_out)) return deadline == overdue ? End::overdue : End::left;
     if (!status.ok()) {

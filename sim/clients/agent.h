@@ -7,6 +7,7 @@
 // checks the responses.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,7 @@ class Agent {
   std::string system_;
   std::vector<Exchange> past_;
   Line line_;
+  std::map<size_t, Duration> arrivals_;  // when the body of the response reached each size
   std::vector<std::unique_ptr<ByteStream>> idle_connections_;
 };
 

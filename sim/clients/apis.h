@@ -34,7 +34,9 @@ struct Choice {
 std::string write_request(const Question& question);
 
 // A streamed `body` may stop anywhere unless it is `complete`. Reads one of its answers.
-Reply read_reply(Api api, bool streamed, bool complete, std::string_view body, Choice choice = {});
+// `piece_ends` gets the offsets in it at which that answer grew.
+Reply read_reply(Api api, bool streamed, bool complete, std::string_view body, Choice choice = {},
+                 std::vector<size_t>* piece_ends = nullptr);
 // The body of a response whose status is not 200.
 Reply read_refusal(std::string_view body);
 // Fills in `status` and `requests`, if the body is well-formed.

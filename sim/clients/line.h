@@ -6,6 +6,7 @@
 #include "engine/seam/runtime.h"
 #include "faults/injector.h"
 #include "sim/checkers/history.h"
+#include "sim/clients/words.h"
 
 namespace varve::sim {
 
@@ -19,6 +20,7 @@ struct Outside {
   Duration patience;  // after which a request counts as hung
   std::function<void()> on_hang;
   int32_t end_token = 0;  // the model's
+  Words words;
 
   void sleep(Duration duration) const { runtime.sleep(runtime.within(duration, "its next move")); }
 };

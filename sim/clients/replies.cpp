@@ -228,26 +228,35 @@ std::unique_ptr<Reader> make_reader(Api api, Reply& reply, Choice choice) {
   return std::make_unique<ChatReader>(reply, choice);
 }
 
-void read_events(Reader& reader, const Reply& reply, bool complete, std::string_view body) {
+void read_events(Reader& reader, const Reply& reply, bool complete, std::string_view body,
+                 std::vector<size_t>* piece_ends) {
   constexpr std::string_view kData = "data: ";
+  const char* const start = body.data();
+  const auto length = [&] {
+    return reply.text.size() + reply.reasoning.size() + reply.calls.size();
+  };
   for (size_t end = 0; (end = body.find("\n\n")) != body.npos; body.remove_prefix(end + 2)) {
     std::string_view event = body.substr(0, end);
     if (event.starts_with("event: ")) event.remove_prefix(event.find('\n') + 1);
     require(event.starts_with(kData), "an event has no data");
     require(!reply.finished && !reply.error, "an event follows the ending");
+    const size_t before = length();
     reader.event(event.substr(kData.size()));
+    if (piece_ends != nullptr && length() > before)
+      piece_ends->push_back(body.data() - start + end);
   }
   require(!complete || body.empty(), "the stream ends inside an event");
 }
 
 }  // namespace
 
-Reply read_reply(Api api, bool streamed, bool complete, std::string_view body, Choice choice) {
+Reply read_reply(Api api, bool streamed, bool complete, std::string_view body, Choice choice,
+                 std::vector<size_t>* piece_ends) {
   Reply reply;
   try {
     const std::unique_ptr<Reader> reader = make_reader(api, reply, choice);
     if (streamed) {
-      read_events(*reader, reply, complete, body);
+      read_events(*reader, reply, complete, body, piece_ends);
     } else if (complete) {
       reader->whole(Json::parse(body));
     }

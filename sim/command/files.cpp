@@ -1,11 +1,12 @@
 #include "sim/command/files.h"
 
 #include "engine/seam/posix/real_runtime.h"
+#include "sim/command/scenario_files.h"
 #include "sim/scenario/stored.h"
 
 namespace varve::sim {
 
-Result<Scenario> load_scenario(const std::string& path) {
+Result<Scenario> read_scenario(const std::string& path) {
   constexpr uint64_t kLargestScenarioBytes = 16 * kMiB;
   const auto text = read_file(make_thread_runtime()->files(), path, kLargestScenarioBytes);
   if (text.is(ErrorCode::not_found)) {
@@ -14,6 +15,13 @@ Result<Scenario> load_scenario(const std::string& path) {
   VARVE_TRY(text);
   Result<Scenario> scenario = parse_scenario(*text);
   if (!scenario.ok()) return scenario.error().within(path);
+  return scenario;
+}
+
+Result<Scenario> load_scenario(const std::string& path, const std::vector<std::string>& settings) {
+  VARVE_ASSIGN(Scenario scenario, read_scenario(path));
+  const Status read = read_named_files(path, settings, scenario);
+  if (!read.ok()) return read.error().within(path);
   return scenario;
 }
 

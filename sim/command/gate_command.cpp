@@ -28,6 +28,7 @@ struct GateFlags {
   std::string failures = "varve-gate";
   std::string junit;
   std::string html;
+  int64_t random_faults = 0;
   int64_t jobs = 0;
   bool update_baseline = false;
   bool no_shrink = false;
@@ -42,6 +43,12 @@ Status check(const GateFlags& flags) {
   if (flags.jobs < 0 || flags.jobs > 1024) return refuse("--jobs is from 1 to 1024");
   if (!flags.settings.empty() && flags.folder.empty())
     return refuse("--set changes the scenarios of --folder, which is not given");
+  if (flags.random_faults < 0 || flags.random_faults > 1'000'000)
+    return refuse("--random-faults is from 0 to 1000000");
+  if (flags.random_faults > 0 && flags.folder.empty())
+    return refuse("--random-faults are drawn over the scenarios of --folder, which is not given");
+  if (!flags.merged.empty() && (!flags.settings.empty() || flags.random_faults > 0))
+    return refuse("merging runs nothing: give --set and --random-faults to the shards");
   if (flags.no_built_in && flags.seeds == 0 && flags.folder.empty())
     return refuse("there is nothing to run");
   if (flags.shard.of > 1 && !flags.merged.empty())
@@ -73,14 +80,18 @@ Result<Results> merge_files(const std::vector<std::string>& paths) {
 
 Result<Results> run_here(const GateFlags& flags) {
   ShardRequest request{
-      .plan = {flags.commit, static_cast<uint64_t>(flags.seeds), !flags.no_built_in},
+      .plan = {flags.commit,
+               static_cast<uint64_t>(flags.seeds),
+               !flags.no_built_in,
+               {},
+               static_cast<uint64_t>(flags.random_faults)},
       .shard = flags.shard,
       .workers = {.count = flags.jobs > 0 ? static_cast<unsigned>(flags.jobs) : processor_count()},
       .failure_folder = flags.failures,
       .shrinks = !flags.no_shrink,
       .stops_at_a_failure = flags.fail_fast};
   if (!flags.folder.empty()) {
-    VARVE_ASSIGN(request.plan.own, read_folder(flags.folder, flags.settings));
+    VARVE_ASSIGN(request.plan.own, read_folder(flags.folder, flags.settings, flags.baseline));
   }
   return run_shard(request);
 }
@@ -98,6 +109,9 @@ Result<int> run_gate(const GateFlags& flags) {
   Verdict verdict = judge_runs(results);
   const bool is_cut_short = flags.fail_fast && verdict.failures() > 0;
   if (flags.shard.of == 1 && !is_cut_short) verdict = judge_all(results, baseline);
+  if (flags.shard.of > 1) {
+    verdict.notes.emplace_back("figures, probes and repeats are judged when the shards are merged");
+  }
   fmt::print("{}", flags.json ? to_json_lines(verdict) : to_text(verdict));
   if (!flags.results.empty()) VARVE_TRY(save(flags.results, to_json(results)));
   if (!flags.junit.empty()) VARVE_TRY(save(flags.junit, to_junit(verdict)));
@@ -128,6 +142,8 @@ int gate_command(const Arguments& arguments) {
             "Leaves out varve's own scenarios, sweeps and baseline");
   line.values("--set", flags.settings,
               "KEY=VALUE: an option of 'varve serve', for those of --folder");
+  line.value("--random-faults", flags.random_faults,
+             "How many more runs each of --folder gets, with fresh random faults");
   line.value("--baseline", flags.baseline,
              "The figures and probes to hold; the default is built in");
   line.flag("--update-baseline", flags.update_baseline, "Writes --baseline, if all else passes");

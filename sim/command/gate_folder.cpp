@@ -1,9 +1,14 @@
 #include "sim/command/gate_folder.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <cstdio>
+#include <filesystem>
+#include <set>
 
+#include "engine/seam/log_text.h"
 #include "engine/seam/posix/real_runtime.h"
 #include "sim/command/files.h"
+#include "sim/command/scenario_files.h"
 #include "sim/replay/rerun.h"
 
 namespace varve::sim::gate {
@@ -45,36 +50,69 @@ Result<Scenario> scenario_of(const recorder::Recording& recording) {
   return parse_scenario(*output);
 }
 
-Result<NamedScenario> from_recording(const std::string& path) {
+Result<NamedScenario> from_recording(const std::string& path,
+                                     const std::vector<std::string>& settings) {
   VARVE_ASSIGN(const recorder::Recording recording, load_recording(path));
   fmt::print(stderr, "making a scenario of {}\n", path);
   Result<Scenario> scenario = scenario_of(recording);
   if (!scenario.ok()) return scenario.error().within(path);
+  for (const std::string& setting : settings) VARVE_TRY(set_option(*scenario, setting));
+  const bool is_calm = incidents_in(recording).empty();
   return NamedScenario{.scenario = *std::move(scenario),
-                       .gives_figures = incidents_in(recording).empty(),
-                       .gives_probes = false};
+                       .measured = is_calm ? Measured::with_its_neighbours : Measured::calm,
+                       .is_recording = true};
 }
 
-Result<NamedScenario> from_scenario(const std::string& path) {
-  VARVE_ASSIGN(const Scenario scenario, load_scenario(path));
-  return NamedScenario{.scenario = scenario, .gives_figures = scenario.faults.empty()};
+Result<NamedScenario> from_scenario(const std::string& path,
+                                    const std::vector<std::string>& settings) {
+  VARVE_ASSIGN(Scenario scenario, load_scenario(path, settings));
+  return NamedScenario{.scenario = std::move(scenario), .measured = Measured::in_full};
+}
+
+std::string extension_of(const FileInfo& file) {
+  return file.is_directory ? ""
+                           : boost::algorithm::to_lower_copy(
+                                 std::filesystem::path(file.name).extension().string());
+}
+
+// The profiles and config files that lie beside the scenarios which name them.
+std::set<std::string> files_named_in(const std::string& folder,
+                                     const std::vector<FileInfo>& files) {
+  std::set<std::string> named;
+  for (const FileInfo& file : files) {
+    if (extension_of(file) != ".json") continue;
+    const std::string path = folder + "/" + file.name;
+    const Result<Scenario> scenario = read_scenario(path);
+    if (!scenario.ok()) continue;
+    for (const std::string& other : named_json_files(path, *scenario)) named.insert(other);
+  }
+  return named;
 }
 
 }  // namespace
 
 Result<std::vector<NamedScenario>> read_folder(const std::string& folder,
-                                               const std::vector<std::string>& settings) {
+                                               const std::vector<std::string>& settings,
+                                               const std::string& baseline) {
   Scenario scratch;  // a bad setting is named before any recording is run
   for (const std::string& setting : settings) VARVE_TRY(set_option(scratch, setting));
   VARVE_ASSIGN(const std::vector<FileInfo> files, make_thread_runtime()->files().list(folder));
+  std::set<std::string> no_scenarios = files_named_in(folder, files);
+  no_scenarios.insert(absolute_path(baseline));
   std::vector<NamedScenario> scenarios;
   for (const FileInfo& file : files) {
-    const bool is_recording = file.name.ends_with(".gz") || file.name.ends_with(".jsonl");
-    if (!is_recording && !file.name.ends_with(".json")) continue;
     const std::string path = folder + "/" + file.name;
-    VARVE_ASSIGN(NamedScenario named, is_recording ? from_recording(path) : from_scenario(path));
+    const std::string extension = extension_of(file);
+    if (extension == ".gguf" || no_scenarios.contains(absolute_path(path))) continue;
+    const bool is_recording = extension == ".gz" || extension == ".jsonl";
+    if (!is_recording && extension != ".json") {
+      fmt::print(stderr, "leaving out {}, which is no scenario and no recording\n",
+                 escape_for_log(path));
+      continue;
+    }
+    VARVE_ASSIGN(NamedScenario named,
+                 is_recording ? from_recording(path, settings) : from_scenario(path, settings));
     named.name = file.name;
-    for (const std::string& setting : settings) VARVE_TRY(set_option(named.scenario, setting));
     scenarios.push_back(std::move(named));
   }
   if (!scenarios.empty()) return scenarios;

@@ -3,6 +3,7 @@
 #include "engine/seam/posix/real_runtime.h"
 #include "sim/command/files.h"
 #include "sim/command/tally.h"
+#include "sim/device/cost_model.h"
 #include "sim/search/timeline.h"
 
 namespace varve::sim::gate {
@@ -42,17 +43,25 @@ Result<Results> run_shard(const ShardRequest& request) {
   Search search(request.workers);
   VARVE_ASSIGN(const Plan plan, Plan::make(request.plan, search));
   const Shard shard = request.shard;
-  Results results{.plan = plan.identity(), .shards = shard.of, .shards_in = {shard.index + 1}};
+  Results results{.plan = plan.identity(),
+                  .cost_model = std::string(kCostModel),
+                  .workloads = plan.workloads(),
+                  .shards = shard.of,
+                  .shards_in = {shard.index + 1}};
   std::vector<Failure> failures;
+  std::set<std::string> failed_scenarios;
   Tally progress;
   const auto trial_at = [&](uint64_t index) { return plan.at(shard.job(index)).trial; };
   VARVE_TRY(
       search.run(shard.share_of(plan.size()), trial_at, [&](uint64_t index, const Report& report) {
         progress.add(report);
-        results.add(plan.at(shard.job(index)), report);
-        if (!report.passed())
+        results.add(shard.job(index), plan.at(shard.job(index)), report);
+        if (report.passed()) return true;
+        const std::string& scenario = results.cases.back().scenario;
+        if (scenario.empty() || failed_scenarios.insert(scenario).second) {
           failures.push_back({results.cases.size() - 1, shard.job(index), report});
-        return report.passed() || !request.stops_at_a_failure;
+        }
+        return !request.stops_at_a_failure;
       }));
   if (!failures.empty())
     VARVE_TRY(make_thread_runtime()->files().make_directories(request.failure_folder));

@@ -7,6 +7,7 @@
 #include "sim/command/files.h"
 #include "sim/command/seeds.h"
 #include "sim/command/tally.h"
+#include "sim/scenario/draw_faults.h"
 #include "sim/search/search.h"
 #include "sim/search/timeline.h"
 
@@ -27,6 +28,7 @@ struct SimFlags {
   std::vector<std::string> settings;
   std::optional<faults::Kind> sweep;
   int64_t jobs = 0;
+  bool random_faults = false;
   bool shrink = false;
   bool json = false;
   bool log = false;
@@ -55,11 +57,12 @@ class SimRun {
       : flags_(flags), search_(workers(), flags.log ? print_log_line : nullptr) {}
 
   Result<int> run() {
-    if (!flags_.scenario.empty()) {
-      VARVE_ASSIGN(stored_, load_scenario(flags_.scenario));
-    }
     Scenario scratch;
     for (const std::string& setting : flags_.settings) VARVE_TRY(set_option(scratch, setting));
+    if (!flags_.scenario.empty()) {
+      VARVE_ASSIGN(stored_, load_scenario(flags_.scenario, flags_.settings));
+    }
+    if (flags_.random_faults) VARVE_TRY(count_occasions());
     if (flags_.print) {
       fmt::print("{}", to_json(trial_for(flags_.seeds.first).scenario));
       return kExitOk;
@@ -84,8 +87,19 @@ class SimRun {
 
   std::FILE* for_people() const { return flags_.json ? stderr : stdout; }
 
+  Status count_occasions() {
+    if (!stored_) return Error{ErrorCode::invalid_input, "--random-faults needs a SCENARIO"};
+    VARVE_ASSIGN(plain_run_, Search(workers()).run_one({*stored_, 1}));
+    return {};
+  }
+
   Trial trial_for(uint64_t seed) const {
-    Trial trial{stored_ ? *stored_ : draw_scenario(seed), seed};
+    if (plain_run_) {
+      return {with_random_faults(*stored_, seed, plain_run_->occasions, plain_run_->virtual_time),
+              seed};
+    }
+    if (stored_) return {*stored_, seed};
+    Trial trial{draw_scenario(seed), seed};
     for (const std::string& setting : flags_.settings) {
       VARVE_CHECK(set_option(trial.scenario, setting).ok());
     }
@@ -154,7 +168,7 @@ class SimRun {
       Search quiet(workers());
       VARVE_ASSIGN(trial, shrink(quiet, std::move(trial), report));
     }
-    if (flags_.shrink || flags_.sweep) {
+    if (flags_.shrink || flags_.sweep || flags_.random_faults) {
       arguments = fmt::format("varve-failure-{}-{:016x}.json", report.seed, report.digest);
       VARVE_TRY(save(arguments, to_json(trial.scenario)));
     }
@@ -166,6 +180,7 @@ class SimRun {
   const SimFlags& flags_;
   Search search_;
   std::optional<Scenario> stored_;
+  std::optional<Report> plain_run_;  // over which random faults are drawn
   Tally tally_;
   std::optional<std::pair<Trial, Report>> first_failure_;
 };
@@ -190,6 +205,7 @@ int sim_command(const Arguments& arguments) {
   line.values("--set", flags.settings, "KEY=VALUE: an option of 'varve serve'");
   line.custom("--sweep", "FAULT", "Runs each seed once for every occasion of this kind of fault",
               into(flags.sweep, parse_kind));
+  line.flag("--random-faults", flags.random_faults, "Each seed adds faults of its own to SCENARIO");
   line.flag("--shrink", flags.shrink, "Cuts the first failure down, and writes it as a scenario");
   line.value("--html", flags.html,
              "Writes a timeline of the first failure, or else the first seed");

@@ -34,18 +34,34 @@ std::string details_of(const Case& failed) {
          (failed.timeline.empty() ? "" : "  timeline: " + failed.timeline + "\n");
 }
 
+std::string change_of(const Comparison& figure) {
+  if (!figure.baseline) return "not in the baseline";
+  if (figure.loss == 0) return "the same";
+  const char* way = figure.loss > 0 ? "worse" : "better";
+  const bool is_count = kind_of_figure(figure.name)->is_count();
+  const std::string change = is_count || *figure.baseline == 0
+                                 ? fmt::format("{} than {:.5g}", way, *figure.baseline)
+                                 : fmt::format("{:.1f}% {}", 100 * std::abs(figure.loss), way);
+  return change + (figure.fails ? ": FAIL" : figure.is_judged ? "" : ", not judged");
+}
+
+// By series. What is 0 and was 0 is left out.
 std::string figure_table(const Verdict& verdict) {
-  std::string table;
+  std::map<std::string, std::string> rows;
   for (const Comparison& figure : verdict.figures) {
-    table += fmt::format("{:<48}{:>10.5g}  ", escape_for_log(figure.name), figure.value);
-    if (!figure.baseline) {
-      table += "not in the baseline\n";
-    } else {
-      table += fmt::format("{:.1f}% {}\n", 100 * std::abs(figure.loss),
-                           figure.loss > 0 ? "worse" : "better");
-    }
+    if (figure.value == 0 && figure.baseline.value_or(0) == 0) continue;
+    rows[figure.name.substr(0, figure.name.rfind(':'))] += fmt::format(
+        "{:<60}{:>10.5g}  {}\n", escape_for_log(figure.name), figure.value, change_of(figure));
   }
+  std::string table;
+  for (const auto& [series, lines] : rows) table += lines;
   return table;
+}
+
+std::string notes_of(const Verdict& verdict) {
+  std::string lines;
+  for (const std::string& note : verdict.notes) lines += "note: " + escape_for_log(note) + "\n";
+  return lines;
 }
 
 }  // namespace
@@ -56,7 +72,7 @@ std::string to_text(const Verdict& verdict) {
     if (each.failure.empty()) continue;
     text += fmt::format("FAIL {} {}: {}", each.part, escape_for_log(each.name), details_of(each));
   }
-  return text + summary_of(verdict) + "\n";
+  return text + notes_of(verdict) + summary_of(verdict) + "\n";
 }
 
 std::string to_junit(const Verdict& verdict) {
@@ -70,7 +86,7 @@ std::string to_junit(const Verdict& verdict) {
     if (!each.failure.empty()) xml += "<failure>" + as_markup(details_of(each)) + "</failure>";
     xml += "</testcase>\n";
   }
-  return xml + "<system-out>" + as_markup(summary_of(verdict)) +
+  return xml + "<system-out>" + as_markup(notes_of(verdict) + summary_of(verdict)) +
          "</system-out></testsuite></testsuites>\n";
 }
 
@@ -79,7 +95,7 @@ std::string to_html(const Verdict& verdict) {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>body{font:15px system-ui;margin:2em}h2{color:#b00020}pre{white-space:pre-wrap}</style>
 <h1>)" + as_markup(summary_of(verdict)) +
-                     "</h1>\n";
+                     "</h1>\n<pre>" + as_markup(notes_of(verdict)) + "</pre>\n";
   std::string passed;
   for (const Case& each : verdict.cases) {
     const std::string title = as_markup(each.part + " " + each.name);

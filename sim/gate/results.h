@@ -1,3 +1,4 @@
+// What the runs of a gate found, and the baseline that is made of it.
 #pragma once
 
 #include <map>
@@ -17,21 +18,27 @@ struct Case {
   std::string command;   // that shows the failure again
   std::string timeline;  // a file's path
   double wall_s = 0;
+  // Of a scenario's failed runs, only the first in the plan is shown.
+  std::string scenario;
+  uint64_t place_in_plan = 0;
 };
 
 // What one shard found, or all of them.
 struct Results {
   std::string plan;
+  std::string cost_model;
+  std::map<std::string, std::string> workloads;  // as in the plan
+  std::set<std::string> tiny;                    // the scenarios with figures whose model is
   uint64_t shards = 1;
   std::set<uint64_t> shards_in;          // from 1
   std::map<std::string, uint64_t> runs;  // by part
   std::vector<Case> cases;               // of scenarios, and of whatever else failed
   std::set<std::string> probes;
   std::map<std::string, std::vector<uint64_t>> digests;  // of the seeds that run twice
-  std::map<std::string, std::vector<double>> figures;    // by "scenario: figure", of each run
+  std::map<std::string, std::vector<double>> figures;    // by "series: figure", of each run
 
   // A failed run is the last of the cases afterwards.
-  void add(const PlannedRun& job, const Report& report);
+  void add(uint64_t place_in_plan, const PlannedRun& job, const Report& report);
   // Refuses a shard of another plan, or one that is in already.
   Status merge(const Results& other);
 };
@@ -39,7 +46,9 @@ struct Results {
 // What a release must not fall behind.
 struct Baseline {
   std::set<std::string> probes;
-  std::map<std::string, double> figures;
+  NamedFigures figures;
+  std::string cost_model;
+  std::map<std::string, std::string> workloads;
 };
 
 }  // namespace varve::sim::gate

@@ -1,3 +1,4 @@
+// Judges a gate's results, by themselves and against a baseline.
 #pragma once
 
 #include <optional>
@@ -11,6 +12,8 @@ struct Comparison {
   double value = 0;
   std::optional<double> baseline;
   double loss = 0;  // as a share of the baseline; a gain is negative
+  bool is_judged = false;
+  bool fails = false;
 };
 
 struct Verdict {
@@ -18,6 +21,7 @@ struct Verdict {
   std::map<std::string, uint64_t> runs;
   std::vector<Case> cases;  // by part and name
   std::vector<Comparison> figures;
+  std::vector<std::string> notes;  // on what was not judged
 
   int64_t failures() const;
 };
@@ -26,6 +30,9 @@ struct Verdict {
 Verdict judge_runs(const Results& results);
 // Also of what only all shards together show. A missing shard fails.
 Verdict judge_all(const Results& results, const Baseline& baseline);
+
+// By the end of a name such as "chat.json: with a crash: tok_s". Null if it is none.
+const FigureKind* kind_of_figure(std::string_view name);
 
 Baseline baseline_of(const Results& results);
 

@@ -63,6 +63,25 @@ Status synthesise(const ModelChoice& choice, FileSystem& files, Disk& disk, Mode
   return {};
 }
 
+// All after a header is a hole, as in a synthetic model without weights.
+Status take_headers(const ModelChoice& choice, FileSystem& files, Disk& disk, ModelFiles& model) {
+  if (!choice.headers.files) {
+    return make_error(ErrorCode::invalid_input, "{} has not been read", choice.file);
+  }
+  for (const ModelHeader& header : *choice.headers.files) {
+    const auto pages = std::make_shared<Pages>(header.file_bytes);
+    std::ranges::copy(bytes_of(header.bytes), pages->bytes().begin());
+    pages->data_end = header.bytes.size();
+    model.files[header.path] = pages;
+  }
+  model.path = choice.file;
+  model.mmproj = choice.headers.mmproj;
+  model.install_on(disk);
+  VARVE_ASSIGN(gguf::ModelFile opened, gguf::open_model(files, model.path));
+  model.metadata = std::move(opened.metadata);
+  return {};
+}
+
 }  // namespace
 
 synth::Recipe recipe_for(const ModelChoice& choice) {
@@ -91,7 +110,8 @@ Result<const ModelFiles*> Models::files(const ModelChoice& choice) {
   ModelFiles model;
   Status status;
   machine.run_until_exit(machine.start("synth", Tasking::threads, [&](Runtime& runtime, Process&) {
-    status = synthesise(choice, runtime.files(), machine.disk(), model);
+    status = (choice.file.empty() ? synthesise : take_headers)(choice, runtime.files(),
+                                                               machine.disk(), model);
     return 0;
   }));
   VARVE_TRY(status);

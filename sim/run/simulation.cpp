@@ -101,10 +101,11 @@ class Simulation {
     const Duration patience = patience_for(history_.scenario, history_.options.server);
     const Process& clients =
         machine_.start("clients", Tasking::coroutines, [&](Runtime& runtime, Process&) {
-          run_workload({runtime, [this] { return scheduler_.elapsed(); },
-                        Random(machine_.spec().seed), injector_, history_, patience,
-                        [this] { note_hang(); }, run_.reference.chat.stop_tokens().back()},
-                       service_);
+          run_workload(
+              {runtime, [this] { return scheduler_.elapsed(); }, Random(machine_.spec().seed),
+               injector_, history_, patience, [this] { note_hang(); },
+               run_.reference.chat.stop_tokens().back(), Words(run_.reference.chat.tokenizer())},
+              service_);
           return 0;
         });
     run_until([&] { return clients.exited() || service_.cannot_run() || !history_.hang.empty(); });

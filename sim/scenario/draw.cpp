@@ -1,6 +1,6 @@
 // Each seed switches most features off and a few on, so that no one of them hides the others.
-#include <bit>
-
+#include "sim/scenario/choices.h"
+#include "sim/scenario/draw_faults.h"
 #include "sim/scenario/themes.h"
 
 namespace varve::sim {
@@ -11,19 +11,6 @@ using faults::Kind;
 
 // A format explains tools at length, and a tiny vocabulary spells that out.
 constexpr int64_t kContextForTools = 1280;
-
-template <class T>
-T pick(Random& random, std::initializer_list<T> choices) {
-  return choices.begin()[random.below(choices.size())];
-}
-
-// From 0 to `most`, with each order of magnitude as likely as the next.
-int64_t spread(Random& random, int64_t most) {
-  const auto bits = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(most)));
-  return random.between(0, std::min(most, int64_t{1} << random.between(0, bits)));
-}
-
-Duration spread(Random& random, Duration most) { return 1ms * (1 + spread(random, most / 1ms)); }
 
 // Quantised weights take longer to simulate, and change no decision.
 ModelChoice draw_model(Random random) {
@@ -154,55 +141,6 @@ std::vector<Client> draw_clients(Random random, int64_t context) {
     clients.push_back(draw_client(random.derive("client", clients.size()), context));
   }
   return clients;
-}
-
-// About how many occasions a drawn scenario has for a kind.
-int64_t usual_occasions(Kind kind) {
-  const std::string_view occasion = faults::info(kind).occasion;
-  if (occasion.starts_with("engine seam call") || occasion.find("operation") != occasion.npos) {
-    return 1500;
-  }
-  if (kind == Kind::server_bad_alloc) return 100;
-  return occasion.starts_with("read") || occasion == "copy" || occasion == "sampling" ? 40 : 2;
-}
-
-faults::Trigger draw_trigger(Random& random, Kind kind) {
-  const int64_t occasions = usual_occasions(kind);
-  faults::Trigger trigger;
-  if (occasions > 100 && random.chance(0.3)) {
-    trigger.stage = pick(random, {"load", "prefill", "decode", "decode", "cache"});
-    if (trigger.stage == "prefill" || trigger.stage == "decode")
-      trigger.position = static_cast<int32_t>(spread(random, 80));
-    trigger.skip = spread(random, 60);
-  } else if (random.chance(0.15)) {
-    trigger.at = spread(random, 2s);
-  } else {
-    trigger.skip = random.chance(0.5) ? spread(random, occasions) : random.between(0, occasions);
-  }
-  if (random.chance(0.35)) {
-    trigger.times = random.between(2, 5);
-    if (random.chance(0.7))
-      trigger.chance = 1.0 / static_cast<double>(1 + spread(random, occasions));
-  }
-  return trigger;
-}
-
-faults::Fault draw_fault(Random random) {
-  const Kind common =
-      pick(random, {Kind::engine_crash, Kind::engine_crash, Kind::engine_stop, Kind::stream_stall,
-                    Kind::client_leaves, Kind::server_bad_alloc});
-  const Kind kind = random.chance(0.3) ? common : static_cast<Kind>(random.below(faults::kKinds));
-  faults::Fault fault{.kind = kind, .trigger = draw_trigger(random, kind)};
-  const faults::Parameters takes = faults::info(kind).takes;
-  const bool per_operation = kind == Kind::device_slow || kind == Kind::device_slowing;
-  if (takes.duration && (kind == Kind::client_stops_reading || random.chance(0.6))) {
-    fault.duration = spread(random, 16s);
-  }
-  if (takes.delay) fault.delay = spread(random, per_operation ? 32ms : 32s);
-  if (kind == Kind::client_reads_slowly) fault.delay = spread(random, 900ms);
-  // The server waits for many seconds before it calls an engine stuck.
-  if (kind == Kind::slow_death && random.chance(0.5)) fault.delay += 25s;
-  return fault;
 }
 
 void draw_sessions(Random random, Scenario& scenario) {

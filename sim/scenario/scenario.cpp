@@ -5,7 +5,10 @@
 namespace varve::sim {
 
 Result<Profile> profile_of(const Scenario& scenario) {
-  VARVE_ASSIGN(Profile profile, find_profile(scenario.profile));
+  Profile profile = scenario.own_profile.value_or(Profile());
+  if (!scenario.own_profile) {
+    VARVE_ASSIGN(profile, find_profile(scenario.profile));
+  }
   profile.disk_gb_s /= scenario.timing.disk;
   if (scenario.memory.ram_mib > 0) {
     profile.ram_mib = scenario.memory.ram_mib;
@@ -52,6 +55,25 @@ Status set_option(Scenario& scenario, std::string_view assignment) {
   std::erase_if(scenario.options, [&](const Setting& setting) { return setting.key == key; });
   scenario.options.push_back({key, std::string(assignment.substr(equals + 1))});
   return options_of(scenario).status();
+}
+
+Scenario without_faults(Scenario scenario) {
+  if (scenario.faults.empty()) return scenario;
+  scenario.faults.clear();
+  const Expectations before = scenario.expect;
+  scenario.expect = {.within = before.within,
+                     .service_levels = before.service_levels,
+                     .service_levels_with_faults = before.service_levels_with_faults};
+  return scenario;
+}
+
+Scenario with_faults(Scenario scenario, std::vector<faults::Fault> faults) {
+  scenario.faults = std::move(faults);
+  const Expectations before = scenario.expect;
+  scenario.expect = {.within = before.within,
+                     .faults_fire = false,
+                     .service_levels = before.service_levels_with_faults};
+  return scenario;
 }
 
 }  // namespace varve::sim

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "engine/protocol/options.h"
 #include "faults/fault.h"
 #include "sim/profiles/profiles.h"
+#include "sim/scenario/figure_kinds.h"
 
 // What a simulation is asked to do; its seed decides the rest. docs/simulation.md describes the
 // JSON form.
@@ -48,6 +50,23 @@ struct Shape {
   auto operator<=>(const Shape&) const = default;
 };
 
+// A GGUF file of the real machine, without its weights.
+struct ModelHeader {
+  std::string path;
+  std::string bytes;
+  uint64_t file_bytes = 0;
+};
+
+// A user's model: all its parts, its MTP layer and its picture encoder.
+struct ModelHeaders {
+  std::shared_ptr<const std::vector<ModelHeader>> files;
+  std::string mmproj;
+  uint64_t digest = 0;  // of their contents, wherever they lie
+
+  bool operator==(const ModelHeaders& other) const { return digest == other.digest; }
+  auto operator<=>(const ModelHeaders& other) const { return digest <=> other.digest; }
+};
+
 struct ModelChoice {
   arch::Architecture architecture = arch::Architecture::qwen3;
   ModelSize size = ModelSize::tiny;
@@ -56,6 +75,9 @@ struct ModelChoice {
   bool vision = false;  // and with a picture encoder
   bool merged = false;  // has the merged tensors of llama.cpp's converter
   Shape shape;
+  // A GGUF file in place of a synthetic one. Reading its headers fills in the fields above.
+  std::string file;
+  ModelHeaders headers;
 
   auto operator<=>(const ModelChoice&) const = default;
 };
@@ -144,6 +166,9 @@ struct Expectations {
   std::vector<std::string> not_in_log;
   bool faults_fire = true;
   Bounds most_mib;
+  // The worst that a figure may be. The second hold in runs to which faults were added.
+  NamedFigures service_levels;
+  NamedFigures service_levels_with_faults;
 };
 
 struct Setting {
@@ -187,6 +212,11 @@ struct Scenario {
   Memory memory;
   Timing timing;
   std::optional<Neighbours> neighbours;
+  std::optional<Profile> own_profile;  // in place of the built-in one that `profile` would name
+  // The server's config file. sim/command/scenario_files.h reads it, and the files that `profile`
+  // and `model` name.
+  std::string config;
+  bool takes_model_from_config = false;
 };
 
 // What makes the machine differ from seed to seed, and from moment to moment.
@@ -199,6 +229,11 @@ struct Variation {
 // desktop, and its neighbours too, except under seed 1.
 Variation variation_of(const Scenario& scenario, const Profile& profile, uint64_t seed);
 
+// Whether a scenario's `profile` is a file's path, and no built-in profile's name.
+inline bool names_a_file(std::string_view profile) {
+  return profile.find_first_of("./") != std::string_view::npos;
+}
+
 // Its profile with its memory.
 Result<Profile> profile_of(const Scenario& scenario);
 // Its options over the defaults.
@@ -209,6 +244,10 @@ Status set_option(Scenario& scenario, std::string_view assignment);
 Result<Scenario> parse_scenario(std::string_view json);
 // Leaves out what is at its default.
 std::string to_json(const Scenario& scenario);
+
+// The same workload with no faults, or with these. What was expected of its own faults is dropped.
+Scenario without_faults(Scenario scenario);
+Scenario with_faults(Scenario scenario, std::vector<faults::Fault> faults);
 
 // Small enough to run in milliseconds, with at least four requests and a fault.
 Scenario draw_scenario(uint64_t seed);

@@ -38,6 +38,7 @@ constexpr int64_t kMostClients = 1000;
 // A scenario with what its file holds in another form.
 struct ScenarioFile {
   int64_t version = kScenarioVersion;
+  const Json* profile = nullptr;
   const Json* options = nullptr;
   std::string clients_from;
   Scenario scenario;
@@ -89,6 +90,8 @@ void fields(F& f, Neighbours& neighbours) {
 
 template <class F>
 void fields(F& f, ModelChoice& model) {
+  f("file", model.file);
+  if (!model.file.empty()) return;
   std::vector<std::string> names;
   names.reserve(arch::kArchitectures.size());
   for (const arch::Features& row : arch::kArchitectures) names.emplace_back(row.name);
@@ -152,6 +155,31 @@ void fields(F& f, Bounds& bounds) {
   f("written_in_a_day", bounds.written_in_a_day);
 }
 
+// By the rows of kFigureKinds.
+struct ServiceLevels {
+  std::array<std::optional<double>, kFigureKinds.size()> limits;
+};
+
+template <class F>
+void fields(F& f, ServiceLevels& levels) {
+  for (size_t row = 0; row < kFigureKinds.size(); ++row) {
+    const FigureKind& kind = kFigureKinds[row];
+    f(std::string(kind.name).c_str(), levels.limits[row], {0, kind.name == "reuse" ? 1 : 1e12});
+  }
+}
+
+template <class F>
+void service_levels_field(F& f, const char* key, NamedFigures& named) {
+  ServiceLevels levels;
+  for (const auto& [name, limit] : named) {
+    levels.limits[find_figure_kind(name) - kFigureKinds.data()] = limit;
+  }
+  f(key, levels);
+  for (size_t row = 0; row < kFigureKinds.size(); ++row) {
+    if (const auto limit = levels.limits[row]) named[std::string(kFigureKinds[row].name)] = *limit;
+  }
+}
+
 template <class F>
 void fields(F& f, Expectations& expect) {
   f("within_s", expect.within);
@@ -164,6 +192,8 @@ void fields(F& f, Expectations& expect) {
   f("not_in_log", expect.not_in_log);
   f("faults_fire", expect.faults_fire);
   f("most_mib", expect.most_mib);
+  service_levels_field(f, "service_levels", expect.service_levels);
+  service_levels_field(f, "service_levels_with_faults", expect.service_levels_with_faults);
 }
 
 template <class F>
@@ -171,7 +201,8 @@ void fields(F& f, ScenarioFile& file) {
   Scenario& scenario = file.scenario;
   f.required("version", file.version, {1});
   f("description", scenario.description);
-  f("profile", scenario.profile);
+  f("profile", file.profile);
+  f("config", scenario.config);
   f("memory", scenario.memory);
   f("timing", scenario.timing);
   f("neighbours", scenario.neighbours);
@@ -198,9 +229,29 @@ Result<std::vector<Setting>> read_settings(const Json& options) {
   return settings;
 }
 
+Status read_profile(const Json& profile, Scenario& scenario) {
+  if (profile.is_string()) {
+    scenario.profile = profile.get<std::string>();
+    return names_a_file(scenario.profile) ? Status() : find_profile(scenario.profile).status();
+  }
+  // Writing it out goes as deep as it is nested.
+  const auto is_shallow = [](const Json& json, int levels, const auto& self) -> bool {
+    if (!json.is_structured()) return true;
+    return levels > 0 && std::ranges::all_of(
+                             json, [&](const Json& part) { return self(part, levels - 1, self); });
+  };
+  if (!profile.is_object() || !is_shallow(profile, 4, is_shallow)) {
+    return Error{ErrorCode::invalid_input, "profile must be a name, a file or a profile's object"};
+  }
+  Result<Profile> own = parse_profile(profile.dump());
+  if (!own.ok()) return own.error().within("profile");
+  scenario.profile = own->name;
+  scenario.own_profile = *std::move(own);
+  return {};
+}
+
 Status check(const Scenario& scenario) {
   VARVE_TRY(options_of(scenario));
-  VARVE_TRY(find_profile(scenario.profile));
   if (scenario.model.size == ModelSize::tiny && scenario.model.shape != Shape()) {
     return Error{ErrorCode::invalid_input, "model.shape needs the size 'full'"};
   }
@@ -261,6 +312,8 @@ Result<Scenario> parse_scenario(std::string_view json) {
                       file.version, kScenarioVersion);
   }
   VARVE_TRY(problem);
+  if (file.profile != nullptr) VARVE_TRY(read_profile(*file.profile, file.scenario));
+  file.scenario.takes_model_from_config = !file.scenario.config.empty() && !root.contains("model");
   if (file.options != nullptr) {
     VARVE_ASSIGN(file.scenario.options, read_settings(*file.options));
   }
@@ -278,7 +331,11 @@ std::string to_json(const Scenario& scenario) {
     const Json number = Json::parse(setting.value, nullptr, /*allow_exceptions=*/false);
     options[setting.key] = number.is_number() ? number : Json(setting.value);
   }
-  const ScenarioFile file{.options = &options, .scenario = scenario};
+  const Json profile =
+      scenario.own_profile ? Json::parse(to_json(*scenario.own_profile)) : Json(scenario.profile);
+  const ScenarioFile file{.profile = profile == Scenario().profile ? nullptr : &profile,
+                          .options = &options,
+                          .scenario = scenario};
   return lay_out(FieldWriter::write(file), "") + "\n";
 }
 

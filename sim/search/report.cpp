@@ -20,8 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FaultFired, kind, when, place)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, ram, vram, log, files, incidents, written_in_a_day)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Figures, accepted, completed, failed, cancelled, rejected,
                                    engine_restarts, prompt_tokens, reused_tokens, answer_tokens,
-                                   longest_pause, longest_recovery, first_tokens, later_tokens,
-                                   before_first_tokens, between_tokens, usage)
+                                   longest_pause, longest_recovery, usage, named, by_client)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, seed, digest, virtual_time, wall_time, figures,
                                    violations, faults, probes, occasions, refusal)
 
@@ -79,6 +78,7 @@ std::string to_json(const Report& report) {
                {"bytes", figures.usage},
                {"longest_pause_s", to_seconds(figures.longest_pause)},
                {"engine_restarts", figures.engine_restarts},
+               {"figures", figures.named},
                {"violations", Json::array()},
                {"faults", Json::array()},
                {"probes", report.probes}};

@@ -86,7 +86,10 @@ def test_recordings_are_held_to_their_outcomes(varve: Varve) -> None:
     gate = ["gate", *OWN, "--baseline", "base.json"]
     lines = varve.json(*gate, "--update-baseline")
     assert lines[-1]["runs"]["scenario"] == 1
-    assert {line["figure"].split(":")[0] for line in lines if "figure" in line} == {"calm.jsonl.gz"}
+    assert {line["figure"].split(":")[0] for line in lines if "figure" in line} == {
+        "calm.jsonl.gz",
+        "crash.gz",
+    }
 
     # As after a fix: the requests are answered, and the engine no longer dies.
     varve.run("sim", "calm.json", "--record", "own/crash.gz")
