@@ -9,7 +9,7 @@ namespace {
 
 // Writes leave room for reads, on which a request waits.
 constexpr size_t kMostWrites = 4;
-constexpr size_t kMostJobs = 20;
+constexpr size_t kMostInFlight = 20;
 
 // Later than any use. Ids rise in order of arrival.
 uint64_t rank_while_held(RequestId id) { return UINT64_MAX - id; }
@@ -67,13 +67,13 @@ std::optional<int32_t> CacheIndex::store(const cache::BlockKey& key) {
 }
 
 bool CacheIndex::fetch(const cache::BlockKey& key, Decisions& decisions) {
-  if (ram_.find(key) != nullptr || jobs_.size() >= kMostJobs) return true;
+  if (ram_.find(key) != nullptr || in_flight_.size() >= kMostInFlight) return true;
   const std::optional<int32_t> block = place_in_ram(key);
   if (!block) return false;
   VARVE_CHECK(disk_.has(key));
   ram_.find(key)->ready = false;
   ram_.find(key)->busy = disk_.find(key)->busy = true;
-  jobs_[key] = DiskAccess::read;
+  in_flight_[key] = DiskAccess::read;
   decisions.emplace_back(ReadFromDisk{{key, *block}});
   return true;
 }
@@ -98,7 +98,7 @@ void CacheIndex::expel(Decisions& decisions) {
   for (const cache::BlockKey& key : ram_.used_between(0, expelled_to_)) {
     if (const auto state = states_to_write_.find(key); state != states_to_write_.end()) {
       state->second.time = now_;
-    } else if (!jobs_.contains(key) && !pages_to_write_.contains(key)) {
+    } else if (!in_flight_.contains(key) && !pages_to_write_.contains(key)) {
       decisions.emplace_back(Discard{block_of(key)});
       ram_.erase(key);
     }
@@ -106,7 +106,7 @@ void CacheIndex::expel(Decisions& decisions) {
 }
 
 void CacheIndex::forget(const cache::BlockKey& key, Decisions& decisions) {
-  if (jobs_.contains(key)) {
+  if (in_flight_.contains(key)) {
     ram_.find(key)->ready = disk_.find(key)->ready = false;
     decisions.emplace_back(Discard{block_of(key)});
     forgotten_in_flight_.insert(key);
@@ -125,13 +125,13 @@ void CacheIndex::forget(const cache::BlockKey& key, Decisions& decisions) {
 }
 
 void CacheIndex::on_disk_done(const DiskDone& done, Decisions& decisions) {
-  VARVE_CHECK(jobs_.contains(done.key));
-  const DiskAccess job = jobs_.extract(done.key).mapped();
+  VARVE_CHECK(in_flight_.contains(done.key));
+  const DiskAccess access = in_flight_.extract(done.key).mapped();
   for (BlockTier* tier : {&ram_, &disk_}) {
     tier->find(done.key)->busy = false;
     tier->find(done.key)->ready = true;
   }
-  if (forgotten_in_flight_.erase(done.key) > 0 || (!done.ok && job == DiskAccess::read)) {
+  if (forgotten_in_flight_.erase(done.key) > 0 || (!done.ok && access == DiskAccess::read)) {
     forget(done.key, decisions);
   } else if (!done.ok) {
     disk_.erase(done.key);
@@ -141,11 +141,11 @@ void CacheIndex::on_disk_done(const DiskDone& done, Decisions& decisions) {
 void CacheIndex::start_writes(Instant now, Decisions& decisions) {
   now_ = now;
   expel(decisions);
-  while (jobs_.size() < kMostWrites && !pages_to_write_.empty()) {
+  while (in_flight_.size() < kMostWrites && !pages_to_write_.empty()) {
     start_write(pages_to_write_.extract(pages_to_write_.begin()).value(), decisions);
   }
   for (auto waiting = states_to_write_.begin();
-       waiting != states_to_write_.end() && jobs_.size() < kMostWrites;) {
+       waiting != states_to_write_.end() && in_flight_.size() < kMostWrites;) {
     if (delaying_ && waiting->second.time > now && waiting->second.placements > placements_) {
       ++waiting;
     } else {
@@ -157,13 +157,14 @@ void CacheIndex::start_writes(Instant now, Decisions& decisions) {
 
 Instant CacheIndex::next_write() const {
   Instant next = Instant::max();
-  if (jobs_.size() >= kMostWrites) return next;
+  if (in_flight_.size() >= kMostWrites) return next;
   for (const auto& [key, due] : states_to_write_) next = std::min(next, due.time);
   return next;
 }
 
 bool CacheIndex::is_reading() const {
-  return std::ranges::any_of(jobs_, [](const auto& job) { return job.second == DiskAccess::read; });
+  return std::ranges::any_of(in_flight_,
+                             [](const auto& access) { return access.second == DiskAccess::read; });
 }
 
 void CacheIndex::queue_write(const cache::BlockKey& key) {
@@ -176,14 +177,14 @@ void CacheIndex::queue_write(const cache::BlockKey& key) {
 }
 
 void CacheIndex::start_write(const cache::BlockKey& key, Decisions& decisions) {
-  VARVE_CHECK(ram_.has(key) && !jobs_.contains(key));
+  VARVE_CHECK(ram_.has(key) && !in_flight_.contains(key));
   BlockTier::Entry& source = *ram_.find(key);
   const std::optional<BlockTier::Placement> placement = disk_.insert(key, source.last_use);
   if (!placement) return;
   if (placement->evicted) decisions.emplace_back(RemoveFromDisk{*placement->evicted});
   disk_.find(key)->ready = false;
   source.busy = disk_.find(key)->busy = true;
-  jobs_[key] = DiskAccess::write;
+  in_flight_[key] = DiskAccess::write;
   decisions.emplace_back(WriteToDisk{{key, source.block}});
 }
 

@@ -58,7 +58,7 @@ class CacheIndex {
   // When start_writes() will next have something to do, unless the disk reports first.
   Instant next_write() const;
   bool is_reading() const;
-  bool is_writing() const { return !jobs_.empty() || !pages_to_write_.empty(); }
+  bool is_writing() const { return !in_flight_.empty() || !pages_to_write_.empty(); }
 
  private:
   template <class>
@@ -92,7 +92,7 @@ class CacheIndex {
   bool delaying_ = true;
   std::set<cache::BlockKey> pages_to_write_;  // shallowest first
   std::map<cache::BlockKey, Due> states_to_write_;
-  std::map<cache::BlockKey, DiskAccess> jobs_;
+  std::map<cache::BlockKey, DiskAccess> in_flight_;
   std::set<cache::BlockKey> forgotten_in_flight_;
 };
 

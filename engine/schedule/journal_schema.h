@@ -104,7 +104,7 @@ VARVE_RECORD(schedule::CacheIndex, "", field("limits", it.limits_), field("ram",
              field("placements", it.placements_), field("parked", it.parked_),
              field("expelled_to", it.expelled_to_), field("now_ns", it.now_),
              field("delaying", it.delaying_), field("pages_to_write", it.pages_to_write_),
-             field("states_to_write", it.states_to_write_), field("jobs", it.jobs_),
+             field("states_to_write", it.states_to_write_), field("jobs", it.in_flight_),
              field("forgotten_in_flight", it.forgotten_in_flight_));
 VARVE_RECORD(schedule::Pacer, "", field("layer_time_ns", it.layer_time_),
              field("layer_tokens", it.layer_tokens_), field("decode_credit_ns", it.decode_credit_),

@@ -1,11 +1,15 @@
+#include <boost/algorithm/hex.hpp>
+
 #include "server/api/anthropic_messages.h"
 
+#include "engine/protocol/text.h"
 #include "server/api/generation.h"
 #include "server/api/json.h"
-#include "server/api/signatures.h"
 
 namespace varve::api {
 namespace {
+
+constexpr std::string_view kSignatureStart = "dmFydmU=";
 
 std::string_view stop_reason(StopReason reason) {
   switch (reason) {
@@ -164,6 +168,20 @@ void count_message_tokens(Service& service, http::Exchange& exchange) {
   const Result<PreparedRequest> prepared = prepare(service, exchange, dialect, work);
   if (!prepared.ok()) return refuse(service, exchange, prepared.error());
   exchange.respond({.body = to_text({{"input_tokens", prepared->prompts.front().tokens.size()}})});
+}
+
+std::string thinking_signature(std::string_view omitted) {
+  std::string signature(kSignatureStart);
+  boost::algorithm::hex(omitted.begin(), omitted.end(), std::back_inserter(signature));
+  return signature;
+}
+
+std::string omitted_thinking(std::string_view signature) {
+  if (!signature.starts_with(kSignatureStart)) return "";
+  const std::string digits(signature.substr(kSignatureStart.size()));
+  const bool is_hex =
+      digits.size() % 2 == 0 && digits.find_first_not_of("0123456789ABCDEF") == std::string::npos;
+  return is_hex ? repair_utf8(boost::algorithm::unhex(digits)) : "";
 }
 
 }  // namespace varve::api

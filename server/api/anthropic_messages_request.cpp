@@ -3,7 +3,6 @@
 
 #include "server/api/anthropic_messages.h"
 #include "server/api/common_fields.h"
-#include "server/api/signatures.h"
 
 namespace varve::api {
 namespace {

@@ -133,7 +133,7 @@ TEST(AnswerProperties, AnyValuesComeBackEqual) {
     for (size_t more = draw_below(3); more > 0; --more)
       text += (is_list ? ", " : "\n") + draw_call(syntax.calls, meant);
     if (is_list) text += "]";
-    note([&] { return text; });
+    note([&] { return quote_json(text); });
     require_same(read_in_pieces(syntax, text, true, 1 + draw_below(40)), meant);
 
     // Wherever a limit cuts it, only whole calls are handed out.
@@ -149,7 +149,7 @@ TEST(AnswerProperties, NothingDependsOnHowTheTextIsDivided) {
                               static_cast<CallSyntax>(draw_below(4))};
     const std::string text = draw_text(30);
     const bool by_model = draw_below(2) == 1;
-    note([&] { return text; });
+    note([&] { return quote_json(text); });
     require_same(read_in_pieces(syntax, text, by_model, 1 + draw_below(4)),
                  read_in_pieces(syntax, text, by_model, text.size() + 1));
   });
