@@ -30,7 +30,9 @@ Result<std::unique_ptr<ConversationCache>> ConversationCache::open(Runtime& runt
   if (opened->ram_blocks() == 0) return opened;
   VARVE_ASSIGN(opened->store_buffer_, model.device().wrap(setup.memory));
   if (const Status disk = opened->open_disk(setup); !disk.ok()) {
-    runtime.log(LogLevel::warning, "conversations are not kept on disk: " + disk.error().message);
+    runtime.log(LogLevel::warning, "cache_not_on_disk",
+                "conversations are not kept on disk: " + disk.error().message,
+                fields_of(disk.error()));
   }
   return opened;
 }
@@ -88,11 +90,13 @@ Status ConversationCache::carry_out(const schedule::Restore& restore) {
   }
   const Instant started = runtime_.now();
   VARVE_TRY(executor_.copy(copies));
-  runtime_.log(LogLevel::info,
+  const uint64_t bytes = restore.copies.size() * executor_.plan().footprint.page;
+  const bool from_disk = std::exchange(read_from_disk_, false);
+  const double seconds = to_seconds(runtime_.now() - started);
+  runtime_.log(LogLevel::info, "cache_restored",
                fmt::format("conversation cache: restored {} from {}, copied in {:.0f} ms",
-                           mib_text(restore.copies.size() * executor_.plan().footprint.page),
-                           std::exchange(read_from_disk_, false) ? "disk" : "RAM",
-                           to_seconds(runtime_.now() - started) * 1000));
+                           mib_text(bytes), from_disk ? "disk" : "RAM", seconds * 1000),
+               {{"from", from_disk ? "disk" : "ram"}, {"bytes", bytes}, {"seconds", seconds}});
   return {};
 }
 

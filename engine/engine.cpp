@@ -72,10 +72,12 @@ class Engine {
     model_.abort_waits();
     try {
       if (!send(wire::Fatal{error, has_other_weights_ || model_.failed_for_good()}).ok()) {
-        runtime_.log(LogLevel::error, "the engine failed: " + error.message);
+        runtime_.log(LogLevel::error, "engine_last_word", "the engine failed: " + error.message,
+                     fields_of(error));
       }
     } catch (const std::bad_alloc&) {
-      runtime_.log(LogLevel::error, "the engine failed, and has no memory left to say more");
+      runtime_.log(LogLevel::error, "engine_last_word",
+                   "the engine failed, and has no memory left to say more");
     }
     runtime_.exit_now(kExitFailed);
   }
@@ -158,7 +160,8 @@ class Engine {
 int run_engine(Runtime& runtime, DeviceProvider& devices) {
   Result<ParentLink> parent = runtime.take_parent_link();
   if (!parent.ok() || parent->shared.empty()) {
-    runtime.log(LogLevel::error, "the engine is started by 'varve serve', not by hand");
+    runtime.log(LogLevel::error, "engine_without_server",
+                "the engine is started by 'varve serve', not by hand");
     return kExitFailed;
   }
   Engine engine(runtime, *std::move(parent));

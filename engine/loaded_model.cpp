@@ -3,6 +3,7 @@
 #include "engine/formats/gguf/architectures.h"
 #include "engine/formats/gguf/context.h"
 #include "engine/formats/gguf/mtp_file.h"
+#include "engine/protocol/reasons.h"
 
 namespace varve {
 namespace {
@@ -26,12 +27,31 @@ bool fits_empty_cards(const EngineOptions& options, const gguf::ModelFile& file,
   return split::plan_cards(options, file, cards, ram).ok();
 }
 
+LogFields fields_of_plan(const split::Plan& plan, std::span<const split::Card> cards, size_t card) {
+  constexpr std::array<std::string_view, 3> kHomes = {"pinned", "mapped", "disk"};
+  const MemoryPlan& own = plan.cards[card];
+  const ModelShape& shape = own.footprint.shape;
+  LogFields fields = {{"card", card},
+                      {"device", cards[card].info.name},
+                      {"first_layer", own.layout.layers.first},
+                      {"kv_tokens", int64_t{own.pages} * own.layout.page_tokens},
+                      {"mtp", static_cast<bool>(shape.drafts)}};
+  if (own.streams_kv()) fields.emplace_back("resident_tokens", own.layout.resident_tokens);
+  if (!shape.experts.layers.empty()) {
+    fields.emplace_back("cached_experts", own.experts.slots);
+    fields.emplace_back("experts_home", kHomes.at(static_cast<size_t>(own.experts.home)));
+  }
+  return fields;
+}
+
 void log_plan(Runtime& runtime, const split::Plan& plan, std::span<const split::Card> cards) {
   for (size_t card = 0; card < cards.size(); ++card) {
     const MemoryPlan& own = plan.cards[card];
-    runtime.log(LogLevel::info, fmt::format("{}: {}", describe(plan, cards, card), to_string(own)));
+    runtime.log(LogLevel::info, "memory_planned",
+                fmt::format("{}: {}", describe(plan, cards, card), to_string(own)),
+                fields_of_plan(plan, cards, card));
     const std::string warning = warning_of(own.experts, own.footprint.shape.experts);
-    if (!warning.empty()) runtime.log(LogLevel::warning, warning);
+    if (!warning.empty()) runtime.log(LogLevel::warning, "experts_on_disk", warning);
   }
 }
 
@@ -61,7 +81,7 @@ Result<std::unique_ptr<Device>> open_device(Runtime& runtime, DeviceProvider& de
   if (options.needs_gpu) {
     return make_error(ErrorCode::device_failed, "the GPU cannot be used any more: {}", reasons);
   }
-  runtime.log(LogLevel::info, "running on the CPU: " + reasons);
+  runtime.log(LogLevel::info, "running_on_cpu", "running on the CPU: " + reasons);
   return open(DeviceKind::cpu);
 }
 
@@ -171,8 +191,10 @@ Status LoadedModel::open_encoder(const Watch& watch, DeviceProvider& devices,
   const Result<uint64_t> bytes = vision::Encoder::device_bytes(*encoder_setup_);
   if (!bytes.ok()) return bytes.error().within(options.mmproj);
   if (encodes == &device()) cards_.front().encoder_bytes = *bytes;
-  watch.runtime.log(LogLevel::info, fmt::format("pictures are encoded on {}, in {}",
-                                                encodes->info().name, mib_text(*bytes)));
+  watch.runtime.log(
+      LogLevel::info, "encoder_planned",
+      fmt::format("pictures are encoded on {}, in {}", encodes->info().name, mib_text(*bytes)),
+      {{"device", encodes->info().name}, {"bytes", *bytes}});
   return {};
 }
 
@@ -216,8 +238,10 @@ Status LoadedModel::allocate(const Watch& watch, const EngineOptions& options) {
       log_plan(watch.runtime, planned, cards_);
       return {};
     }
-    watch.runtime.log(LogLevel::warning, executor.error().message + "; planning again for less");
-    if (KvPool::failed_to_pin(executor.error())) {
+    watch.runtime.log(LogLevel::warning, "planning_again",
+                      executor.error().message + "; planning again for less",
+                      fields_of(executor.error()));
+    if (executor.error().reason == reason::kKvNotPinned) {
       stream_less(planned.whole, lessened);
       continue;
     }

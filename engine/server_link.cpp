@@ -61,7 +61,9 @@ void ServerLink::read_messages() {
   Status status;
   while (status.ok()) status = forward();
   if (!status.is(ErrorCode::closed)) {
-    runtime_.log(LogLevel::error, "the link to the server failed: " + status.error().message);
+    runtime_.log(LogLevel::error, "server_link_failed",
+                 "the link to the server failed: " + status.error().message,
+                 fields_of(status.error()));
   }
   inbox_.close();
 }

@@ -178,9 +178,13 @@ Sessions::Report Sessions::finish() {
   watch_.progress.waiting_for("");
   if (!errand.status.ok()) return {.message = wire::Failed{id, errand.status.error()}};
   watch_.runtime.log(
-      LogLevel::info,
+      LogLevel::info, "session_moved",
       fmt::format("request {}: {} of {} blocks were {} its session file", id, ended.blocks_moved,
-                  errand.file->block_count(), errand.saving ? "saved to" : "restored from"));
+                  errand.file->block_count(), errand.saving ? "saved to" : "restored from"),
+      {{"request", id},
+       {"direction", errand.saving ? "saved" : "restored"},
+       {"blocks", ended.blocks_moved},
+       {"of_blocks", errand.file->block_count()}});
   if (ended.cancelled) return {};
   return errand.saving ? Report{.message = *ended.token} : Report{.event = ended.arrived};
 }

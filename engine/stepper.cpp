@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/mtp_drafts.h"
+#include "engine/protocol/reasons.h"
 
 namespace varve {
 
@@ -177,7 +178,8 @@ Ending Stepper::emit(wire::RequestId id, Request& request, const ops::Sampled& s
     messages.emplace_back(wire::Failed{
         id,
         make_error(ErrorCode::device_failed, "{} logits for position {} are not finite",
-                   sample.non_finite, generation.size()),
+                   sample.non_finite, generation.size())
+            .because(reason::kNonFiniteLogits),
         /*safe_mode_may_help=*/true});
     return Ending::non_finite;
   }

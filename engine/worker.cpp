@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/execute/picture_places.h"
+#include "engine/protocol/reasons.h"
 
 namespace varve {
 namespace {
@@ -75,7 +76,8 @@ Status Worker::submit(wire::Submit&& submit) {
     valid = vision::check_pictures(submit, encoder_ != nullptr ? encoder_->most_tokens() : 0);
   if (valid.ok() && std::ssize(submit.tokens) > submit.prompt_tokens &&
       cache_.weights().began_a_generation()) {
-    valid = Error{ErrorCode::overloaded, "the model's file changed in the middle of this answer"};
+    valid = Error{ErrorCode::overloaded, "the model's file changed in the middle of this answer"}
+                .because(reason::kModelChangedMidAnswer);
   }
   const bool has_session = submit.session.use != wire::SessionFile::Use::none;
   if (valid.ok() && has_session) valid = sessions_.prepare();
@@ -176,8 +178,9 @@ Status Worker::carry_out(const schedule::Decision& decision) {
       },
       [&](const schedule::PrefillStep& step) {
         if (step.paused_tokens > 0 && step.first_layer == 0) {
-          watch_.runtime.log(LogLevel::info,
-                             fmt::format("request {}: interrupts a longer prompt", step.id));
+          watch_.runtime.log(LogLevel::info, "prompt_interrupted",
+                             fmt::format("request {}: interrupts a longer prompt", step.id),
+                             {{"request", step.id}});
         }
         return finish_step(stepper_.run(step));
       },
@@ -196,8 +199,9 @@ Status Worker::carry_out(const schedule::Decision& decision) {
 Status Worker::begin(const schedule::Start& start) {
   Request& request = requests_.at(start.id);
   if (std::exchange(request.started, true)) {
-    watch_.runtime.log(LogLevel::info,
-                       fmt::format("request {}: goes on after waiting for KV pages", start.id));
+    watch_.runtime.log(LogLevel::info, "request_got_pages",
+                       fmt::format("request {}: goes on after waiting for KV pages", start.id),
+                       {{"request", start.id}});
   }
   VARVE_TRY(executor_.lend_spare_slots(start.alone));
   executor_.begin_sequence(start.slot, request.generation.tokens());

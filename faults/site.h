@@ -27,7 +27,7 @@ struct Site {
   bool dead = false;  // a simulated process still makes calls while it is unwound
   // On a real machine, what ties the processes of one run together.
   std::vector<std::string> child_arguments;  // added to those of each child
-  std::function<void(std::string_view line)> on_log;
+  std::function<void(const LogRecord&)> on_log;
 
   mutable bool is_listening = false;  // a server that cannot start may end
 

@@ -108,11 +108,11 @@ class FaultyRuntime final : public Runtime {
   std::optional<std::string> environment(const std::string& name) override {
     return inner_.environment(name);
   }
-  void log(LogLevel level, std::string_view line) noexcept override {
+  void write_log(const LogRecord& record) noexcept override {
     site_.at_noexcept_call();
-    if (site_.on_log) site_.on_log(line);
-    if (line.starts_with("listening on")) site_.is_listening = true;
-    inner_.log(level, line);
+    if (site_.on_log) site_.on_log(record);
+    if (record.event == "listening") site_.is_listening = true;
+    inner_.write_log(record);
   }
 
  private:

@@ -28,10 +28,11 @@ void resolve_conversation_cache(Runtime& runtime, const gguf::ModelFile& file, O
   EngineOptions& engine = options.engine;
   const int64_t mib = gguf::conversation_cache_mib(file, engine, runtime.read_memory());
   if (engine.conversation_cache_mib > mib) {
-    runtime.log(LogLevel::warning,
+    runtime.log(LogLevel::warning, "option_replaced",
                 fmt::format("--conversation-cache-mib is {}; taking {}, three quarters of the "
                             "available RAM",
-                            engine.conversation_cache_mib, mib));
+                            engine.conversation_cache_mib, mib),
+                {{"option", "conversation-cache-mib"}});
   }
   engine.conversation_cache_mib = mib;
   const Result<std::string> state = state_directory(runtime, options.server.state_dir);

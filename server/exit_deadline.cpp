@@ -13,9 +13,11 @@ ExitDeadline::~ExitDeadline() {
 void ExitDeadline::start(const Status& verdict) {
   const auto watch = [this, verdict] {
     if (is_met_in_time()) return;
-    if (!verdict.ok()) runtime_.log(LogLevel::error, verdict.error().message);
+    if (!verdict.ok())
+      runtime_.log(LogLevel::error, "server_failed", verdict.error().message,
+                   fields_of(verdict.error()));
     runtime_.log(
-        LogLevel::error,
+        LogLevel::error, "exit_forced",
         fmt::format("work on a file or a prompt has not ended in {:g} s; exiting without it",
                     to_seconds(kPatience)));
     runtime_.exit_now(1);

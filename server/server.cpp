@@ -40,10 +40,11 @@ Status resolve_context(Runtime& runtime, gguf::ModelFile& file, EngineOptions& o
                  gguf::automatic_context(file, options, runtime.read_memory()));
   }
   if (options.max_context > longest) {
-    runtime.log(LogLevel::warning,
+    runtime.log(LogLevel::warning, "context_beyond_training",
                 fmt::format("--max-context is {}, but the model was trained on {} tokens or is "
                             "stretched to that; --rope-scale stretches it further",
-                            options.max_context, longest));
+                            options.max_context, longest),
+                {{"max_context", options.max_context}, {"trained", longest}});
   }
   return {};
 }
@@ -76,7 +77,7 @@ struct OpenedModel {
 // Refuses a truncated or foreign file at once, and fills in the options that depend on the model.
 Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
   const std::string& path = options.engine.model;
-  runtime.log(LogLevel::info, "reading the header of " + path);
+  runtime.log(LogLevel::info, "reading_header", "reading the header of " + path, {{"path", path}});
   VARVE_ASSIGN(gguf::ModelFile file, gguf::open_model(runtime.files(), path));
   const Status resolved = resolve_context(runtime, file, options.engine);
   if (!resolved.ok()) return resolved.error().within(path);
@@ -87,8 +88,10 @@ Result<OpenedModel> open_model(Runtime& runtime, Options& options) {
   if (options.server.model_name.empty()) options.server.model_name = name_of_file(path);
   auto model = chat::ChatModel::create(file.metadata, options.server.chat_format);
   if (!model.ok()) return model.error().within(path);
-  for (const std::string& warning : (*model)->warnings()) runtime.log(LogLevel::warning, warning);
-  if (!(*model)->departures().empty()) runtime.log(LogLevel::info, (*model)->departures());
+  for (const std::string& warning : (*model)->warnings())
+    runtime.log(LogLevel::warning, "chat_format_doubtful", warning);
+  if (!(*model)->departures().empty())
+    runtime.log(LogLevel::info, "chat_format_departs", (*model)->departures());
   VARVE_ASSIGN(const auto scale,
                open_encoder(runtime, file.metadata, **model, options.engine, parts));
   return OpenedModel{*std::move(model), recorder::make_header(options, file), scale,
@@ -100,7 +103,8 @@ void supervise_until_finished(Runtime& runtime, Supervisor& supervisor) {
   Instant next_note = runtime.now() + 2s;
   while (state.phase != Phase::finished) {
     if (const auto loading = supervisor.loading(); loading && runtime.now() >= next_note) {
-      runtime.log(LogLevel::info, "loading: " + to_string(*loading));
+      runtime.log(LogLevel::info, "loading", "loading: " + to_string(*loading),
+                  {{"done_bytes", loading->done_bytes}, {"total_bytes", loading->total_bytes}});
       next_note = runtime.now() + kBetweenLoadingNotes;
     }
     // Only in these two periods can the supervisor finish without a further signal.
@@ -119,10 +123,15 @@ Status serve(api::Service& service, std::unique_ptr<FrontDoor> door, ExitDeadlin
   if (runtime.wait_for_termination_request(runtime.within(0s, "a signal"))) return {};
   if (!options.lazy_load) supervisor.load(/*at_start_up=*/true);
   door->open_to(service);
-  runtime.log(LogLevel::info,
+  runtime.log(LogLevel::info, "serving",
               fmt::format("serving {} ({} format, context of {} tokens)", options.model_name,
-                          service.model.format_name(), service.options.engine.max_context));
-  runtime.log(LogLevel::info, "listening on " + http::base_url(options.host, options.port));
+                          service.model.format_name(), service.options.engine.max_context),
+              {{"model", options.model_name},
+               {"format", service.model.format_name()},
+               {"max_context", service.options.engine.max_context}});
+  runtime.log(LogLevel::info, "listening",
+              "listening on " + http::base_url(options.host, options.port),
+              {{"url", http::base_url(options.host, options.port)}});
 
   supervise_until_finished(runtime, supervisor);
   const Instant drained = supervisor.state().drain_deadline.value_or(runtime.now());

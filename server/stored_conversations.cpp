@@ -81,7 +81,9 @@ Status ConversationExpiry::start() {
 void ConversationExpiry::run() {
   while (!closed_) {
     if (const Status swept = catch_exceptions([this] { return sweep(); }); !swept.ok()) {
-      runtime_.log(LogLevel::warning, swept.error().within("removing old conversations").message);
+      runtime_.log(LogLevel::warning, "cache_expiry_failed",
+                   swept.error().within("removing old conversations").message,
+                   fields_of(swept.error()));
     }
     MonitorLock lock(*monitor_);
     lock.wait_until(runtime_.within(kBetweenSweeps, "conversations to expire"),
@@ -99,9 +101,10 @@ Status ConversationExpiry::sweep() {
   int64_t blocks = 0;
   for (const StoredModel& model : *removed) blocks += model.blocks;
   if (blocks == 0) return {};
-  runtime_.log(LogLevel::info,
+  runtime_.log(LogLevel::info, "cache_expired",
                fmt::format("conversation cache: removed {} blocks that were {} days old", blocks,
-                           kConversationLifetime.count()));
+                           kConversationLifetime.count()),
+               {{"blocks", blocks}, {"days", kConversationLifetime.count()}});
   return {};
 }
 

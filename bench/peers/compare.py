@@ -261,8 +261,9 @@ def main() -> None:
     longest = CONTEXT_TOKENS_WITHOUT_AGENTS if "agents" in given.skip else CONTEXT_TOKENS
     context = round(longest * given.scale) + 1200
     with serve(given.varve, given.model, "--spec", 0, "--max-context", context, *flags) as server:
-        if failure := server.wait_for_log("the engine is ready|Z error: (.*)\n", PATIENCE_S)[1]:
-            raise RuntimeError(failure)  # the server itself would go on trying
+        news = server.wait_for("engine_ready", "engine_failed", timeout_s=PATIENCE_S)
+        if news["event"] == "engine_failed":
+            raise RuntimeError(news["message"])  # the server itself would go on trying
         workload = Workload(given.scale, letters_per_token(server.url), given.skip, given.texts)
         own = workload.measure(server.url) | expert_hits(server.url)
         print(server.log(), file=sys.stderr)

@@ -63,7 +63,7 @@ def rate(url: str, seed: int, fields: Any, tokens: int = TOKENS) -> float:
 
 def main() -> None:
     with serve(sys.argv[1], sys.argv[2], "--spec", 0, *sys.argv[3:]) as server:
-        server.wait_for_log("ready")
+        server.wait_for("engine_ready")
         end = time.monotonic() + SECONDS
         rate(server.url, 0, CONSTRAINTS["short strings"], 20)  # arranges the vocabulary
         ratios: dict[str, list[float]] = {name: [] for name in CONSTRAINTS}

@@ -61,7 +61,11 @@ def kill(server: Server, given: argparse.Namespace) -> dict[str, object]:
         engine = engine_of(server)
         killed.append(time.monotonic())
         os.kill(engine, signal.SIGKILL)
-    restores = re.findall(r"restored (\d+) MiB from RAM, copied in (\d+) ms", server.log())
+    restores = [
+        (line["bytes"] >> 20, round(line["seconds"] * 1000))
+        for line in server.events("cache_restored")
+        if line["from"] == "ram"
+    ]
     return {
         "pauses_s": sorted(round(pause.result(), 2) for pause in pauses),
         "restored_mib_ms": restores[-STREAMS:],
@@ -120,7 +124,7 @@ def memory(server: Server, given: argparse.Namespace) -> dict[str, object]:
             for name, pid in zip(held, (server.process.pid, engine_of(server)), strict=True):
                 [kib] = re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
                 held[name].append(round(int(kib) / 1024, 1))
-    return {**held, "engines": server.log().count("starting the engine")}
+    return {**held, "engines": len(server.events("engine_started"))}
 
 
 CASES: dict[str, tuple[Callable[[Server, argparse.Namespace], object], list[object]]] = {

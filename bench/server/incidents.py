@@ -11,7 +11,6 @@ import http.client
 import json
 import os
 import random
-import re
 import signal
 import subprocess
 import sys
@@ -64,20 +63,22 @@ def wait_for(condition: Callable[[], object]) -> None:
 
 
 def strike(server: Server, count: int) -> list[bytes]:
-    def found(pattern: str) -> list[str]:
-        return re.findall(pattern, server.log())
+    def completions() -> int:
+        return len(server.events("request_ended", outcome="completed"))
 
     def saved() -> list[str]:
-        return found(r"varve replay (\S+-(?:exit|stall|fatal)\S+)\n")
+        return [
+            line["path"] for line in server.events("incident_saved") if line["kind"] != "slowdown"
+        ]
 
-    server.wait_for_log("the engine is ready")
+    server.wait_for("engine_ready")
     port = server.port
     for seed in range(CLIENTS):
         threading.Thread(target=converse, args=(port, seed), daemon=True).start()
 
     def strike_once(blow: signal.Signals) -> bytes:
-        completed, incidents = len(found(": completed")), len(saved())
-        wait_for(lambda: len(found(": completed")) >= completed + CLIENTS)
+        completed, incidents = completions(), len(saved())
+        wait_for(lambda: completions() >= completed + CLIENTS)
         time.sleep(random.uniform(0, 0.2))
         os.kill(call(port, "/health")["engine"]["pid"], blow)
         wait_for(lambda: len(saved()) > incidents)

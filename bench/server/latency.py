@@ -95,7 +95,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     options = ["--max-context=131072", "--parallel=1", "--watchdog-s=3600"]
     with serve(varve, model, *options) as server:
-        server.wait_for_log("the engine is ready")
+        server.wait_for("engine_ready")
         os.kill(timed(server.port, "/health")[1]["engine"]["pid"], signal.SIGSTOP)
         figures = measure(server.port, server.process.pid)
     print(json.dumps({name: round(value, 1) for name, value in figures.items()}))

@@ -67,7 +67,7 @@ def run(args: argparse.Namespace, flags: list[str], pack: str, form: str) -> dic
         config["args"][config["args"].index("--native") + 1] = model.strip()
         Path(folder, "strata.json").write_text(json.dumps(config))
         with serve(args.varve, f"--config={folder}/strata.json", *flags) as server:
-            server.wait_for_log("weights have been hashed")  # which takes a core until then
+            server.wait_for("weights_hashed")  # which takes a core until then
             figures = measure(server.url, 1 if args.size == "full" else 0.05)
             if args.requests and form != "one type a layer":
                 figures["requests_answered"] = replay_requests(server.url, args.requests)

@@ -105,7 +105,7 @@ def main() -> None:
         serve(program, model, *options) as server,
         serve_peer(peer_program, model, threads) as peer,
     ):
-        server.wait_for_log("the engine is ready")
+        server.wait_for("engine_ready")
         print("| Route | Input | varve, ms | llama.cpp, ms |\n|---|---|---|---|")
         for path, words, runs, make_body in cases(server.url):
             bodies = map(make_body, range(runs))

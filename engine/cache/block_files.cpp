@@ -1,4 +1,5 @@
 #include "engine/cache/block_files.h"
+#include "engine/protocol/reasons.h"
 
 #include <algorithm>
 #include <array>
@@ -129,7 +130,8 @@ Status BlockFiles::read(const BlockKey& key, Hash weights, std::span<std::byte> 
   if (header !=
       FileHeader{.weights = header.weights, .checksum = with_weights(of_key, header.weights)}) {
     return make_error(ErrorCode::io, "{} is damaged, or not of format {}", file->path(),
-                      kBlockFormatVersion);
+                      kBlockFormatVersion)
+        .because(reason::kBlockDamaged);
   }
   if (header.weights == weights) return {};
   return make_error(ErrorCode::unsupported, "the files in {} are of other weights, and are removed",

@@ -1,4 +1,5 @@
 #include "engine/cache/disk_task.h"
+#include "engine/protocol/reasons.h"
 
 #include <algorithm>
 
@@ -62,7 +63,9 @@ void DiskTask::run() {
     const Status status = perform(*transfer);
     if (transfer->action == Action::remove || closing_) continue;
     if (!status.ok() && runtime_.now() >= next_warning) {
-      runtime_.log(LogLevel::warning, "conversation cache on disk: " + status.error().message);
+      runtime_.log(LogLevel::warning, "cache_disk_failed",
+                   "conversation cache on disk: " + status.error().message,
+                   fields_of(status.error()));
       next_warning = runtime_.now() + kBetweenWarnings;
     }
     transfer->ok = status.ok();
@@ -95,7 +98,7 @@ Status DiskTask::write(const Transfer& transfer, Hash weights) {
   if (written.is(ErrorCode::not_found)) {
     look_for_losses();
     VARVE_TRY(files_.take_folder());
-    runtime_.log(LogLevel::info,
+    runtime_.log(LogLevel::info, "cache_folder_remade",
                  "conversation cache: its folder had gone, and has been made again");
     written = files_.write(transfer.stored.key, weights, transfer.memory);
   }
@@ -141,7 +144,8 @@ Status DiskTask::charge(uint64_t bytes) const {
     return make_error(ErrorCode::disk_full,
                       "it has written its {} MiB for the day; --conversation-cache-disk-mib "
                       "raises that",
-                      allowance_.daily_bytes / kMiB);
+                      allowance_.daily_bytes / kMiB)
+        .because(reason::kWriteAllowanceSpent);
   }
   written.bytes += bytes;
   return {};

@@ -1,6 +1,7 @@
 #include "engine/cache/weight_files.h"
 
 #include "engine/cache/weights_digest.h"
+#include "engine/protocol/reasons.h"
 
 namespace varve::cache {
 namespace {
@@ -10,12 +11,13 @@ constexpr Duration kStampSettles = 2s;
 
 Error has_changed(const wire::ModelPart& part) {
   return make_error(ErrorCode::invalid_input,
-                    "{} has changed since the server started; restart varve to serve it",
-                    part.path);
+                    "{} has changed since the server started; restart varve to serve it", part.path)
+      .because(reason::kModelChanged);
 }
 
 Error may_have_changed(const std::string& path) {
-  return make_error(ErrorCode::io, "{} was changed or touched while it was in use", path);
+  return make_error(ErrorCode::io, "{} was changed or touched while it was in use", path)
+      .because(reason::kModelTouched);
 }
 
 Result<FileStamp> stamp_at(FileSystem& files, const std::string& path) {
@@ -130,13 +132,17 @@ Status WeightFiles::accept_stamp(size_t index, FileStamp stamp,
                    return true;
                  }));
     if (digest != Hash{part.digest_low, part.digest_high}) return has_changed(part);
-    runtime_.log(LogLevel::info, part.path + " has been touched, and holds the same weights");
+    runtime_.log(LogLevel::info, "model_touched",
+                 part.path + " has been touched, and holds the same weights",
+                 {{"path", part.path}});
   } else {
     ++part.generation;
     began_a_generation_ = true;
-    runtime_.log(LogLevel::warning, part.path +
-                                        " was changed or touched before its weights had "
-                                        "been hashed; nothing computed before is used");
+    runtime_.log(LogLevel::warning, "model_changed_unhashed",
+                 part.path +
+                     " was changed or touched before its weights had "
+                     "been hashed; nothing computed before is used",
+                 {{"path", part.path}});
   }
   update(index, part);
   return {};
@@ -164,10 +170,11 @@ void WeightFiles::learn_digest(size_t index, const std::function<bool()>& go_on)
     part.digest_high = digest->high;
     update(index, part);
   } else if (!closing_) {
-    runtime_.log(LogLevel::warning,
+    runtime_.log(LogLevel::warning, "weights_not_hashed",
                  "stored conversations cannot be used, since the weights "
                  "cannot be hashed: " +
-                     digest.error().message);
+                     digest.error().message,
+                 fields_of(digest.error()));
     const Hash random{runtime_.random_u64(), runtime_.random_u64()};
     const MonitorLock lock(*monitor_);
     stand_ins_[index] = random;

@@ -216,7 +216,9 @@ Executor::Pieces Executor::pieces_of(
 Status Executor::on(size_t card, const std::function<Status(CardExecutor&)>& work) {
   Status status = work(*parts_[card].executor);
   if (status.ok() || bounds_.size() == 2) return status;
-  return status.error().within(parts_[card].name);
+  const Error error = status.error().within(parts_[card].name);
+  runtime_.log(LogLevel::warning, "card_failed", error.message, fields_of(error, {{"card", card}}));
+  return error;
 }
 
 Status Executor::on_each(const std::function<Status(CardExecutor&)>& work) {
@@ -231,7 +233,11 @@ Status Executor::hand_over(size_t card, ops::Pass pass, std::span<const ops::Row
       parts_[card].link->move(parts_[card - 1].executor->carried(pass, count, paused_rows),
                               parts_[card].executor->carried(pass, count, paused_rows),
                               {"handover", bounds_[card], rows.front().position});
-  return moved.ok() ? Status() : moved.error().within(link_name(card));
+  if (moved.ok()) return {};
+  const Error error = moved.error().within(link_name(card));
+  runtime_.log(LogLevel::warning, "hand_over_failed", error.message,
+               fields_of(error, {{"to_card", card}}));
+  return error;
 }
 
 Status Executor::test_link(size_t card) {
@@ -242,7 +248,8 @@ Status Executor::test_link(size_t card) {
   const std::string way = fmt::format("{} goes {}", link_name(card),
                                       link.is_direct() ? "by peer access" : "through RAM");
   if (!tested.ok()) return tested.error().within(way);
-  runtime_.log(LogLevel::info, way);
+  runtime_.log(LogLevel::info, "hand_over_tested", way,
+               {{"to_card", card}, {"peer_access", link.is_direct()}});
   return {};
 }
 

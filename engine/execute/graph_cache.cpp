@@ -16,7 +16,9 @@ Result<const StepGraphs*> GraphCache::find(int32_t key, const std::function<Prog
     }
     Result<Entry> created = create(describe());
     if (created.is(ErrorCode::out_of_memory)) {
-      runtime_.log(LogLevel::warning, "decoding without a graph: " + created.error().message);
+      runtime_.log(LogLevel::warning, "graph_failed",
+                   "decoding without a graph: " + created.error().message,
+                   fields_of(created.error()));
       next_attempt_ = uses_ + kUsesBetweenAttempts;
       return nullptr;
     }

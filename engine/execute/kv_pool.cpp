@@ -1,11 +1,10 @@
 #include "engine/execute/kv_pool.h"
+#include "engine/protocol/reasons.h"
 
 #include <algorithm>
 
 namespace varve {
 namespace {
-
-constexpr std::string_view kStreamedPurpose = "streamed kv";
 
 bool lies_in(In<std::byte> whole, In<std::byte> part) {
   return reinterpret_cast<uintptr_t>(part.data) - reinterpret_cast<uintptr_t>(whole.data) <
@@ -89,16 +88,14 @@ Status KvPool::allocate(const MemoryPlan& plan, const Take& take, Assembly::Memo
   VARVE_ASSIGN(memory.pages,
                take(MemoryKind::device, bytes_.page * plan.pages - sparse_bytes, "kv"));
   VARVE_ASSIGN(memory.kv_window, take(MemoryKind::device, bytes_.kv_window, "kv"));
-  VARVE_ASSIGN(memory.sparse_pages, take(streams_ ? MemoryKind::pinned : MemoryKind::device,
-                                         sparse_bytes, streams_ ? kStreamedPurpose : "kv"));
+  const auto sparse = streams_ ? take(MemoryKind::pinned, sparse_bytes, "streamed kv")
+                               : take(MemoryKind::device, sparse_bytes, "kv");
+  if (!sparse.ok()) return streams_ ? sparse.error().because(reason::kKvNotPinned) : sparse.error();
+  memory.sparse_pages = *sparse;
   pages_ = memory.pages;
   sparse_pages_ = memory.sparse_pages;
   states_ = memory.states;
   return {};
-}
-
-bool KvPool::failed_to_pin(const Error& error) {
-  return error.message.find(kStreamedPurpose) != std::string::npos;
 }
 
 std::vector<Out<std::byte>> KvPool::page(int32_t index) const {

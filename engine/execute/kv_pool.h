@@ -16,9 +16,8 @@ class KvPool {
   using Take = std::function<Result<Out<std::byte>>(MemoryKind, uint64_t, std::string_view)>;
 
   // Takes the memory, and says in `memory` where it is.
+  // If it is pinned RAM that is lacking, the error has the reason kKvNotPinned.
   Status allocate(const MemoryPlan& plan, const Take& take, Assembly::Memory& memory);
-  // Whether allocate() failed for want of pinned RAM.
-  static bool failed_to_pin(const Error& error);
 
   // Both ranges, empty or not, in the order in which a block of the conversation cache holds them.
   std::vector<Out<std::byte>> page(int32_t index) const;

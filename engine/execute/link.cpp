@@ -52,7 +52,7 @@ Status Link::test(Out<std::byte> from, Out<std::byte> to) {
     VARVE_ASSIGN(const bool arrives, pattern_arrives(from.first(bytes), to.first(bytes)));
     if (arrives) return {};
     if (!direct_) return Error{ErrorCode::device_failed, "a test pattern arrived changed"};
-    runtime_.log(LogLevel::warning,
+    runtime_.log(LogLevel::warning, "peer_access_broken",
                  "a test pattern that was copied from GPU to GPU arrived changed, so peer access "
                  "is not used");
     direct_ = false;

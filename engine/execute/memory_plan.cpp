@@ -5,6 +5,7 @@
 #include "engine/execute/check_operations.h"
 #include "engine/formats/gguf/architectures.h"
 #include "engine/formats/gguf/mtp_file.h"
+#include "engine/protocol/reasons.h"
 #include "engine/seam/ledger.h"
 
 namespace varve {
@@ -94,9 +95,11 @@ Error does_not_fit(const MemoryPlan& plan, const DeviceInfo& device) {
   const uint64_t tokens =
       minus_or_zero(plan.budget_bytes, fixed_bytes) / page_bytes(plan) * plan.layout.page_tokens;
   return make_error(
-      ErrorCode::out_of_memory, "the model needs {} on {} ({}), and {} can be used; {}",
-      mib_text(plan.device_bytes()), device.name, to_string(plan), mib_text(plan.budget_bytes),
-      tokens > 0 ? fmt::format("--max-context {} would fit", tokens) : "try a smaller model");
+             ErrorCode::out_of_memory, "the model needs {} on {} ({}), and {} can be used; {}",
+             mib_text(plan.device_bytes()), device.name, to_string(plan),
+             mib_text(plan.budget_bytes),
+             tokens > 0 ? fmt::format("--max-context {} would fit", tokens) : "try a smaller model")
+      .because(reason::kModelDoesNotFit);
 }
 
 }  // namespace

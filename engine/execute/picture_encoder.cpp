@@ -199,9 +199,10 @@ Status Encoder::encode_for_a_slice(const wire::Picture& picture) {
   }
   held_[chunk_.slot].key = key_of(picture);
   watch_.runtime.log(
-      LogLevel::info,
+      LogLevel::info, "picture_encoded",
       fmt::format("request {}: encoded a picture of {} tokens in {:.2f} s", chunk_.id,
-                  picture.tokens(), to_seconds(watch_.runtime.now() - encoding_->asked)));
+                  picture.tokens(), to_seconds(watch_.runtime.now() - encoding_->asked)),
+      {{"request", chunk_.id}, {"tokens", picture.tokens()}});
   encoding_.reset();
   return {};
 }

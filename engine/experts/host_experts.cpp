@@ -97,11 +97,12 @@ Status HostExperts::pin_layers(const Surroundings& around, const RunProgram& run
                                          layer.cached_bytes() * experts_.per_layer, "experts");
     if (memory.is(ErrorCode::out_of_memory)) {
       around.runtime.log(
-          LogLevel::warning,
+          LogLevel::warning, "experts_not_pinned",
           fmt::format(
               "the experts of {} of {} layers stay in pageable RAM, so prompts are slower: {}",
               experts_.layers.size() - pinned_.size(), experts_.layers.size(),
-              memory.error().message));
+              memory.error().message),
+          fields_of(memory.error(), {{"layers", experts_.layers.size() - pinned_.size()}}));
       return {};
     }
     VARVE_ASSIGN(pinned_.emplace_back(), std::move(memory));

@@ -31,8 +31,9 @@ std::vector<float> RankingFile::read() {
   Result<std::vector<float>> scores = parse();
   if (scores.ok()) return *std::move(scores);
   if (!scores.is(ErrorCode::not_found)) {
-    runtime_.log(LogLevel::warning, fmt::format("the expert ranking {} is not used: {}", path,
-                                                scores.error().message));
+    runtime_.log(LogLevel::warning, "ranking_not_used",
+                 fmt::format("the expert ranking {} is not used: {}", path, scores.error().message),
+                 fields_of(scores.error(), {{"path", path}}));
   }
   return std::vector<float>(count_);
 }
@@ -64,7 +65,9 @@ bool RankingFile::write(const std::vector<float>& scores) {
   contents.append(reinterpret_cast<const char*>(scores.data()), scores.size() * sizeof(float));
   const auto report = [this](const Status& status) {
     if (status.ok()) return;
-    runtime_.log(LogLevel::warning, "the expert ranking is not saved: " + status.error().message);
+    runtime_.log(LogLevel::warning, "ranking_not_saved",
+                 "the expert ranking is not saved: " + status.error().message,
+                 fields_of(status.error()));
   };
   auto task = runtime_.spawn("ranking writer", [this, report, contents = std::move(contents)] {
     report(store(runtime_.files(), path_, contents));

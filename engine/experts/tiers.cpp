@@ -106,7 +106,7 @@ Status Tiers::choose_miss_costs(const RunProgram& run) {
     return {};
   }
   VARVE_ASSIGN(miss_costs_, measure_miss_costs(around_, buffers_, home_, run));
-  around_.runtime.log(LogLevel::info, to_string(miss_costs_));
+  around_.runtime.log(LogLevel::info, "miss_costs_measured", to_string(miss_costs_));
   return {};
 }
 
@@ -225,7 +225,7 @@ Status Tiers::watch_free_memory() {
   if (reading.available_bytes < plan_.reserve_bytes / 2) {
     next_growth_ = now + kGrowthDelay;
     return shrink_by(plan_.reserve_bytes - reading.available_bytes,
-                     "free VRAM has fallen below half of --vram-reserve-mib");
+                     /*was_asked=*/false);
   }
   const uint64_t wanted = cache_->missing_segment_bytes();
   if (wanted == 0 || now < next_growth_ || reading.available_bytes < plan_.reserve_bytes + wanted) {
@@ -237,7 +237,8 @@ Status Tiers::watch_free_memory() {
     return {};
   }
   if (grown.ok() && cache_->missing_segment_bytes() == 0) {
-    around_.runtime.log(LogLevel::info, "the expert cache has its full size again");
+    around_.runtime.log(LogLevel::info, "expert_cache_regrown",
+                        "the expert cache has its full size again");
   }
   return grown;
 }
@@ -246,10 +247,10 @@ Status Tiers::keep_free(uint64_t bytes) {
   plan_.reserve_bytes = bytes;
   next_growth_ = Instant();
   VARVE_ASSIGN(const MemoryReading reading, around_.device.read_memory());
-  return shrink_by(bytes - std::min(bytes, reading.available_bytes), "free VRAM was asked for");
+  return shrink_by(bytes - std::min(bytes, reading.available_bytes), /*was_asked=*/true);
 }
 
-Status Tiers::shrink_by(uint64_t bytes, std::string_view reason) {
+Status Tiers::shrink_by(uint64_t bytes, bool was_asked) {
   uint64_t freed = 0;
   while (freed < bytes) {
     VARVE_ASSIGN(const uint64_t segment, cache_->shrink());
@@ -257,9 +258,13 @@ Status Tiers::shrink_by(uint64_t bytes, std::string_view reason) {
     freed += segment;
   }
   if (freed == 0) return {};
-  around_.runtime.log(LogLevel::warning,
+  const std::string_view reason = was_asked
+                                      ? "free VRAM was asked for"
+                                      : "free VRAM has fallen below half of --vram-reserve-mib";
+  around_.runtime.log(LogLevel::warning, "expert_cache_shrunk",
                       fmt::format("{}; the expert cache gives back {}, so answers are slower",
-                                  reason, mib_text(freed)));
+                                  reason, mib_text(freed)),
+                      {{"bytes", freed}, {"asked", was_asked}});
   return {};
 }
 
@@ -270,9 +275,10 @@ void Tiers::report() {
   next_report_ = around_.runtime.now() + kReportInterval;
   const uint64_t total = used.decode_choices - std::exchange(reported_total_, used.decode_choices);
   const uint64_t hits = used.decode_hits - std::exchange(reported_hits_, used.decode_hits);
-  around_.runtime.log(LogLevel::info,
+  around_.runtime.log(LogLevel::info, "expert_cache_hits",
                       fmt::format("expert cache: {} experts, {:.1f}% hits in {} choices",
-                                  cache_->cached(), 100.0 * hits / total, total));
+                                  cache_->cached(), 100.0 * hits / total, total),
+                      {{"cached", cache_->cached()}, {"hits", hits}, {"choices", total}});
 }
 
 std::string Tiers::describe_handovers() const {

@@ -70,7 +70,7 @@ class Tiers {
   size_t workspace_parts_for(const Batch& chunk) const;
   void begin_step(Program& program, bool wants_totals);
   Status watch_free_memory();
-  Status shrink_by(uint64_t bytes, std::string_view reason);
+  Status shrink_by(uint64_t bytes, bool was_asked);
   void report();
 
   Surroundings around_;

@@ -47,8 +47,9 @@ Status VramCache::load(const RunProgram& run) {
   while (missing_segment_bytes() > 0) {
     const Status grown = grow();
     if (grown.is(ErrorCode::out_of_memory)) {
-      around_.runtime.log(LogLevel::warning,
-                          "the expert cache is smaller than planned: " + grown.error().message);
+      around_.runtime.log(LogLevel::warning, "expert_cache_smaller",
+                          "the expert cache is smaller than planned: " + grown.error().message,
+                          fields_of(grown.error()));
       break;
     }
     VARVE_TRY(grown);
@@ -111,9 +112,10 @@ void VramCache::add_spare(std::span<const Out<std::byte>> regions) {
 
 Status VramCache::use_spare(bool allowed) {
   if (spare_.count == 0 || std::exchange(using_spare_, allowed) == allowed) return {};
-  around_.runtime.log(LogLevel::info,
+  around_.runtime.log(LogLevel::info, "expert_cache_spare",
                       fmt::format("the expert cache {} {} of other requests' memory",
-                                  allowed ? "borrows" : "returns", mib_text(bytes_of(spare_))));
+                                  allowed ? "borrows" : "returns", mib_text(bytes_of(spare_))),
+                      {{"borrowed", allowed}, {"bytes", bytes_of(spare_)}});
   if (!allowed) return close(spare_);
   policy_.open(spare_.first, spare_.count);
   return {};

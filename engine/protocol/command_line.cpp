@@ -162,6 +162,10 @@ size_t text_width() { return std::clamp<size_t>(posix::terminal_columns().value_
 
 int report_failure(const Error& error) {
   fmt::print(stderr, "varve: {}\n", error.message);
+  return exit_status_for(error);
+}
+
+int exit_status_for(const Error& error) {
   switch (error.code) {
     case ErrorCode::invalid_input:
     case ErrorCode::not_found:

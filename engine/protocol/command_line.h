@@ -58,6 +58,7 @@ class CommandLine {
 // For text on standard output: the terminal's columns, within what is easy to read.
 size_t text_width();
 
+int exit_status_for(const Error& error);
 // Prints "varve: message" on standard error, and returns the exit status that the error calls for.
 int report_failure(const Error& error);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/protocol/choices.h"
+#include "engine/seam/log.h"
 
 namespace varve {
 
@@ -15,6 +16,7 @@ struct ServerOptions {
   int64_t port = 8080;
   std::string state_dir;
   std::string slot_save_path;
+  LogFormat log_format = LogFormat::text;
   ChatFormat chat_format = ChatFormat::own;
   std::string model_name;
   std::vector<std::string> aliases;

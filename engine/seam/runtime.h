@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "engine/seam/files.h"
+#include "engine/seam/log.h"
 #include "engine/seam/memory.h"
 #include "engine/seam/processes.h"
 #include "engine/seam/status.h"
@@ -17,8 +18,6 @@
 #include "engine/seam/time.h"
 
 namespace varve {
-
-enum class LogLevel { info, warning, error };
 
 // The seam: one process's whole view of its operating system.
 //
@@ -75,7 +74,15 @@ class Runtime {
   virtual std::optional<std::string> environment(const std::string& name) = 0;
   // One line, to which the time is added. Never blocks: lines are dropped, and counted, if the
   // reader falls behind. Control characters and invalid UTF-8 are escaped.
-  virtual void log(LogLevel level, std::string_view line) noexcept = 0;
+  virtual void write_log(const LogRecord& record) noexcept = 0;
+
+  // `event` and the keys of `fields` stand in the table of engine/protocol/log_events.cpp.
+  void log(LogLevel level, std::string_view event, std::string_view text,
+           const LogFields& fields = {}) noexcept {
+    write_log({level, event, text, fields});
+  }
+  // Goes once every line has its event. Do not add calls.
+  void log(LogLevel level, std::string_view text) noexcept { log(level, "unnamed", text); }
 
   Wait within(Duration limit, std::string_view what) noexcept { return {what, now() + limit}; }
 };

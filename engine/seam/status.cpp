@@ -48,8 +48,10 @@ std::string_view to_string(ErrorCode code) {
 }
 
 Error Error::within(std::string_view context) const {
-  return make_error(code, "{}: {}", context, message);
+  return {code, fmt::format("{}: {}", context, message), reason};
 }
+
+Error Error::because(std::string_view why) const { return {code, message, std::string(why)}; }
 
 void invariant_failed(const char* condition, const char* file, int line) {
   if (invariants_throw) {

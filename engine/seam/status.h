@@ -31,9 +31,13 @@ std::string_view to_string(ErrorCode code);
 struct Error {
   ErrorCode code = ErrorCode::internal;
   std::string message;
+  // For code that must tell errors of one code apart, which never searches the message: empty, or
+  // one of engine/protocol/reasons.h.
+  std::string reason;
 
-  // "context: message", with the same code.
+  // "context: message", with the same code and reason.
   [[nodiscard]] Error within(std::string_view context) const;
+  [[nodiscard]] Error because(std::string_view why) const;
 };
 
 template <class... Args>

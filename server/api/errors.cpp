@@ -1,5 +1,6 @@
 #include "server/api/errors.h"
 
+#include "engine/protocol/reasons.h"
 #include "server/api/json.h"
 
 namespace varve::api {
@@ -28,11 +29,12 @@ std::string_view error_type(int status) {
 // One position of the context is the answer's.
 Error prompt_too_long(int64_t tokens, int64_t context) {
   return make_error(ErrorCode::invalid_input, "{}: {} tokens > {} maximum", kTooLong, tokens,
-                    context - 1);
+                    context - 1)
+      .because(reason::kPromptTooLong);
 }
 
 ApiError bad_request(const Error& error) {
-  const bool too_long = error.message.starts_with(kTooLong);
+  const bool too_long = error.reason == reason::kPromptTooLong;
   return {400, too_long ? "context_length_exceeded" : "invalid_request", error.message};
 }
 

@@ -165,8 +165,9 @@ void serve_generation(Service& service, http::Exchange& exchange, Dialect& diale
   }
   const Status relayed = relay.run();
   if (relayed.is(ErrorCode::timed_out)) {
-    service.runtime.log(LogLevel::warning,
-                        fmt::format("request {}: {}", id, relayed.error().message));
+    service.runtime.log(LogLevel::warning, "client_stalled",
+                        fmt::format("request {}: {}", id, relayed.error().message),
+                        {{"request", id}});
   }
 }
 

@@ -40,8 +40,10 @@ void load_model(Service& service, http::Exchange& exchange) {
 
 void unload_model(Service& service, http::Exchange& exchange) {
   const supervisor::State& state = service.supervisor.state();
-  service.runtime.log(LogLevel::info, describe_client(service.options.server, exchange.request()) +
-                                          " asks to unload the model");
+  service.runtime.log(
+      LogLevel::info, "unload_asked",
+      describe_client(service.options.server, exchange.request()) + " asks to unload the model",
+      {{"client", describe_client(service.options.server, exchange.request())}});
   service.supervisor.unload();
   const auto settled = [&] {
     return state.wanted || state.phase == Phase::undead || !service.supervisor.engine_pid();

@@ -156,8 +156,11 @@ const Answer& Relay::finish(Choice& choice) {
 
 Status Relay::close(Choice& choice) {
   const Answer& answer = finish(choice);
-  runtime_.log(LogLevel::info, fmt::format("request {}: finish reason {}", answer.figures.id,
-                                           finish_reason(answer.stop_reason)));
+  runtime_.log(
+      LogLevel::info, "answer_finished",
+      fmt::format("request {}: finish reason {}", answer.figures.id,
+                  finish_reason(answer.stop_reason)),
+      {{"request", answer.figures.id}, {"finish_reason", finish_reason(answer.stop_reason)}});
   choice.is_closed = true;
   if (answer.index > 0) choice.builder.drop_parser();
   if (++closed_ < submissions_.size()) {

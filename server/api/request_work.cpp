@@ -101,14 +101,17 @@ Status RequestWork::attempt(const Work& work) {
 
 void refuse(Service& service, http::Exchange& exchange, const Error& cause) {
   if (cause.code == ErrorCode::closed) {
-    service.runtime.log(LogLevel::info, "a client left while its request was being read");
+    service.runtime.log(LogLevel::info, "client_left_early",
+                        "a client left while its request was being read");
     return;
   }
   const ApiError error = cause.code == ErrorCode::overloaded
                              ? ApiError{503, "overloaded", cause.message, 5}
                              : bad_request(cause);
-  service.runtime.log(LogLevel::warning,
-                      fmt::format("refused {}: {}", exchange.request().path, error.message));
+  service.runtime.log(
+      LogLevel::warning, "request_refused",
+      fmt::format("refused {}: {}", exchange.request().path, error.message),
+      fields_of(cause, {{"route", exchange.request().path}, {"status", error.status}}));
   exchange.respond(error_response(error));
 }
 

@@ -105,7 +105,11 @@ void log_refused_key(Service& service, const http::Request& request, const Route
                                  route.path, request.peer, has_one ? "wrong" : "missing");
   if (refused.unlogged > 0)
     line += fmt::format(" ({} more since the last such line)", refused.unlogged);
-  service.runtime.log(LogLevel::warning, line);
+  service.runtime.log(LogLevel::warning, "key_refused", line,
+                      {{"route", route.path},
+                       {"peer", request.peer},
+                       {"has_key", has_one},
+                       {"unlogged", refused.unlogged}});
   refused = {.next_line = now + 1s};
 }
 

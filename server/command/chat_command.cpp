@@ -1,8 +1,11 @@
 // `varve chat`: finds a server that has the model, or starts one for as long as the chat lasts.
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "engine/protocol/option_flags.h"
+#include "engine/protocol/reasons.h"
+#include "engine/seam/log_text.h"
 #include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/own_process.h"
 #include "engine/seam/posix/real_runtime.h"
@@ -123,6 +126,7 @@ class ChatSession {
     }
     Arguments arguments = {"serve", model, "--port=0", "--drain-s=0"};
     for (const std::string& assignment : flags_.assignments) arguments.push_back("--" + assignment);
+    arguments.emplace_back("--log-format=json");
     VARVE_ASSIGN(own_server_, posix::OwnProcess::start(runtime_, arguments));
     return {};
   }
@@ -140,36 +144,38 @@ class ChatSession {
     return {};
   }
 
+  // The lines of its log that have this value for this key.
+  std::vector<nlohmann::json> own_servers_lines(const char* key, std::string_view value) const {
+    std::vector<nlohmann::json> lines;
+    std::istringstream log(own_server_->output());
+    for (std::string text; std::getline(log, text);) {
+      nlohmann::json line = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+      if (line.is_object() && line.value(key, "") == value) lines.push_back(std::move(line));
+    }
+    return lines;
+  }
+
   // What the user's own `varve serve` would have printed last.
   Error own_servers_failure(ExitStatus exit) const {
-    const std::string output = "\n" + own_server_->output();
-    constexpr std::string_view kMark = "\nvarve: ";
-    const size_t mark = output.rfind(kMark);
-    std::string message = mark == std::string::npos
-                              ? fmt::format("the server ended with {}:{}", to_string(exit), output)
-                              : output.substr(mark + kMark.size());
-    if (message.ends_with('\n')) message.pop_back();
-    return {exit.code == kExitBadInput ? ErrorCode::invalid_input : ErrorCode::io, message};
+    const auto failures = own_servers_lines("event", "server_failed");
+    return {exit.code == kExitBadInput ? ErrorCode::invalid_input : ErrorCode::io,
+            failures.empty() ? fmt::format("the server ended with {}:\n{}", to_string(exit),
+                                           own_server_->output())
+                             : failures.back().value("message", "")};
   }
 
   void show_own_servers_warnings() const {
-    std::istringstream log(own_server_->output());
-    for (std::string line; std::getline(log, line);) {
-      const size_t start = line.find("Z warning: ");
-      if (start != std::string::npos) fmt::print(stderr, "{}\n", line.substr(start + 2));
+    for (const nlohmann::json& line : own_servers_lines("level", "warning")) {
+      fmt::print(stderr, "warning: {}\n", escape_for_log(line.value("message", "")));
     }
   }
 
   // Its log says which port it has taken.
   bool find_own_server() {
-    constexpr std::string_view kMark = " listening on ";
-    const std::string output = own_server_->output();
-    const size_t mark = output.find(kMark);
-    const size_t end = output.find('\n', mark);
-    if (end == std::string::npos) return false;
+    const auto lines = own_servers_lines("event", "listening");
+    if (lines.empty()) return false;
     const std::vector<std::string>& keys = flags_.options.server.api_keys;
-    client_ = ServerClient(output.substr(mark + kMark.size(), end - mark - kMark.size()),
-                           keys.empty() ? "" : keys.front());
+    client_ = ServerClient(lines.front().value("url", ""), keys.empty() ? "" : keys.front());
     return true;
   }
 
@@ -191,7 +197,7 @@ class ChatSession {
       }
       VARVE_TRY(awaited);
     }
-    return Error{ErrorCode::closed, "stopped"};
+    return Error{ErrorCode::closed, "stopped"}.because(reason::kInterrupted);
   }
 
   Runtime& runtime_;
@@ -243,7 +249,7 @@ int chat_command(const Arguments& arguments, const Wiring& wiring) {
   const auto runtime = make_thread_runtime();
   Status done = apply_assignments(flags);
   if (done.ok()) done = ChatSession(*runtime, flags, wiring).run();
-  if (done.is(ErrorCode::closed) && done.error().message == "stopped") return kExitInterrupted;
+  if (!done.ok() && done.error().reason == reason::kInterrupted) return kExitInterrupted;
   return done.ok() ? kExitOk : report_failure(done.error());
 }
 

@@ -64,8 +64,9 @@ Result<std::vector<FoundDevice>> find_devices(const Host& host, const DeviceChoi
                         to_string(device));
     }
     if (!gpus.ok()) {
-      host.runtime.log(LogLevel::warning,
-                       "checking the model for the CPU: " + gpus.error().message);
+      host.runtime.log(LogLevel::warning, "checking_for_cpu",
+                       "checking the model for the CPU: " + gpus.error().message,
+                       fields_of(gpus.error()));
     }
   }
   VARVE_ASSIGN(const FoundDevice cpu, look_at(host.devices, {DeviceKind::cpu}));

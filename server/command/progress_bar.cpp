@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "engine/seam/log_text.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "engine/seam/posix/terminal.h"
 #include "server/hub/download.h"
 
@@ -21,7 +22,8 @@ std::string shortened(std::string_view text) {
 }  // namespace
 
 ProgressBar::ProgressBar(Runtime& runtime)
-    : runtime_(runtime), on_terminal_(posix::is_terminal(stderr)) {}
+    : runtime_(runtime),
+      on_terminal_(posix::is_terminal(stderr) && log_format() == LogFormat::text) {}
 
 void ProgressBar::advance(std::string_view activity, uint64_t done_bytes, uint64_t total_bytes) {
   const Instant now = runtime_.now();
@@ -37,6 +39,11 @@ void ProgressBar::advance(std::string_view activity, uint64_t done_bytes, uint64
   const std::string figures =
       fmt::format("{:3}% of {}{}", done_bytes * 100 / total_bytes, describe_bytes(total_bytes),
                   pace(done_bytes, total_bytes));
+  if (log_format() == LogFormat::json) {
+    runtime_.log(LogLevel::info, "pull_progress", fmt::format("{}: {}", activity, figures),
+                 {{"done_bytes", done_bytes}, {"total_bytes", total_bytes}});
+    return;
+  }
   if (!on_terminal_) {
     fmt::print(stderr, "{}: {}\n", activity, figures);
     return;
@@ -49,7 +56,11 @@ void ProgressBar::advance(std::string_view activity, uint64_t done_bytes, uint64
 
 void ProgressBar::note(std::string_view line) {
   end_line();
-  fmt::print(stderr, "{}\n", escape_for_log(line));
+  if (log_format() == LogFormat::json) {
+    runtime_.log(LogLevel::info, "pull_note", line);
+  } else {
+    fmt::print(stderr, "{}\n", escape_for_log(line));
+  }
 }
 
 std::string ProgressBar::pace(uint64_t done_bytes, uint64_t total_bytes) const {

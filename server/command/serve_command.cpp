@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/protocol/log_events.h"
 #include "engine/protocol/option_flags.h"
 #include "engine/seam/posix/clock.h"
 #include "engine/seam/posix/real_runtime.h"
@@ -22,6 +23,7 @@ struct Request {
   std::string model;
   std::vector<std::string> assignments;
   bool dry_run = false;
+  bool lists_events = false;
 };
 
 std::optional<int> parse(const Arguments& arguments, Request& request) {
@@ -37,6 +39,8 @@ std::optional<int> parse(const Arguments& arguments, Request& request) {
   line.values("--set", request.assignments, "KEY=VALUE, for any option above. Repeatable.");
   line.flag("--dry-run", request.dry_run,
             "Checks the options, prints each but the keys as KEY=VALUE, and exits.");
+  line.flag("--list-events", request.lists_events,
+            "Prints the events of the log with their fields, and exits.");
   line.explain_unknown(config::refuse_llama_flags);
   const Result<Arguments> flags = config::normalize_flags(arguments, request.settings);
   return flags.ok() ? line.parse(*flags) : report_failure(flags.error());
@@ -79,20 +83,32 @@ void choose_encoder(Runtime& runtime, const hub::ModelPaths& model, EngineOption
   options.mmproj =
       model.mmproj.empty() ? config::find_encoder(runtime.files(), model.path) : model.mmproj;
   if (!options.mmproj.empty()) return;
-  runtime.log(LogLevel::warning,
+  runtime.log(LogLevel::warning, "pictures_off",
               "pictures are off: there is no mmproj*.gguf beside the model. Name one with "
               "--mmproj; 'varve pull flash-next' brings Flash-Next's");
+}
+
+// As text, the error comes last and by itself, as that of any command.
+void log_failure(Runtime& runtime, const Error& error) {
+  const LogFields fields = fields_of(error);
+  const LogRecord record{LogLevel::error, "server_failed", error.message, fields};
+  log_format() == LogFormat::json ? runtime.write_log(record) : add_to_kept_log(runtime, record);
 }
 
 Status serve(Runtime& runtime, Request& request, const Wiring& wiring) {
   config::Settings& settings = request.settings;
   Options& options = settings.options;
+  // What is wrong with the config file or with a flag is logged too. The flags are checked below.
+  Options flags;
+  for (const std::string& assignment : request.assignments) (void)set_option(flags, assignment);
+  set_log_format(flags.server.log_format);
   if (!request.config_file.empty()) {
     VARVE_TRY(config::apply_config_file(runtime, request.config_file, settings));
   }
   for (const std::string& assignment : request.assignments) {
     VARVE_TRY(set_option(options, assignment));
   }
+  set_log_format(options.server.log_format);
   if (!request.model.empty()) options.engine.model = request.model;
   number_gpus_as_strata_does(request);
   VARVE_TRY(config::review(runtime, settings));
@@ -125,14 +141,20 @@ Status serve(Runtime& runtime, Request& request, const Wiring& wiring) {
 int serve_command(const Arguments& arguments, const Wiring& wiring) {
   Request request;
   if (const std::optional<int> status = parse(arguments, request)) return *status;
+  if (request.lists_events) {
+    fmt::print("{}", log_events_reference());
+    return kExitOk;
+  }
   Status served;
   run_on_asio([&](Runtime& runtime) {
     served = serve(runtime, request, wiring);
-    if (!served.ok()) add_to_kept_log(runtime, LogLevel::error, served.error().message);
+    if (!served.ok()) log_failure(runtime, served.error());
     return 0;
   });
   // After the runtime has written its last log line.
-  return served.ok() ? kExitOk : report_failure(served.error());
+  if (served.ok()) return kExitOk;
+  return log_format() == LogFormat::json ? exit_status_for(served.error())
+                                         : report_failure(served.error());
 }
 
 }  // namespace varve

@@ -1,5 +1,6 @@
 #include "server/command/server_client.h"
 
+#include "engine/protocol/reasons.h"
 #include "engine/seam/memory.h"
 #include "engine/seam/posix/clock.h"
 #include "engine/seam/posix/curl_client.h"
@@ -35,7 +36,9 @@ Result<int> call_server(const std::string& url, const HttpRequest& request, std:
   const auto response =
       posix::make_curl_client({url, kLongestSilence, /*is_direct=*/true})->send(request, receive);
   if (response.ok()) return response->status;
-  if (response.is(ErrorCode::cancelled)) return Error{ErrorCode::closed, "stopped"};
+  if (response.is(ErrorCode::cancelled)) {
+    return Error{ErrorCode::closed, "stopped"}.because(reason::kInterrupted);
+  }
   if (!response.is(ErrorCode::closed)) return response.error();
   return Error{has_answered ? ErrorCode::io : ErrorCode::not_found, response.error().message};
 }

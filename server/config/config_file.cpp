@@ -53,7 +53,8 @@ void locate_all(Runtime& runtime, const Path& folder, const std::string& cwd, Se
       *path = *found;
     } else if (settings.has_strata_file && is_optional && path->ends_with(".gguf") &&
                !runtime.files().info(*path).ok()) {
-      runtime.log(LogLevel::warning, *path + " is missing; looking for another beside the model");
+      runtime.log(LogLevel::warning, "file_missing",
+                  *path + " is missing; looking for another beside the model", {{"path", *path}});
       *path = path == &engine.mtp ? "on" : "";
     }
   }

@@ -23,7 +23,8 @@ void keep_to_loopback(Runtime& runtime, Settings& settings) {
   if (!settings.has_strata_file || server.host != settings.strata_host) return;
   const Status exposure = api::check_exposure(server);
   if (exposure.ok()) return;
-  runtime.log(LogLevel::warning, "serving this machine only: " + exposure.error().message);
+  runtime.log(LogLevel::warning, "host_restricted",
+              "serving this machine only: " + exposure.error().message);
   server.host = ServerOptions().host;
 }
 
@@ -31,7 +32,7 @@ void keep_to_loopback(Runtime& runtime, Settings& settings) {
 
 Status review(Runtime& runtime, Settings& settings) {
   for (const std::string& line : lines_of(settings.ignored)) {
-    runtime.log(LogLevel::info, "no effect: " + line);
+    runtime.log(LogLevel::info, "option_ignored", "no effect: " + line);
   }
   if (!settings.refused.empty()) {
     return make_error(
@@ -39,9 +40,10 @@ Status review(Runtime& runtime, Settings& settings) {
         escape_for_log(fmt::format("{}", fmt::join(lines_of(settings.refused), "; "))));
   }
   if (!settings.strata_kv.empty() && settings.options.engine.kv == ops::KvType::int8) {
-    runtime.log(LogLevel::info,
+    runtime.log(LogLevel::info, "option_replaced",
                 fmt::format("--kv {} becomes int8, which is more exact and takes more memory",
-                            settings.strata_kv));
+                            settings.strata_kv),
+                {{"option", "kv"}});
   }
   keep_to_loopback(runtime, settings);
   return {};

@@ -187,8 +187,10 @@ class BeastExchange final : public Exchange {
   }
 
   void fail(const Error& error) override {
-    site_.runtime.log(LogLevel::error, fmt::format("{:.20} {:.100} failed in the server: {}",
-                                                   request_.method, request_.path, error.message));
+    site_.runtime.log(LogLevel::error, "handler_failed",
+                      fmt::format("{:.20} {:.100} failed in the server: {}", request_.method,
+                                  request_.path, error.message),
+                      fields_of(error));
     if (sent_bytes_ > kResponseStart.size()) return;
     failure_ = {};
     (void)refuse(error.code == ErrorCode::out_of_memory ? 503 : 500,

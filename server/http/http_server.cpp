@@ -56,7 +56,9 @@ void Server::accept_connections() {
     if (accepted.ok() || site_.closing) continue;
     (void)catch_exceptions([&] {
       if (runtime.now() >= next_warning) {
-        runtime.log(LogLevel::warning, accepted.error().within("accepting a connection").message);
+        runtime.log(LogLevel::warning, "accept_failed",
+                    accepted.error().within("accepting a connection").message,
+                    fields_of(accepted.error()));
         next_warning = runtime.now() + kBetweenWarnings;
       }
       runtime.sleep(runtime.within(kPause, "accepting to work again"));
@@ -142,7 +144,9 @@ Status Server::open(std::unique_ptr<ByteStream>& stream) {
     connection.stream.reset();
     if (served.ok()) return;
     (void)catch_exceptions([&] {
-      site_.runtime.log(LogLevel::warning, served.error().within("a connection was cut").message);
+      site_.runtime.log(LogLevel::warning, "connection_cut",
+                        served.error().within("a connection was cut").message,
+                        fields_of(served.error()));
     });
   };
   VARVE_TRY(catch_exceptions([&]() -> Status {

@@ -125,7 +125,9 @@ void Recorder::write_until_closed() {
     if (const auto incident = std::exchange(pending_incident_, std::nullopt)) {
       if (const Status written = catch_exceptions([&] { write_incident(*incident); });
           !written.ok()) {
-        runtime_.log(LogLevel::warning, "There is no incident file: " + written.error().message);
+        runtime_.log(LogLevel::warning, "incident_not_saved",
+                     "There is no incident file: " + written.error().message,
+                     fields_of(written.error()));
       }
     }
     if (runtime_.now() < retry_at_) continue;
@@ -133,8 +135,9 @@ void Recorder::write_until_closed() {
         !written.ok()) {
       flight_.reset();
       retry_at_ = runtime_.now() + kRetryAfter;
-      runtime_.log(LogLevel::warning,
-                   written.error().within("the recording is in memory only for now").message);
+      runtime_.log(LogLevel::warning, "recording_not_written",
+                   written.error().within("the recording is in memory only for now").message,
+                   fields_of(written.error()));
     }
   }
 }
@@ -145,14 +148,20 @@ void Recorder::write_incident(const Evidence& evidence) {
   Status written;
   runtime_.offload("the incident file",
                    [&] { written = incidents_.put(runtime_.files(), path, whole).status(); });
-  if (!evidence.message.empty()) runtime_.log(LogLevel::warning, evidence.message);
-  const std::string ending =
-      written.ok()
-          ? "The incident was saved, without any text or token; to examine it, run: varve replay " +
-                path
-          : "There is no incident file: " + written.error().message;
-  runtime_.log(written.ok() ? LogLevel::info : LogLevel::warning,
-               describe(evidence) + " " + ending);
+  if (!evidence.message.empty())
+    runtime_.log(LogLevel::warning, "incident_observed", evidence.message,
+                 {{"kind", evidence.kind}});
+  if (written.ok()) {
+    runtime_.log(LogLevel::info, "incident_saved",
+                 fmt::format("{} The incident was saved, without any text or token; to examine it, "
+                             "run: varve replay {}",
+                             describe(evidence), path),
+                 {{"kind", evidence.kind}, {"path", path}});
+  } else {
+    runtime_.log(LogLevel::warning, "incident_not_saved",
+                 describe(evidence) + " There is no incident file: " + written.error().message,
+                 fields_of(written.error()));
+  }
 }
 
 Status Recorder::update_flight_file() {

@@ -5,6 +5,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "engine/protocol/log_events.h"
 #include "server/recorder/recording.h"
 
 namespace varve::recorder {
@@ -106,14 +107,12 @@ Result<std::string> recording_in_report(std::string_view report) {
 
 std::string kept_log_path(const std::string& state) { return state + "/server.log"; }
 
-std::string_view without_clients_text(std::string_view line) {
-  if (line.starts_with("refused ")) {
-    return line.substr(0, std::min(line.find(": "), line.find(" from ")));
-  }
-  for (const std::string_view event : {"failed in the server", "a connection was cut"}) {
-    if (line.find(event) != std::string_view::npos) return event;
-  }
-  return line;
+std::string without_clients_text(const LogRecord& record) {
+  const LogEvent* event = find_log_event(record.event);
+  if (event == nullptr || !event->quotes_clients) return std::string(record.text);
+  const auto route = std::ranges::find(record.fields, "route", &LogField::key);
+  if (route == record.fields.end()) return std::string(record.event);
+  return fmt::format("{} {}", record.event, route->value_text());
 }
 
 std::string read_kept_log(FileSystem& files, const std::string& state) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "engine/seam/files.h"
+#include "engine/seam/log.h"
 
 namespace varve::recorder {
 
@@ -24,7 +25,7 @@ Result<std::string> recording_in_report(std::string_view report);
 std::string kept_log_path(const std::string& state);
 // A line of the server's log, as it is kept. Where a request is refused or breaks, the reason may
 // quote it, and is cut off.
-std::string_view without_clients_text(std::string_view line);
+std::string without_clients_text(const LogRecord& record);
 // The newest lines; empty if there are none.
 std::string read_kept_log(FileSystem& files, const std::string& state);
 

@@ -12,7 +12,6 @@ VARVE_RECORD_ENUM(ErrorCode, {"invalid_input", invalid_input}, {"not_found", not
                   {"timed_out", timed_out}, {"closed", closed}, {"cancelled", cancelled},
                   {"overloaded", overloaded}, {"device_failed", device_failed},
                   {"internal", internal});
-VARVE_RECORD_ENUM(LogLevel, {"info", info}, {"warning", warning}, {"error", error});
 VARVE_RECORD_ENUM(wire::Finish, {"none", none}, {"stop_token", stop_token},
                   {"stop_string", stop_string}, {"length", length});
 VARVE_RECORD_ENUM(wire::Stage, {"starting", starting}, {"loading", loading}, {"idle", idle},
@@ -47,7 +46,15 @@ VARVE_RECORD(wire::StreamState, "", field("name", it.name), field("submitted", i
              field("last_submitted", it.last_submitted));
 VARVE_RECORD(MemoryReading, "", field("total_bytes", it.total_bytes),
              field("available_bytes", it.available_bytes));
-VARVE_RECORD(Error, "", field("code", it.code), field("message", it.message));
+// Without its reason, on which no decision depends.
+template <>
+struct wire::Schema<Error> {
+  static constexpr std::string_view kName{};
+  static void for_each_field(auto& it, const auto& field) {
+    field("code", it.code);
+    field("message", it.message);
+  }
+};
 VARVE_RECORD(ExitStatus, "", field("code", it.code), field("signal", it.signal));
 VARVE_RECORD(wire::Progress, "", field("units", it.units), field("stage", it.stage),
              field("layer", it.layer), field("position", it.position),
@@ -116,7 +123,12 @@ VARVE_RECORD(supervisor::decision::Submit, "submit", field("id", it.id),
 VARVE_RECORD(supervisor::decision::Cancel, "cancel", field("id", it.id));
 VARVE_RECORD(supervisor::decision::Deliver, "deliver", field("id", it.id));
 VARVE_RECORD(supervisor::decision::End, "end", field("id", it.id), field("ending", it.ending));
-VARVE_RECORD(supervisor::decision::Log, "log", field("level", it.level), field("message", it.line));
+// Lines of the log are not recorded, but each alternative of a Decision needs a name.
+template <>
+struct wire::Schema<supervisor::decision::Log> {
+  static constexpr std::string_view kName = "log";
+  static void for_each_field(auto& /*it*/, const auto& /*field*/) {}
+};
 VARVE_RECORD(supervisor::decision::Incident, "incident", field("failure", it.failure));
 VARVE_RECORD(supervisor::decision::Finish, "finish", field("error", it.error));
 

@@ -45,6 +45,24 @@ std::string describe_ending(const JobFigures& figures) {
   return line;
 }
 
+void log_ending(Runtime& runtime, const JobFigures& figures) {
+  const Ending& ending = *figures.ending;
+  LogFields fields = {{"request", figures.id}, {"outcome", to_string(ending.outcome)}};
+  if (figures.started) {
+    fields.insert(fields.end(), {{"prompt_tokens", figures.prompt_tokens},
+                                 {"reused_tokens", figures.reused_tokens},
+                                 {"generated_tokens", figures.generated},
+                                 {"prompt_s", to_seconds(figures.prompt_time())},
+                                 {"decode_s", to_seconds(figures.decode_time())}});
+  }
+  if (ending.error.message.empty()) {
+    runtime.log(LogLevel::info, "request_ended", describe_ending(figures), fields);
+  } else {
+    runtime.log(LogLevel::warning, "request_ended", describe_ending(figures),
+                fields_of(ending.error, std::move(fields)));
+  }
+}
+
 void Activity::add(const JobFigures& figures) {
   ++requests.at(static_cast<size_t>(figures.ending->outcome));
   if (figures.ending->outcome == Outcome::rejected) return;

@@ -40,6 +40,7 @@ struct JobFigures {
 
 // The line that is logged when a request ends.
 std::string describe_ending(const JobFigures& figures);
+void log_ending(Runtime& runtime, const JobFigures& figures);
 
 // What has ended since the server started.
 struct Activity {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/protocol/reasons.h"
 #include "server/supervisor/transition.h"
 
 namespace varve::supervisor {
@@ -13,6 +14,10 @@ Duration back_off(int32_t failures_in_a_row) {
 }
 
 }  // namespace
+
+Error shutting_down() {
+  return Error{ErrorCode::closed, "the server is shutting down"}.because(reason::kShuttingDown);
+}
 
 bool engine_has_work(const State& state) {
   return state.phase == Phase::loading || (state.phase == Phase::ready && !state.requests.empty());
@@ -59,8 +64,10 @@ void Transition::on(const event::Drain& /*drain*/) {
     return;
   }
   state_.drain_deadline = now_ + state_.policy.drain;
-  log(LogLevel::info, fmt::format("shutting down: {} requests have {:g} s to finish",
-                                  state_.requests.size(), to_seconds(state_.policy.drain)));
+  log(LogLevel::info, "draining",
+      fmt::format("shutting down: {} requests have {:g} s to finish", state_.requests.size(),
+                  to_seconds(state_.policy.drain)),
+      {{"requests", state_.requests.size()}, {"seconds", to_seconds(state_.policy.drain)}});
 }
 
 void Transition::on(const event::Tick& tick) {
@@ -71,7 +78,7 @@ void Transition::on(const event::Tick& tick) {
     ++state_.restarts;
     enter(Phase::unloaded);
   } else if (state_.phase == Phase::ready) {
-    log(LogLevel::info,
+    log(LogLevel::info, "idle_unload",
         fmt::format("no request for {:g} s", to_seconds(state_.policy.idle_unload)));
     state_.wanted = false;
   } else if (!extend_unloading(tick.progress)) {
@@ -107,8 +114,10 @@ void Transition::watch(const wire::Progress& progress) {
                               limits.min_units_per_s, to_seconds(watchdog.crawled),
                               to_string(progress))});
   } else if (watchdog.slow() && !was_slow) {
-    log(LogLevel::warning, fmt::format("the engine is slow: under {:g} units a second ({})",
-                                       limits.min_units_per_s, to_string(progress)));
+    log(LogLevel::warning, "engine_slow",
+        fmt::format("the engine is slow: under {:g} units a second ({})", limits.min_units_per_s,
+                    to_string(progress)),
+        fields_of(progress));
   }
 }
 
@@ -117,7 +126,8 @@ void Transition::escalate() {
     enter(Phase::terminated);
     decisions_.emplace_back(decision::Terminate{});
   } else if (state_.phase == Phase::terminated) {
-    log(LogLevel::warning, "the engine is still there after SIGTERM; sending SIGKILL");
+    log(LogLevel::warning, "engine_sigkill",
+        "the engine is still there after SIGTERM; sending SIGKILL");
     enter(Phase::killed);
     decisions_.emplace_back(decision::Kill{});
   } else {
@@ -132,8 +142,10 @@ void Transition::escalate() {
 
 void Transition::on(const wire::Ready& ready) {
   if (state_.phase != Phase::loading) return;
-  log(LogLevel::info, fmt::format("the engine is ready on {} after {:.1f} s", ready.device,
-                                  to_seconds(now_ - state_.phase_since)));
+  log(LogLevel::info, "engine_ready",
+      fmt::format("the engine is ready on {} after {:.1f} s", ready.device,
+                  to_seconds(now_ - state_.phase_since)),
+      {{"device", ready.device}, {"seconds", to_seconds(now_ - state_.phase_since)}});
   enter(Phase::ready);
   state_.starting_up = false;
   state_.watchdog = {.units = state_.watchdog.units};
@@ -172,7 +184,7 @@ void Transition::on(const event::Exited& exited) {
   const std::string ending =
       fmt::format("ended with {} at: {}", to_string(exited.status), to_string(exited.progress));
   if (!failure) {
-    log(LogLevel::info, "the engine has " + ending);
+    log(LogLevel::info, "engine_exited", "the engine has " + ending, fields_of(exited));
     enter(Phase::unloaded);
     return;
   }
@@ -185,7 +197,8 @@ void Transition::leave(Phase how, std::optional<Failure> cause) {
   state_.cause = std::move(cause);
   enter(how);
   if (how != Phase::terminated) return;
-  log(LogLevel::warning, state_.cause->text + "; sending SIGTERM");
+  log(LogLevel::warning, "engine_sigterm", state_.cause->text + "; sending SIGTERM",
+      {{"kind", to_string(state_.cause->kind)}});
   decisions_.emplace_back(decision::Terminate{});
 }
 
@@ -212,7 +225,8 @@ void Transition::recover(const Failure& failure) {
   if (state_.starting_up && state_.failures_in_a_row > kDeathsBeforeSafeMode + 1 &&
       now_ - state_.failing_since >= kLongestFailingStart) {
     finish(make_error(ErrorCode::device_failed, "no engine has become ready in {} attempts: {}",
-                      state_.failures_in_a_row, failure.text));
+                      state_.failures_in_a_row, failure.text)
+               .because(reason::kEngineNeverReady));
     return;
   }
   blame_running_requests(failure);
@@ -224,7 +238,7 @@ void Transition::settle() {
   if (state_.phase == Phase::finished) return;
   if (!state_.requests.empty() && keeps_failing()) end_all(unavailable(Outcome::failed));
   if (state_.drain_deadline && now_ >= *state_.drain_deadline) {
-    end_all({Outcome::failed, {ErrorCode::closed, "the server is shutting down"}, 1});
+    end_all({Outcome::failed, shutting_down(), 1});
   }
   const bool draining = state_.drain_deadline.has_value();
   if (!state_.requests.empty() || (state_.wanted && !draining)) {
@@ -252,7 +266,7 @@ void Transition::launch() {
 }
 
 void Transition::finish(Error error) {
-  end_all({Outcome::failed, {ErrorCode::device_failed, error.message}});
+  end_all({Outcome::failed, {ErrorCode::device_failed, error.message, error.reason}});
   enter(Phase::finished);
   decisions_.emplace_back(decision::Finish{std::move(error)});
 }
@@ -262,8 +276,8 @@ void Transition::enter(Phase phase) {
   state_.phase_since = now_;
 }
 
-void Transition::log(LogLevel level, std::string line) {
-  decisions_.emplace_back(decision::Log{level, std::move(line)});
+void Transition::log(LogLevel level, std::string_view event, std::string line, LogFields fields) {
+  decisions_.emplace_back(decision::Log{level, event, std::move(line), std::move(fields)});
 }
 
 }  // namespace varve::supervisor

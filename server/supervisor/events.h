@@ -108,7 +108,9 @@ struct End {
 };
 struct Log {
   LogLevel level = LogLevel::info;
+  std::string_view event;
   std::string line;
+  LogFields fields;
 };
 struct Incident {
   Failure failure;
@@ -126,5 +128,9 @@ using Decision = std::variant<decision::Launch, decision::AskToExit, decision::T
 
 std::string_view to_string(Outcome outcome);
 std::string_view to_string(FailureKind kind);
+
+// For the log: where the engine was, and how it ended.
+LogFields fields_of(const wire::Progress& progress);
+LogFields fields_of(const event::Exited& exited);
 
 }  // namespace varve::supervisor

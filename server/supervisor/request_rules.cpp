@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/protocol/reasons.h"
 #include "server/supervisor/transition.h"
 
 namespace varve::supervisor {
@@ -27,15 +28,18 @@ void Transition::on(const event::Arrived& arrived) {
   state_.requests.push_back(
       {arrived.id, arrived.prompt_hash, arrived.prompt_tokens, arrived.max_tokens});
   state_.wanted = true;
-  log(LogLevel::info, fmt::format("request {}: accepted: {} prompt tokens, at most {} to generate",
-                                  arrived.id, arrived.prompt_tokens, arrived.max_tokens));
+  log(LogLevel::info, "request_accepted",
+      fmt::format("request {}: accepted: {} prompt tokens, at most {} to generate", arrived.id,
+                  arrived.prompt_tokens, arrived.max_tokens),
+      {{"request", arrived.id},
+       {"prompt_tokens", arrived.prompt_tokens},
+       {"max_tokens", arrived.max_tokens}});
   if (state_.phase == Phase::ready) submit(state_.requests.back());
 }
 
 std::optional<Ending> Transition::reason_to_reject(const event::Arrived& arrived) {
   if (state_.drain_deadline || state_.phase == Phase::finished) {
-    return Ending{
-        Outcome::rejected, {ErrorCode::closed, "the server is shutting down"}, kRetryAfterS};
+    return Ending{Outcome::rejected, shutting_down(), kRetryAfterS};
   }
   std::erase_if(state_.bans, [&](const Ban& ban) { return ban.until <= now_; });
   for (const Ban& ban : state_.bans) {
@@ -44,14 +48,16 @@ std::optional<Ending> Transition::reason_to_reject(const event::Arrived& arrived
                   make_error(ErrorCode::invalid_input,
                              "the engine failed {} times while running this prompt, so it is "
                              "refused for {:.0f} s more; a changed prompt is accepted",
-                             kDeathsBeforeSafeMode + 1, to_seconds(ban.until - now_))};
+                             kDeathsBeforeSafeMode + 1, to_seconds(ban.until - now_))
+                      .because(reason::kPromptBanned)};
   }
   if (keeps_failing()) return unavailable(Outcome::rejected);
   if (std::ssize(state_.requests) >= state_.policy.max_requests) {
     return Ending{Outcome::rejected,
                   make_error(ErrorCode::overloaded,
                              "the server is overloaded: it has {} requests (--max-requests)",
-                             state_.requests.size()),
+                             state_.requests.size())
+                      .because(reason::kTooManyRequests),
                   kRetryAfterS};
   }
   return std::nullopt;
@@ -105,8 +111,10 @@ void Transition::on(const wire::Failed& failed) {
   }
   request->failed_once = true;
   request->running = false;
-  log(LogLevel::warning, fmt::format("request {}: {}; it will run again alone, in safe mode",
-                                     failed.id, failed.error.message));
+  log(LogLevel::warning, "request_retried",
+      fmt::format("request {}: {}; it will run again alone, in safe mode", failed.id,
+                  failed.error.message),
+      fields_of(failed.error, {{"request", failed.id}}));
   submit(*request);
 }
 
@@ -142,9 +150,10 @@ void Transition::blame_running_requests(const Failure& failure) {
     if (++request.deaths > kDeathsBeforeSafeMode) {
       culprits.push_back(request);
     } else if (request.deaths == kDeathsBeforeSafeMode) {
-      log(LogLevel::warning,
+      log(LogLevel::warning, "request_suspected",
           fmt::format("request {}: was running at {} failures; it will run alone, in safe mode",
-                      request.id, request.deaths));
+                      request.id, request.deaths),
+          {{"request", request.id}, {"failures", request.deaths}});
     }
   }
   for (const Request& culprit : culprits) {
@@ -154,7 +163,8 @@ void Transition::blame_running_requests(const Failure& failure) {
                      make_error(ErrorCode::device_failed,
                                 "the engine failed {} times while running this request, the last "
                                 "time in safe mode: {}",
-                                culprit.deaths, failure.text)});
+                                culprit.deaths, failure.text)
+                         .because(reason::kFailedInSafeMode)});
   }
 }
 
@@ -172,7 +182,8 @@ bool Transition::keeps_failing() const {
 Ending Transition::unavailable(Outcome outcome) const {
   return {outcome,
           make_error(ErrorCode::device_failed, "there is no working engine: {}",
-                     state_.last_failure->text),
+                     state_.last_failure->text)
+              .because(reason::kNoWorkingEngine),
           static_cast<int32_t>(to_seconds(kLongestBackOff))};
 }
 

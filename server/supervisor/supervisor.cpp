@@ -36,7 +36,8 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Runtime& runtime, const O
   self->parts_ = std::move(parts);
   auto shared = runtime.create_shared_memory(wire::kProgressBytes + wire::kJournalBytes);
   if (!shared.ok()) {
-    runtime.log(LogLevel::warning, "the engine is not recorded: " + shared.error().message);
+    runtime.log(LogLevel::warning, "journal_unavailable",
+                "the engine is not recorded: " + shared.error().message, fields_of(shared.error()));
     shared = runtime.create_shared_memory(wire::kProgressBytes);
   }
   VARVE_ASSIGN(self->progress_, std::move(shared));
@@ -58,7 +59,8 @@ void Supervisor::make_conversation_cache(int64_t mib) {
   if (memory.ok()) {
     conversations_ = *std::move(memory);
   } else {
-    runtime_.log(LogLevel::warning, "no conversation cache: " + memory.error().message);
+    runtime_.log(LogLevel::warning, "cache_unavailable",
+                 "no conversation cache: " + memory.error().message, fields_of(memory.error()));
   }
 }
 
@@ -72,10 +74,12 @@ void Supervisor::make_room_for_engine() {
   if (mib == wanted_cache_mib_ && available_mib() >= mib) return;
   conversations_.reset();
   make_conversation_cache(std::min(wanted_cache_mib_, available_mib() / 5 * 2));
-  runtime_.log(LogLevel::warning,
-               fmt::format("RAM is short, so the conversation cache is emptied, and now has {} MiB "
-                           "of its {}",
-                           engine_options_.conversation_cache_mib, wanted_cache_mib_));
+  runtime_.log(
+      LogLevel::warning, "cache_emptied",
+      fmt::format("RAM is short, so the conversation cache is emptied, and now has {} MiB "
+                  "of its {}",
+                  engine_options_.conversation_cache_mib, wanted_cache_mib_),
+      {{"mib", engine_options_.conversation_cache_mib}, {"wanted_mib", wanted_cache_mib_}});
 }
 
 std::unique_ptr<RequestHandle> Supervisor::submit(wire::Submit request,
@@ -155,8 +159,9 @@ void Supervisor::handle(decltype(Event::what) what) {
   // What a request makes large fails that request. If anything else has thrown, the state is in
   // doubt, and a server that went on might never end a request again.
   if (const Status handled = catch_exceptions([&] { handle_queued_events(); }); !handled.ok()) {
-    runtime_.log(LogLevel::error, "the supervisor has failed, so the server exits:");
-    runtime_.log(LogLevel::error, handled.error().message);
+    runtime_.log(LogLevel::error, "supervisor_failed",
+                 "the supervisor has failed, so the server exits:");
+    runtime_.log(LogLevel::error, "supervisor_failed", handled.error().message);
     runtime_.exit_now(1);
   }
   if (state_.phase == phase && next_tick(state_) >= tick_due_) return;
@@ -168,7 +173,7 @@ void Supervisor::handle_queued_events() {
   for (; !events_.empty(); events_.pop_front()) {
     const std::vector<Decision> decisions = decide(state_, events_.front());
     if (!catch_exceptions([&] { observer_(events_.front(), decisions, state_); }).ok()) {
-      runtime_.log(LogLevel::warning, "an event could not be recorded");
+      runtime_.log(LogLevel::warning, "event_not_recorded", "an event could not be recorded");
     }
     for (const Decision& decision : decisions) {
       std::visit([&](const auto& decided) { carry_out(decided); }, decision);
@@ -211,6 +216,7 @@ void Supervisor::receive(wire::Token token) {
 
 void Supervisor::receive(wire::Fatal fatal) {
   lacked_memory_ = state_.phase == Phase::loading && fatal.error.code == ErrorCode::out_of_memory;
+  last_word_ = fatal.error;
   handle(std::move(fatal));
 }
 
@@ -218,7 +224,8 @@ void Supervisor::receive(wire::PartsKnown known) {
   const auto are_hashed = [&] { return std::ranges::all_of(parts_, &wire::ModelPart::has_digest); };
   const bool were_hashed = are_hashed();
   parts_ = std::move(known.parts);
-  if (!were_hashed && are_hashed()) runtime_.log(LogLevel::info, "the weights have been hashed");
+  if (!were_hashed && are_hashed())
+    runtime_.log(LogLevel::info, "weights_hashed", "the weights have been hashed");
 }
 
 void Supervisor::receive(wire::Ready ready) {
@@ -274,6 +281,7 @@ void Supervisor::carry_out(const decision::Launch& /*launch*/) {
   VARVE_CHECK(engine_ == nullptr);  // two would share the GPU and the conversation cache
   // Or a child that dies at once would seem to have died where its predecessor did.
   wire::ProgressWriter(progress_->bytes()).enter(wire::Stage::starting);
+  last_word_.reset();
   EngineProcess::Callbacks callbacks{
       .message =
           [this](wire::FromEngine message) {
@@ -303,14 +311,18 @@ void Supervisor::carry_out(const decision::Launch& /*launch*/) {
   engine_ = std::move(engine);
   engine_->send(wire::Configure{engine_options_, parts_});
   if (keep_free_) engine_->send(*keep_free_);
-  runtime_.log(LogLevel::info, fmt::format("starting the engine (pid {})", engine_->pid()));
+  runtime_.log(LogLevel::info, "engine_started",
+               fmt::format("starting the engine (pid {})", engine_->pid()),
+               {{"pid", engine_->pid()}});
 }
 
 void Supervisor::carry_out(const decision::AskToExit& /*ask*/) { engine_->send(wire::Shutdown{}); }
 void Supervisor::carry_out(const decision::Terminate& /*terminate*/) { engine_->terminate(); }
 void Supervisor::carry_out(const decision::Kill& /*kill*/) { engine_->kill(); }
 void Supervisor::carry_out(const decision::Cancel& cancel) { engine_->cancel(cancel.id); }
-void Supervisor::carry_out(const decision::Log& log) { runtime_.log(log.level, log.line); }
+void Supervisor::carry_out(const decision::Log& log) {
+  runtime_.log(log.level, log.event, log.line, log.fields);
+}
 
 void Supervisor::carry_out(const decision::Submit& submit) {
   RequestHandle& job = *jobs_.at(submit.id);
@@ -334,13 +346,24 @@ void Supervisor::carry_out(const decision::End& end) {
     (void)catch_exceptions([&] { remember_conversation(job); });  // or there is none to save
   }
   activity_.add(job.figures());
-  runtime_.log(end.ending.error.message.empty() ? LogLevel::info : LogLevel::warning,
-               describe_ending(job.figures()));
+  log_ending(runtime_, job.figures());
+}
+
+// While the event that led to the failure is being handled.
+LogFields Supervisor::describe(const Failure& failure) const {
+  const auto& event = events_.front().what;
+  const auto* exited = std::get_if<event::Exited>(&event);
+  LogFields fields = exited == nullptr ? LogFields() : fields_of(*exited);
+  fields.emplace(fields.begin(), "kind", to_string(failure.kind));
+  if (const auto* launch = std::get_if<event::LaunchFailed>(&event)) {
+    return fields_of(launch->error, std::move(fields));
+  }
+  return last_word_ ? fields_of(*last_word_, std::move(fields)) : fields;
 }
 
 void Supervisor::carry_out(const decision::Incident& incident) {
   activity_.add(incident.failure);
-  runtime_.log(LogLevel::error, incident.failure.text);
+  runtime_.log(LogLevel::error, "engine_failed", incident.failure.text, describe(incident.failure));
 }
 
 void Supervisor::carry_out(const decision::Finish& finish) {

@@ -86,6 +86,7 @@ class Supervisor {
   void remember_conversation(const RequestHandle& job);
   void make_conversation_cache(int64_t mib);
   void make_room_for_engine();
+  LogFields describe(const Failure& failure) const;
   void receive(wire::Fatal fatal);
   void receive(wire::PartsKnown known);
   void receive(wire::Token token);
@@ -131,7 +132,8 @@ class Supervisor {
   std::unique_ptr<SharedMemory> progress_;
   std::unique_ptr<SharedMemory> conversations_;  // null without a cache
   int64_t wanted_cache_mib_;
-  bool lacked_memory_ = false;  // the last engine said so while it loaded
+  bool lacked_memory_ = false;      // the last engine said so while it loaded
+  std::optional<Error> last_word_;  // of the present engine
   std::unique_ptr<EngineProcess> engine_;
   // An engine's own task reports its exit, and so cannot be the one to destroy it.
   std::deque<std::unique_ptr<EngineProcess>> exited_engines_;

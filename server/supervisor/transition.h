@@ -54,7 +54,7 @@ class Transition {
   void report(const Failure& failure);
   void recover(const Failure& failure);
   void finish(Error error);
-  void log(LogLevel level, std::string line);
+  void log(LogLevel level, std::string_view event, std::string line, LogFields fields = {});
 
   State& state_;
   Instant now_;
@@ -62,6 +62,7 @@ class Transition {
 };
 
 bool engine_has_work(const State& state);
+Error shutting_down();
 bool engine_is_leaving(const State& state);
 // When the present phase's time is up.
 Instant phase_deadline(const State& state);

@@ -13,6 +13,7 @@ std::vector<Violation> check_all(const History& history, const Reference& refere
   check_health(history, {violations, "health"});
   check_leaks(history, {violations, "leaks"});
   check_ledger(history, {violations, "ledger"});
+  check_events(history, {violations, "events"});
   check_expectations(history, {violations, "expectations"});
   return violations;
 }

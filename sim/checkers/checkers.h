@@ -53,6 +53,8 @@ void check_health(const History& history, Findings findings);
 void check_leaks(const History& history, Findings findings);
 // The engine's account of VRAM equals what it has allocated, and keeps to the limit.
 void check_ledger(const History& history, Findings findings);
+// Each line of the log has an event and fields that the table lists.
+void check_events(const History& history, Findings findings);
 // The scenario's own expectations.
 void check_expectations(const History& history, Findings findings);
 

@@ -67,8 +67,9 @@ void check_own_deadline(const History& history, const EngineLife& engine, Findin
   }
   for (const LogLine& line : history.log) {
     if (line.when < engine.started || line.when > engine.died) continue;
-    if (!line.text.starts_with("the engine completed nothing")) continue;
-    findings.add(line.when, "a wait of the engine outlasted --device-timeout-s: {}", line.text);
+    if (line.event != "engine_sigterm" || line.field("kind") != "stall") continue;
+    findings.add(line.when, "a wait of the engine outlasted --device-timeout-s at: {}",
+                 to_string(engine.last_progress));
   }
 }
 
@@ -78,21 +79,29 @@ void check_report(const History& history, const EngineLife& engine, Findings& fi
       history.excused(&faults::Harm::server, engine.started, engine.exited + kTimeToReport)) {
     return;
   }
-  const std::string status = to_string(engine.status);
-  const std::string place = to_string(engine.last_progress);
+  const wire::Progress& place = engine.last_progress;
+  const auto if_known = [](int32_t value) { return value < 0 ? "" : std::to_string(value); };
+  const bool was_signal = engine.status.signal != 0;
   const auto reports_it = [&](const LogLine& line) {
-    return line.when >= engine.exited && line.has(status) && line.has(place);
+    return line.when >= engine.exited &&
+           (line.event == "engine_failed" || line.event == "engine_exited") &&
+           line.field("signal") == if_known(was_signal ? engine.status.signal : -1) &&
+           line.field("exit_code") == if_known(was_signal ? -1 : engine.status.code) &&
+           line.field("stage") == to_string(place.stage) &&
+           line.field("layer") == if_known(place.layer) &&
+           line.field("position") == if_known(place.position) &&
+           line.field("waiting_for") == place.waiting_for;
   };
   if (std::ranges::any_of(history.log, reports_it)) return;
-  findings.add(engine.exited, "the log does not say that the engine ended with {} at: {}", status,
-               place);
+  findings.add(engine.exited, "the log does not say that the engine ended with {} at: {}",
+               to_string(engine.status), to_string(place));
 }
 
 void check_server(const History& history, const ServerLife& server, Findings& findings) {
   if (history.excused(&faults::Harm::server, server.started, server.died)) return;
   if (server.died < history.shut_down) {
     findings.add(server.died, "the server ended unasked with {}: {}", to_string(server.status),
-                 server.error);
+                 server.error.message);
   } else if (server.died == kNever && history.shut_down != kNever) {
     findings.add(history.shut_down, "the server did not end after SIGTERM\n{}", history.hang);
   } else if (server.status != ExitStatus{}) {

@@ -30,9 +30,9 @@ Duration last_success(const History& history, const Attempt& attempt) {
   bool is_leaving = false;
   for (const LogLine& line : history.log) {
     if (line.when >= attempt.sent) break;
-    if (line.has("sending SIGTERM")) is_leaving = true;
-    if (line.has("the engine is ready")) is_leaving = false;
-    if (!is_leaving && line.has(": completed")) last = std::max(last, line.when);
+    if (line.event == "engine_sigterm") is_leaving = true;
+    if (line.event == "engine_ready") is_leaving = false;
+    if (!is_leaving && line.field("outcome") == "completed") last = std::max(last, line.when);
   }
   return last;
 }
@@ -76,7 +76,7 @@ bool error_is_explained(const History& history, const Accounts& accounts, const 
     if (!was_tried_again) return false;
   }
   if (mentions(attempt, "changed in the middle of this answer")) {
-    return history.logged("before its weights had been hashed", server_started);
+    return history.happened("model_changed_unhashed", server_started);
   }
   return history.excused(&Harm::request, attempt.sent, attempt.ended) ||
          history.excused(&Harm::server, server_started, attempt.ended) ||

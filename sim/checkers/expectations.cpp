@@ -53,11 +53,22 @@ void check_expectations(const History& history, Findings findings) {
   at_most("files", most.files, history.usage.files);
   at_most("incidents", most.incidents, history.usage.incidents);
   at_most("written_in_a_day", most.written_in_a_day, history.usage.written_in_a_day);
+  for (const std::string& pattern : expect.events) {
+    if (!history.happened(pattern)) findings.add(end, "no event matches '{}'", pattern);
+  }
+  for (const std::string& pattern : expect.absent_events) {
+    if (history.happened(pattern)) findings.add(end, "an event matches '{}'", pattern);
+  }
+  const auto logged = [&](const std::string& words) {
+    return std::ranges::any_of(history.log, [&](const LogLine& line) {
+      return line.text.find(words) != std::string::npos;
+    });
+  };
   for (const std::string& words : expect.log) {
-    if (!history.logged(words)) findings.add(end, "no log line has '{}'", words);
+    if (!logged(words)) findings.add(end, "no log line has '{}'", words);
   }
   for (const std::string& words : expect.not_in_log) {
-    if (history.logged(words)) findings.add(end, "a log line has '{}'", words);
+    if (logged(words)) findings.add(end, "a log line has '{}'", words);
   }
   for (size_t i = 0; expect.faults_fire && i < history.scenario.faults.size(); ++i) {
     if (std::ranges::find(history.firings, i, &Firing::fault) != history.firings.end()) continue;

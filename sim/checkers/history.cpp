@@ -1,7 +1,9 @@
 #include "sim/checkers/history.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "engine/protocol/reasons.h"
+#include "sim/scenario/event_pattern.h"
 
 namespace varve::sim {
 
@@ -36,9 +38,11 @@ bool History::fired(Kind kind, Duration from, Duration to) const {
   });
 }
 
-bool History::logged(std::string_view words, Duration from) const {
-  return std::ranges::any_of(
-      log, [&](const LogLine& line) { return line.when >= from && line.has(words); });
+bool History::happened(std::string_view pattern, Duration from, Duration to) const {
+  const EventPattern wanted = *EventPattern::parse(pattern);
+  return std::ranges::any_of(log, [&](const LogLine& line) {
+    return line.when >= from && line.when <= to && wanted.matches(line.event, line.fields);
+  });
 }
 
 bool History::failed(const EngineLife& engine) const {
@@ -60,14 +64,15 @@ int64_t History::engine_failures(Duration from, Duration to) const {
     if (kind != Kind::server_bad_alloc) return kind == Kind::child_start_fails;
     const auto next =
         std::ranges::find_if(log, [&](const LogLine& line) { return line.when >= firing.when; });
-    return next != log.end() && next->has("the engine could not be started: out of memory");
+    return next != log.end() && next->event == "engine_failed" && next->field("kind") == "launch" &&
+           next->field("error") == "out_of_memory";
   };
   return deaths + std::ranges::count_if(firings, stopped_a_start);
 }
 
 bool History::gave_up(const ServerLife& server) const {
-  return server.error.starts_with("no engine has become ready") &&
-         server.died - server.started >= 5min && engine_failures(server.started, server.died) > 3;
+  return server.error.reason == reason::kEngineNeverReady && server.died - server.started >= 5min &&
+         engine_failures(server.started, server.died) > 3;
 }
 
 // A response names only its first request. The others have the same prompt, and the next seeds.
@@ -83,19 +88,18 @@ const std::pair<const RequestKey, EngineRequest>* History::request_of(const Atte
 }
 
 std::map<RequestKey, Account> read_accounts(const History& history) {
-  constexpr std::string_view kPrefix = "request ";
   std::map<RequestKey, Account> accounts;
   RequestKey key;
   for (const LogLine& line : history.log) {
-    if (line.process != "server" || !line.text.starts_with(kPrefix)) continue;
+    if (line.event != "request_accepted" && line.event != "request_ended") continue;
     while (history.servers[key.server].died < line.when) ++key.server;
-    const char* end = line.text.data() + line.text.size();
-    const std::string_view rest(std::from_chars(&line.text[kPrefix.size()], end, key.id).ptr, end);
-    if (rest.starts_with(": accepted")) accounts[key].accepted = line.when;
-    for (const std::string ending : {"completed", "cancelled", "failed", "rejected"}) {
-      if (!rest.starts_with(": " + ending)) continue;
-      accounts[key].endings.push_back(ending);
-      accounts[key].ended = line.when;
+    key.id = std::stoull(line.field("request"));
+    Account& account = accounts[key];
+    if (line.event == "request_accepted") {
+      account.accepted = line.when;
+    } else {
+      account.endings.push_back(line.field("outcome"));
+      account.ended = line.when;
     }
   }
   return accounts;

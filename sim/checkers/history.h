@@ -121,7 +121,7 @@ struct Life {
 };
 
 struct ServerLife : Life {
-  std::string error;  // what run_server returned
+  Error error;  // what run_server returned
 };
 
 struct EngineLife : Life {
@@ -202,7 +202,8 @@ struct History {
                                                                int64_t choice) const;
   // When a firing's effect is over.
   Duration end_of(const Firing& firing) const;
-  bool logged(std::string_view words, Duration from = {}) const;
+  // Whether a line of the log matches the pattern (event_pattern.h).
+  bool happened(std::string_view pattern, Duration from = {}, Duration to = kNever) const;
   bool failed(const EngineLife& engine) const;
   // Of engines that failed or could not be started between the two times.
   int64_t engine_failures(Duration from, Duration to) const;

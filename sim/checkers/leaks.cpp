@@ -34,8 +34,7 @@ void check_leaks(const History& history, Findings findings) {
   at_most(held.server_tasks, kIdleServerTasks, "tasks in the server");
   const auto cards =  // of a split
       std::ranges::count_if(history.log, [&](const LogLine& line) {
-        return line.text.find("), layers ") != std::string::npos &&
-               line.when >= history.engines.back().started;
+        return line.event == "memory_planned" && line.when >= history.engines.back().started;
       });
   const auto& model = history.scenario.model;
   const int64_t graphs = kMostGraphs +

@@ -51,7 +51,9 @@ void strike(const Fault& fault, Runtime& runtime, VramTaker& taker) {
   if (fault.kind == Kind::engine_crash) posix::crash_self();
   if (fault.kind == Kind::oom_kill) posix::kill_self();
   if (const Status taken = taker.take(fault); !taken.ok()) {
-    runtime.log(LogLevel::warning, "the drill could not take VRAM: " + taken.error().message);
+    runtime.log(LogLevel::warning, "drill_failed",
+                "the drill could not take VRAM: " + taken.error().message,
+                fields_of(taken.error()));
   }
 }
 
@@ -80,7 +82,7 @@ Status run_drilled_engine(const std::string& device, const sim::DrillPlace& plac
                             });
   faults::Site site{*runtime, injector, faults::Role::engine,
                     [&](const Fault& fault) { strike(fault, *runtime, taker); }};
-  site.on_log = [&](std::string_view line) { note(sim::note_of_log(time(), line)); };
+  site.on_log = [&](const LogRecord& record) { note(sim::note_of_log(time(), record)); };
   runtime->exit_now(run_engine(*faults::wrap_runtime(site), *faults::wrap_devices(site, *devices)));
   return {};
 }

@@ -20,9 +20,9 @@ constexpr int64_t kRecordedClientsRetries = 3;
 // Outcomes alone count, so that a build in which the incident no longer arises passes too.
 Scenario with_outcomes_expected(const replay::Rerun& rerun) {
   Scenario scenario = rerun.nearest().scenario;
-  scenario.expect.log.clear();
+  scenario.expect.events.clear();
   // A client that is told so starts afresh, and is answered after all.
-  scenario.expect.not_in_log = {"prompt is too long"};
+  scenario.expect.absent_events = {"request_refused reason=prompt_too_long"};
   int64_t turns = 0;
   for (Client& client : scenario.clients) {
     client.retries = kRecordedClientsRetries;

@@ -35,7 +35,7 @@ Status save_timelines(const ReplayFlags& flags, const Recording& recording) {
 
 Status save_scenario(const ReplayFlags& flags, const replay::Rerun& rerun) {
   sim::Trial trial{rerun.nearest().scenario, replay::kRerunSeed};
-  if (flags.shrink && trial.scenario.expect.log.empty()) {
+  if (flags.shrink && trial.scenario.expect.events.empty()) {
     fmt::print(stderr, "no engine ends in the scenario, so there is nothing to shrink it to\n");
   } else if (flags.shrink) {
     sim::Search search({.count = processor_count()});

@@ -125,11 +125,13 @@ Result<int> run(Runtime& real, const std::string& profile_name, ParentLink& pare
   Inbox inbox;
   VARVE_ASSIGN(Profile profile, load_profile(real.files(), profile_name));
   VARVE_ASSIGN(const EngineOptions options, peek_at_options(real, *parent.link, inbox));
-  real.log(LogLevel::warning,
+  real.log(LogLevel::warning, "machine_simulated",
            fmt::format(
                "the machine '{}' is simulated: speeds are estimates, and answers are random tokens",
-               profile.name));
-  if (const auto caveat = caveat_of(profile)) real.log(LogLevel::warning, *caveat);
+               profile.name),
+           {{"profile", profile.name}});
+  if (const auto caveat = caveat_of(profile))
+    real.log(LogLevel::warning, "machine_simulated", *caveat, {{"profile", profile.name}});
   SimulatedHost host(real, std::move(profile), answer_end_of(real.files(), options.model));
   const Process& engine = host.start(run_engine, [&](Process& process) {
     for (const auto& memory : parent.shared) process.ram().used_bytes += memory->bytes().size();
@@ -154,7 +156,7 @@ void fit_conversation_cache(Runtime& runtime, const Profile& profile, EngineOpti
 int run_live_engine(Runtime& real, const std::string& profile) {
   Result<ParentLink> parent = real.take_parent_link();
   if (!parent.ok()) {
-    real.log(LogLevel::error, parent.error().message);
+    real.log(LogLevel::error, "engine_without_server", parent.error().message);
     return 1;
   }
   const Result<int> status = run(real, profile, *parent);
@@ -172,7 +174,9 @@ void adjust_to_profile(Runtime& runtime, Options& options) {
     fit_conversation_cache(runtime, *profile, options.engine);
   }
   if (options.server.slot_save_path.empty()) return;
-  runtime.log(LogLevel::warning, "--slot-save-path is ignored: a simulated machine keeps no files");
+  runtime.log(LogLevel::warning, "option_ignored",
+              "--slot-save-path is ignored: a simulated machine keeps no files",
+              {{"option", "slot-save-path"}});
   options.server.slot_save_path.clear();
 }
 

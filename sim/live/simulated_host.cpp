@@ -12,7 +12,9 @@ SimulatedHost::SimulatedHost(Runtime& real, Profile profile, std::optional<Answe
                                        .mode = mode,
                                        .late_chance = 0,
                                        .answer_end = answer_end}) {
-  machine_.on_log = [&real](const LogLine& line) { real.log(line.level, line.text); };
+  machine_.on_log = [&real](const LogLine& line) {
+    real.log(line.level, line.event, line.text, line.fields);
+  };
   machine_.disk().find_elsewhere = [this](const std::string& path) { borrow_file(path); };
 }
 
@@ -44,7 +46,8 @@ int SimulatedHost::run(Program program) {
 int SimulatedHost::finish(const Process& process) {
   const std::vector<Violation>& violations = machine_.scheduler().violations();
   for (const Violation& violation : violations) {
-    real_.log(LogLevel::error, "the simulator found a fault in varve: " + violation.detail);
+    real_.log(LogLevel::error, "simulator_violation",
+              "the simulator found a fault in varve: " + violation.detail);
   }
   return violations.empty() ? process.status()->code : std::max(process.status()->code, 1);
 }

@@ -56,9 +56,12 @@ Pass pass_of(const sim::Run& run, const std::optional<Incident>& recorded) {
     }
   }
   // So that the scenario passes only while it reaches the incident.
-  if (pass.is_same && pass.incident->status && run.history.logged(pass.incident->message)) {
-    pass.scenario.expect.log = {fmt::format("{} at: {}", to_string(*pass.incident->status),
-                                            to_string(pass.incident->place.stage))};
+  if (pass.is_same && pass.incident->status) {
+    const ExitStatus status = *pass.incident->status;
+    const std::string failure = fmt::format(
+        "engine_failed {}={} stage={}", status.signal == 0 ? "exit_code" : "signal",
+        status.signal == 0 ? status.code : status.signal, to_string(pass.incident->place.stage));
+    if (run.history.happened(failure)) pass.scenario.expect.events = {failure};
   }
   return pass;
 }

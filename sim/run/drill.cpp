@@ -23,6 +23,22 @@ int64_t take_number(std::string_view& text) {
   return number;
 }
 
+LogLine read_log_note(Duration when, std::string_view note) {
+  const auto take = [&] {
+    const std::string_view part = note.substr(0, note.find('\t'));
+    note.remove_prefix(std::min(part.size() + 1, note.size()));
+    return part;
+  };
+  LogLine line{.when = when, .process = "engine"};
+  line.event = take();
+  line.text = take();
+  while (!note.empty()) {
+    const std::string_view key = take();
+    line.fields.emplace_back(key, take());
+  }
+  return line;
+}
+
 Status run_clients(const Outside& outside) {
   std::vector<std::unique_ptr<Task>> tasks;
   for (const Client& client : outside.history.scenario.clients) {
@@ -43,7 +59,7 @@ Status run_clients(const Outside& outside) {
 void count_failed_engines(History& history) {
   bool is_first = true;
   for (const LogLine& line : history.log) {
-    if (!line.text.starts_with("starting the engine") || std::exchange(is_first, false)) continue;
+    if (line.event != "engine_started" || std::exchange(is_first, false)) continue;
     EngineLife& engine = history.engines.emplace_back();
     engine.died = engine.exited = line.when;
   }
@@ -74,8 +90,14 @@ std::string note_of_firing(const Firing& firing) {
   return fmt::format("{} {} {}\n", firing.when.count(), firing.fault, firing.place);
 }
 
-std::string note_of_log(Duration when, std::string_view line) {
-  return fmt::format("{} -1 {}\n", when.count(), escape_for_log(line));
+// The event, the text, and each field's key and value, with a tab after each.
+std::string note_of_log(Duration when, const LogRecord& record) {
+  std::string note =
+      fmt::format("{} -1 {}\t{}\t", when.count(), record.event, escape_for_log(record.text));
+  for (const LogField& field : record.fields) {
+    note += fmt::format("{}\t{}\t", field.key, escape_for_log(field.value_text()));
+  }
+  return note + "\n";
 }
 
 void read_notes(FileSystem& files, const DrillPlace& place, History& history) {
@@ -88,7 +110,7 @@ void read_notes(FileSystem& files, const DrillPlace& place, History& history) {
     if (const int64_t fault = take_number(note); fault >= 0) {
       history.firings.push_back({static_cast<size_t>(fault), when, std::string(note)});
     } else {
-      history.log.push_back({when, "engine", LogLevel::info, std::string(note)});
+      history.log.push_back(read_log_note(when, note));
     }
   }
 }
@@ -104,8 +126,8 @@ Result<Run> run_drill(Runtime& runtime, const DrillPlace& place, Run run,
   site.child_arguments = {std::string(kDrillArgument), place.folder,
                           std::to_string(place.started.time_since_epoch().count()),
                           std::to_string(place.seed)};
-  site.on_log = [&](std::string_view line) {
-    history.log.push_back({time(), "server", LogLevel::info, std::string(line)});
+  site.on_log = [&](const LogRecord& record) {
+    history.log.push_back(LogLine::of(time(), "server", record));
   };
   const std::unique_ptr<Runtime> faulty = faults::wrap_runtime(site);
   VARVE_ASSIGN(auto door, FrontDoor::open(*faulty, history.options.server));
@@ -117,7 +139,7 @@ Result<Run> run_drill(Runtime& runtime, const DrillPlace& place, Run run,
     served = run_server(*faulty, history.options, std::move(door));
     if (!served.ok()) history.hang = served.error().message;  // so that the clients stop
   }));
-  while (!server->finished() && !history.logged("listening on")) {
+  while (!server->finished() && !history.happened("listening")) {
     runtime.sleep(runtime.within(10ms, "the server to listen"));
   }
   const Outside outside{

@@ -28,7 +28,7 @@ Status check_for_drill(const Scenario& scenario);
 
 // The lines of the notes.
 std::string note_of_firing(const Firing& firing);
-std::string note_of_log(Duration when, std::string_view line);
+std::string note_of_log(Duration when, const LogRecord& record);
 // Adds their firings and log lines.
 void read_notes(FileSystem& files, const DrillPlace& place, History& history);
 

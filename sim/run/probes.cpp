@@ -8,8 +8,8 @@ namespace {
 
 struct Probe {
   std::string_view name;
-  std::string_view log_words;                       // reached if a line has these,
-  std::string_view health;                          // if /health said this,
+  std::string_view event;   // reached if a line of the log matches this pattern,
+  std::string_view health;  // if /health said this,
   bool (*request)(const EngineRequest&) = nullptr;  // or if this holds of a request
 };
 
@@ -48,17 +48,17 @@ constexpr std::array kProbes = {
     Probe{"resumed-mid-answer", "", "", [](const EngineRequest& r) { return r.resumed_at > 0; }},
     Probe{"safe-mode", "", "", [](const EngineRequest& r) { return r.safe_mode; }},
     Probe{"prefix-reused", "", "", [](const EngineRequest& r) { return r.reused_tokens > 0; }},
-    Probe{"picture-encoded", "encoded a picture"},
+    Probe{"picture-encoded", "picture_encoded"},
     Probe{"picture-reused", "", "", reuses_a_picture},
     Probe{"picture-after-restart", "", "",
           [](const EngineRequest& r) { return r.resumed_at > 0 && !r.submit.pictures.empty(); }},
-    Probe{"restored-from-ram", " from RAM, copied"},
-    Probe{"restored-from-disk", " from disk, copied"},
-    Probe{"session-saved", "saved to its session file"},
-    Probe{"session-restored", "restored from its session file"},
-    Probe{"kv-streamed", " tokens resident"},
-    Probe{"waited-for-pages", "after waiting for KV pages"},
-    Probe{"chunk-interrupted", "interrupts a longer prompt"},
+    Probe{"restored-from-ram", "cache_restored from=ram"},
+    Probe{"restored-from-disk", "cache_restored from=disk"},
+    Probe{"session-saved", "session_moved direction=saved"},
+    Probe{"session-restored", "session_moved direction=restored"},
+    Probe{"kv-streamed", "memory_planned resident_tokens"},
+    Probe{"waited-for-pages", "request_got_pages"},
+    Probe{"chunk-interrupted", "prompt_interrupted"},
     Probe{
         "infill-sampler", "", "",
         [](const EngineRequest& r) { return r.submit.sampling.for_infill && r.tokens.size() > 1; }},
@@ -82,30 +82,30 @@ constexpr std::array kProbes = {
           [](const EngineRequest& r) {
             return end_token_in_reasoning(r).value_or(INT32_MAX) < r.resumed_at;
           }},
-    Probe{"failed-in-safe-mode", "the last time in safe mode"},
-    Probe{"prompt-refused-for-a-while", "so it is refused"},
-    Probe{"prompt-too-long", "prompt is too long"},
-    Probe{"overloaded", "the server is overloaded"},
-    Probe{"no-working-engine", "there is no working engine"},
-    Probe{"watchdog-kill", "the engine completed nothing"},
-    Probe{"engine-last-word", "the engine reported: "},
-    Probe{"sigkill-after-sigterm", "sending SIGKILL"},
-    Probe{"planned-again", "planning again"},
-    Probe{"decoded-without-a-graph", "decoding without a graph"},
-    Probe{"spare-slots-returned", "the expert cache returns "},
-    Probe{"expert-cache-shrunk", "free VRAM has fallen"},
-    Probe{"split-by-peer-access", " goes by peer access"},
-    Probe{"split-through-ram", " goes through RAM"},
-    Probe{"split-peer-access-broken", "so peer access is not used"},
-    Probe{"split-card-failed", "the engine reported: GPU "},
-    Probe{"cache-disk-failed", "conversation cache on disk: "},
-    Probe{"cache-disk-allowance-spent", " MiB for the day"},
-    Probe{"cache-folder-made-again", "has been made again"},
-    Probe{"touched-model-served-on", "holds the same weights"},
-    Probe{"changed-model-refused", "has changed since the server started"},
-    Probe{"non-finite-run-again", "it will run again alone"},
-    Probe{"exception-in-a-handler", "failed in the server: "},
-    Probe{"drain-ran-out", "failed: the server is shutting down"},
+    Probe{"failed-in-safe-mode", "request_ended reason=failed_in_safe_mode"},
+    Probe{"prompt-refused-for-a-while", "request_ended reason=prompt_banned"},
+    Probe{"prompt-too-long", "request_refused reason=prompt_too_long"},
+    Probe{"overloaded", "request_ended reason=too_many_requests"},
+    Probe{"no-working-engine", "request_ended reason=no_working_engine"},
+    Probe{"watchdog-kill", "engine_sigterm kind=stall"},
+    Probe{"engine-last-word", "engine_failed kind=fatal"},
+    Probe{"sigkill-after-sigterm", "engine_sigkill"},
+    Probe{"planned-again", "planning_again"},
+    Probe{"decoded-without-a-graph", "graph_failed"},
+    Probe{"spare-slots-returned", "expert_cache_spare borrowed=false"},
+    Probe{"expert-cache-shrunk", "expert_cache_shrunk asked=false"},
+    Probe{"split-by-peer-access", "hand_over_tested peer_access=true"},
+    Probe{"split-through-ram", "hand_over_tested peer_access=false"},
+    Probe{"split-peer-access-broken", "peer_access_broken"},
+    Probe{"split-card-failed", "card_failed"},
+    Probe{"cache-disk-failed", "cache_disk_failed"},
+    Probe{"cache-disk-allowance-spent", "cache_disk_failed reason=write_allowance_spent"},
+    Probe{"cache-folder-made-again", "cache_folder_remade"},
+    Probe{"touched-model-served-on", "model_touched"},
+    Probe{"changed-model-refused", "engine_failed reason=model_changed"},
+    Probe{"non-finite-run-again", "request_retried"},
+    Probe{"exception-in-a-handler", "handler_failed"},
+    Probe{"drain-ran-out", "request_ended outcome=failed reason=shutting_down"},
     Probe{"health-degraded", "", "degraded"},
     Probe{"health-stalled", "", "stalled"},
     Probe{"health-restarting", "", "restarting"},
@@ -123,7 +123,7 @@ bool is_reached(const Probe& probe, const History& history) {
     return std::ranges::find(history.health, probe.health, &HealthReading::status) !=
            history.health.end();
   }
-  return history.logged(probe.log_words);
+  return history.happened(probe.event);
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ void Service::start_server() {
   server_ = &machine_.start("server", Tasking::coroutines, [&](Runtime& runtime, Process& process) {
     const auto site = make_site(runtime, process, faults::Role::server);
     const Status status = run_server(*faults::wrap_runtime(*site), history_.options);
-    if (!status.ok()) life.error = status.error().message;
+    if (!status.ok()) life.error = status.error();
     return status.ok() ? 0 : 1;
   });
   watch(*server_, life);
@@ -170,8 +170,8 @@ void Service::overwrite_model(Duration duration) {
   machine_.disk().touch(history_.options.engine.model, machine_.scheduler().unix_time_ms());
   const Duration started = history_.servers.back().started;
   if (history_.scenario.model.size != ModelSize::tiny ||
-      !history_.logged("the weights have been hashed", started) ||
-      !history_.logged("the engine is ready", started)) {
+      !history_.happened("weights_hashed", started) ||
+      !history_.happened("engine_ready", started)) {
     return;
   }
   set_model_damaged(true);

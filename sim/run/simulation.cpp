@@ -87,6 +87,7 @@ class Simulation {
         service_(machine_, hardware_, profile, injector_, history_) {
     machine_.on_log = [this](const LogLine& line) {
       history_.log.push_back(line);
+      if (hooks_.blanks_log) history_.log.back().text.clear();
       history_.usage.log += kLogPrefixBytes + line.text.size();
       if (hooks_.on_log) hooks_.on_log(line);
     };

@@ -36,6 +36,8 @@ struct Hooks {
   // Called once, at `alarm_at`.
   std::function<void()> on_alarm;
   Duration alarm_at{};
+  // Drops the text of every log line. Only `expect.log` may notice.
+  bool blanks_log = false;
 };
 
 // The machine from one moment until the next sample.

@@ -2,9 +2,24 @@
 
 #include <algorithm>
 
+#include "engine/seam/log_text.h"
 #include "sim/runtime/sim_runtime.h"
 
 namespace varve::sim {
+
+LogLine LogLine::of(Duration when, std::string process, const LogRecord& record) {
+  return {when,
+          std::move(process),
+          record.level,
+          escape_for_log(record.text),
+          std::string(record.event),
+          {record.fields.begin(), record.fields.end()}};
+}
+
+std::string LogLine::field(std::string_view key) const {
+  const auto found = std::ranges::find(fields, key, &LogField::key);
+  return found == fields.end() ? "" : found->value_text();
+}
 
 Machine::Machine(MachineSpec spec)
     : spec_(std::move(spec)),

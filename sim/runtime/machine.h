@@ -44,9 +44,13 @@ struct LogLine {
   Duration when{};  // since the start
   std::string process;
   LogLevel level = LogLevel::info;
-  std::string text;
+  std::string text;  // only to be shown, and for `expect.log`
+  std::string event;
+  LogFields fields;
 
-  bool has(std::string_view words) const { return text.find(words) != text.npos; }
+  static LogLine of(Duration when, std::string process, const LogRecord& record);
+  // As text, or empty if the line has no such field.
+  std::string field(std::string_view key) const;
 };
 
 // A process's main function, which returns its exit code.

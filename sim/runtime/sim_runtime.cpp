@@ -1,6 +1,5 @@
 #include "sim/runtime/sim_runtime.h"
 
-#include "engine/seam/log_text.h"
 #include "sim/runtime/memory.h"
 #include "sim/runtime/tasks.h"
 
@@ -156,11 +155,13 @@ class SimRuntime final : public Runtime {
     const auto found = variables.find(name);
     return found == variables.end() ? std::nullopt : std::optional(found->second);
   }
-  void log(LogLevel level, std::string_view line) noexcept override {
+  void write_log(const LogRecord& record) noexcept override {
     if (!process_.enter_noexcept("log")) return;
-    machine_.scheduler().record(line);
+    // Not the text, so that rewording changes no digest.
+    machine_.scheduler().record(record.event);
+    for (const LogField& field : record.fields) machine_.scheduler().record(field.value_text());
     if (!machine_.on_log) return;
-    machine_.on_log({machine_.scheduler().elapsed(), process_.name(), level, escape_for_log(line)});
+    machine_.on_log(LogLine::of(machine_.scheduler().elapsed(), process_.name(), record));
   }
 
  private:

@@ -162,7 +162,11 @@ struct Expectations {
   std::optional<int64_t> engine_restarts;
   std::optional<int64_t> least_reused_tokens;
   std::optional<Duration> longest_pause;  // between two tokens of an answer
-  std::vector<std::string> log;           // each is part of some line
+  // Patterns (event_pattern.h) that some line of the log matches, and that none does.
+  std::vector<std::string> events;
+  std::vector<std::string> absent_events;
+  // Words that are part of some line, and of none. Any release may reword a line.
+  std::vector<std::string> log;
   std::vector<std::string> not_in_log;
   bool faults_fire = true;
   Bounds most_mib;

@@ -1,5 +1,6 @@
 #include "engine/protocol/json_fields.h"
 #include "sim/profiles/profiles.h"
+#include "sim/scenario/event_pattern.h"
 #include "sim/scenario/scenario.h"
 #include "sim/scenario/stored.h"
 
@@ -188,6 +189,8 @@ void fields(F& f, Expectations& expect) {
   f("engine_restarts", expect.engine_restarts);
   f("least_reused_tokens", expect.least_reused_tokens);
   f("longest_pause_s", expect.longest_pause);
+  f("events", expect.events);
+  f("absent_events", expect.absent_events);
   f("log", expect.log);
   f("not_in_log", expect.not_in_log);
   f("faults_fire", expect.faults_fire);
@@ -252,6 +255,9 @@ Status read_profile(const Json& profile, Scenario& scenario) {
 
 Status check(const Scenario& scenario) {
   VARVE_TRY(options_of(scenario));
+  for (const auto& patterns : {scenario.expect.events, scenario.expect.absent_events}) {
+    for (const std::string& pattern : patterns) VARVE_TRY(EventPattern::parse(pattern));
+  }
   if (scenario.model.size == ModelSize::tiny && scenario.model.shape != Shape()) {
     return Error{ErrorCode::invalid_input, "model.shape needs the size 'full'"};
   }

@@ -55,7 +55,12 @@ Result<std::string> Search::describe(const Trial& trial,
 
 Report Search::run_here(const Trial& trial, const Heartbeat& heartbeat) {
   const auto started = posix::monotonic_now();
-  const Result<Run> run = simulate(trial.scenario, trial.seed, models_, {heartbeat, on_log_});
+  // So every search and every gate also shows that no checker, probe or figure reads the wording.
+  const Expectations& expect = trial.scenario.expect;
+  const Hooks hooks{.heartbeat = heartbeat,
+                    .on_log = on_log_,
+                    .blanks_log = expect.log.empty() && expect.not_in_log.empty()};
+  const Result<Run> run = simulate(trial.scenario, trial.seed, models_, hooks);
   Report report = run.ok() ? report_of(*run) : Report{.refusal = run.error().message};
   report.seed = trial.seed;
   report.wall_time = posix::monotonic_now() - started;

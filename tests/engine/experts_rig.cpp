@@ -80,8 +80,10 @@ sim::HardwareSpec Rig::small() {
 Rig::Rig(const synth::Recipe& recipe, const sim::HardwareSpec& spec, uint64_t seed)
     : SimulatedHardware(spec, seed) {
   machine.on_log = [this](const sim::LogLine& line) {
-    log += line.text + "\n";
-    if (on_log) on_log(line.text);
+    log += line.event;
+    for (const LogField& field : line.fields) log += " " + field.key + "=" + field.value_text();
+    log += "\n";
+    if (on_log) on_log(line.event);
   };
   run([&](Runtime& runtime, DeviceProvider&) {
     model_ = must(synth::write_model(runtime.files(), "/model.gguf", recipe));

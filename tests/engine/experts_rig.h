@@ -47,8 +47,8 @@ class Rig : public SimulatedHardware {
   std::vector<uint64_t> serve(const std::vector<std::string>& settings,
                               const std::function<void(Session&)>& script);
 
-  std::string log;
-  std::function<void(const std::string&)> on_log;
+  std::string log;  // a line for each event: "NAME KEY=VALUE ..."
+  std::function<void(const std::string& event)> on_log;
 
  private:
   std::string model_;

@@ -134,19 +134,19 @@ TEST(Tiers, TheCacheShrinksForAnotherProgramAndGrowsBack) {
   };
   const std::vector<uint64_t> expected = rig.serve({"device=cpu"}, script);
   EXPECT_EQ(rig.serve({}, script), expected);
-  EXPECT_THAT(rig.log, HasSubstr("the expert cache gives back 3 MiB"));
-  EXPECT_THAT(rig.log, HasSubstr("has its full size again"));
+  EXPECT_THAT(rig.log, HasSubstr("expert_cache_shrunk"));
+  EXPECT_THAT(rig.log, HasSubstr("expert_cache_regrown"));
 }
 
 TEST(Tiers, LayersThatCannotBePinnedStayInTheFile) {
   Rig rig(tiny(Architecture::qwen4exp));
   const std::vector<uint64_t> expected = rig.serve({"device=cpu"}, converse);
-  rig.on_log = [&](const std::string& line) {
+  rig.on_log = [&](const std::string& event) {
     sim::Ram& ram = rig.machine.ram();
-    if (line.find("pinned RAM (") != line.npos) ram.total_bytes = ram.used_bytes + 2 * kMiB;
+    if (event == "memory_planned") ram.total_bytes = ram.used_bytes + 2 * kMiB;
   };
   EXPECT_EQ(rig.serve({"expert-cache=9", "pcie-frac=1"}, converse), expected);
-  EXPECT_THAT(rig.log, HasSubstr("the experts of 2 of 4 layers stay in pageable RAM"));
+  EXPECT_THAT(rig.log, HasSubstr("experts_not_pinned layers=2 "));
 }
 
 TEST(Tiers, ARankingIsKeptForTheNextStartAndNoOtherFileIsOverwritten) {
@@ -158,7 +158,7 @@ TEST(Tiers, ARankingIsKeptForTheNextStartAndNoOtherFileIsOverwritten) {
     session.idle(70s);
     scores = session.executor.tiers()->cache().policy().scores();
   });
-  EXPECT_THAT(rig.log, HasSubstr("% hits in"));
+  EXPECT_THAT(rig.log, HasSubstr("expert_cache_hits"));
   rig.serve(settings, [&](Session& session) {
     const CachePolicy& policy = session.executor.tiers()->cache().policy();
     EXPECT_EQ(policy.scores(), scores);
@@ -170,15 +170,15 @@ TEST(Tiers, ARankingIsKeptForTheNextStartAndNoOtherFileIsOverwritten) {
     must(write_file_atomically(files, "/notes", "my notes"));
   });
   rig.serve(settings, converse);
-  EXPECT_THAT(rig.log, HasSubstr("or cut short"));
+  EXPECT_THAT(rig.log, HasSubstr("ranking_not_used"));
   rig.serve(settings, converse);
-  EXPECT_THAT(rig.log, Not(HasSubstr("is not used")));
+  EXPECT_THAT(rig.log, Not(HasSubstr("ranking_not_used")));
   rig.serve({"expert-cache=16", "expert-profile=/notes"}, [](Session& session) {
     converse(session);
     session.idle(70s);
     EXPECT_EQ(must(read_file(session.runtime.files(), "/notes", kMiB)), "my notes");
   });
-  EXPECT_THAT(rig.log, HasSubstr("/notes is not used: it is some other kind of file"));
+  EXPECT_THAT(rig.log, HasSubstr("ranking_not_used path=/notes"));
 }
 
 TEST(ExpertBlock, GathersEachExpertsMatricesAndThenMovesRunsWhole) {
@@ -225,7 +225,7 @@ TEST_F(FullSize, FlashNextFitsTwelveGigabytesAndTheCacheLearns) {
     EXPECT_EQ(after.decode_choices - before.decode_choices, 50 * 480);
     EXPECT_GT(after.decode_hits - before.decode_hits, 50 * 480 * 2 / 3);
   });
-  EXPECT_THAT(rig.log, HasSubstr("all in pinned RAM"));
+  EXPECT_THAT(rig.log, HasSubstr("experts_home=pinned"));
 }
 
 TEST_F(FullSize, AFollowUpIsQuickerThanStreamingAndKeepsMostOfTheCache) {
@@ -260,7 +260,7 @@ TEST_F(FullSize, WithRamForHalfTheExpertsItAnswersAndSaysWhyItIsSlow) {
     session.decode(0, 10);
   };
   EXPECT_EQ(rig.serve(settings, script).size(), 11);
-  EXPECT_THAT(rig.log, HasSubstr("read from disk"));
+  EXPECT_THAT(rig.log, HasSubstr("experts_on_disk"));
 }
 
 }  // namespace

@@ -33,7 +33,28 @@ class Server:
     def log(self) -> str:
         return self.log_path.read_text(errors="replace")
 
+    def events(self, name: str | None = None, **fields: object) -> list[dict[str, Any]]:
+        """The whole lines of the log that have this event and these values."""
+        lines = [json.loads(line) for line in self.log().split("\n")[:-1] if line.startswith("{")]
+        wanted = fields | ({"event": name} if name else {})
+        return [line for line in lines if wanted.items() <= line.items()]
+
+    def wait_for(
+        self, *names: str, nth: int = 1, timeout_s: float = TIMEOUT_S, **fields: object
+    ) -> dict[str, Any]:
+        """The nth line of the log that has one of these events, and these values."""
+        deadline = time.monotonic() + timeout_s
+        while True:
+            ended = self.process.poll() is not None
+            found = [line for line in self.events(None, **fields) if line["event"] in names]
+            if len(found) >= nth:
+                return found[nth - 1]
+            if ended or time.monotonic() > deadline:
+                raise AssertionError(f"the server never logged {names} {fields}:\n{self.log()}")
+            time.sleep(0.02)
+
     def wait_for_log(self, pattern: str, timeout_s: float = TIMEOUT_S) -> re.Match[str]:
+        """For a log in the text format, when its wording is what is tested."""
         deadline = time.monotonic() + timeout_s
         while True:
             ended = self.process.poll() is not None
@@ -86,11 +107,12 @@ class Varve:
     def serve(
         self, model: object, *options: object, env: Mapping[str, str] | None = None
     ) -> Iterator[Server]:
-        """Serves on a free port. The engine may still be loading when this yields."""
+        """Serves on a free port, and logs JSON. The engine may still be loading at the yield."""
+        log_flags = [] if "--log-format" in options else ["--log-format", "json"]
         folder = Path(tempfile.mkdtemp(prefix="server-", dir=self.scratch))
         with (folder / "log").open("wb") as log:
             process = subprocess.Popen(
-                self.command("serve", model, "--port", 0, *options),
+                self.command("serve", model, "--port", 0, *log_flags, *options),
                 env=self.environment({"XDG_STATE_HOME": str(folder), **(env or {})}),
                 stdout=log,
                 stderr=log,
@@ -98,8 +120,12 @@ class Varve:
             )
         server = Server(process, folder / "log")
         try:
-            address = server.wait_for_log(r"listening on http://(\S+):(\d+)\D")
-            server.host, server.port = address[1], int(address[2])
+            if log_flags:
+                url = server.wait_for("listening")["url"]
+            else:
+                url = server.wait_for_log(r"listening on (http://\S+:\d+)\D")[1]
+            server.host, port = url.removeprefix("http://").rsplit(":", 1)
+            server.port = int(port)
             yield server
         finally:
             if process.poll() is None:

@@ -281,14 +281,14 @@ def test_the_date_is_the_local_one(varve, tmp_path):
         before = datetime.now(zone)
         prompt = json.loads(fetch(server, "/apply-template", {"messages": HELLO})[1])["prompt"]
         assert prompt.partition("|")[0] in (f"{before:%F %H}", f"{datetime.now(zone):%F %H}")
-        assert "tool calls in the history" in server.wait_for_log("unlike jinja2.*")[0]
+        assert "tool calls in the history" in server.wait_for("chat_format_departs")["message"]
 
 
 def test_the_server_says_so_at_the_start(varve, tmp_path):
     source = template_source("glm4moe")
     model = write_gguf(tmp_path / "m.gguf", byte_tokenizer(source), "gpt-2", source, runnable=True)
     with varve.serve(model, "--device", "cpu") as server:
-        assert "<arg_key>path</arg_key>" in server.wait_for_log(".*tools are refused")[0]
+        assert "<arg_key>path</arg_key>" in server.wait_for("chat_format_doubtful")["message"]
         body = {"messages": HELLO, "max_tokens": 1}
         assert fetch(server, "/v1/chat/completions", body)[0] == 200
         assert fetch(server, "/v1/chat/completions", body | {"tools": TOOLS})[0] == 400

@@ -99,24 +99,24 @@ def test_what_varve_does_not_know_is_listed_once(strata):
         settings = settings_of(server)
         assert (settings["n_ctx"], settings["slots"], settings["params"]["top_k"]) == (96, 3, 7)
         names = "--bare, --joined, --pair, -ngl, lib_dirs, newer, sampling.penalty_last_n"
-        assert f"no effect: {names} (unknown to varve)" in server.log()
+        assert any(names in line["message"] for line in server.events("option_ignored"))
         assert server.log().count("--bare") == server.log().count("--ram-keep-gib") == 1
         assert "secret" not in server.log()
 
 
 @pytest.mark.parametrize(
-    ("flags", "note"),
+    ("flags", "event", "name"),
     [
-        (["--kv", "q4_0"], "--kv q4_0 becomes int8"),
-        (["--kv k8v4"], "--kv k8v4 becomes int8"),
-        (["--spec", "12"], "no effect: --spec (spec: 12 is not between"),
-        (["--expert-profile", "data/expert-profile.bin"], "no effect: --expert-profile"),
-        (["--vision", "--mmproj", "gone.gguf"], "gone.gguf is missing"),
+        (["--kv", "q4_0"], "option_replaced", "q4_0"),
+        (["--kv k8v4"], "option_replaced", "k8v4"),
+        (["--spec", "12"], "option_ignored", "--spec"),
+        (["--expert-profile", "data/expert-profile.bin"], "option_ignored", "--expert-profile"),
+        (["--vision", "--mmproj", "gone.gguf"], "file_missing", "gone.gguf"),
     ],
 )
-def test_a_value_that_varve_lacks_gets_a_note(strata, flags, note):
+def test_a_value_that_varve_lacks_gets_a_note(strata, flags, event, name):
     with strata(*flags) as server:
-        assert note in server.log()
+        assert any(name in line["message"] for line in server.events(event))
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_user_args_go_on_top_unless_args_was_edited(strata):
 
 def test_stratas_file_never_opens_the_server_without_a_key(strata):
     with strata(host="0.0.0.0", api_key=False) as server:
-        assert server.host == "127.0.0.1" and "serving this machine only" in server.log()
+        assert server.host == "127.0.0.1" and server.events("host_restricted")
     with strata(api_key="one, two", env={"STRATA_API_KEY": "three"}) as server:
         for key, status in [("two", 200), ("three", 200), ("", 401)]:
             assert fetch(server, "/props", headers={"x-api-key": key})[0] == status

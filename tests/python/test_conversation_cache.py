@@ -85,7 +85,7 @@ def test_damaged_files_are_misses(varve, tiny_model, tmp_path):
     with varve.serve(tiny_model(), "--state-dir", tmp_path) as server:
         reply, logprobs = ask(server, session("mine"))
         assert (reused(reply), logprobs) == (0, expected)
-        server.wait_for_log("is damaged")
+        server.wait_for("cache_disk_failed", reason="block_damaged")
         assert eventually(lambda: get(server, "/health")["status"] == "ok")
 
 

@@ -30,7 +30,7 @@ def test_on_a_gpu(varve, name):
 def test_a_drill_fails_if_the_machine_does_otherwise(varve):
     # The CPU has no VRAM to give back.
     done = varve.run("drill", "faults/drills/vram-shortage.json", "--device", "cpu", status=1)
-    assert "no log line has 'the expert cache gives back'" in done.stdout
+    assert "no event matches 'expert_cache_shrunk'" in done.stdout
 
 
 def test_a_fault_that_needs_the_simulator_is_refused(varve, tmp_path):

@@ -69,7 +69,7 @@ def test_conversations_keep_their_replica_and_outlive_it(
         for conversation in conversations:
             conversation.turn()
         assert all(conversation.turn() > 32 for conversation in conversations)
-        served = [replica.log().count("accepted: ") for replica in replicas]
+        served = [len(replica.events("request_accepted")) for replica in replicas]
         assert sorted(served) == [2, 4]
 
         doomed = replicas[served.index(2)]

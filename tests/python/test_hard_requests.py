@@ -48,8 +48,8 @@ def test_a_client_that_has_left_is_not_taken_for_one_that_half_closes(varve, hol
     with varve.serve(hollow, "--device", "sim:rtx-5070", "--max-context", 131072) as server:
         prompt = [{"role": "user", "content": "1" * 130_000}]
         with send(server, {"messages": prompt}):
-            server.wait_for_log("request 1: accepted")
-        assert server.wait_for_log("request 1: (cancelled|completed)")[1] == "cancelled"
+            server.wait_for("request_accepted", request=1)
+        assert server.wait_for("request_ended", request=1)["outcome"] == "cancelled"
 
 
 def test_a_compressed_body_is_served_within_the_limit(server):
@@ -100,5 +100,5 @@ def test_waiting_requests_hold_no_more_than_so_many_large_grammars(varve, tiny_m
             return response.status
 
         assert next(count for count in range(30) if status_of(body) == 503) > 10
-        assert "overloaded with large schemas" in server.wait_for_log(".*overloaded.*")[0]
+        assert server.wait_for("request_refused", error="overloaded")["status"] == 503
         assert status_of({**body, "json_schema": {"const": "c"}}) == 200

@@ -35,7 +35,7 @@ def test_a_recording_that_cannot_be_written_holds_up_no_answer_and_no_exit(
         assert answers(server)
         server.process.terminate()
         assert server.process.wait(TIMEOUT_S / 5) == 1
-        assert "exiting without it" in server.log()
+        assert server.events("exit_forced")
 
 
 def test_sessions_that_cannot_be_saved_hold_up_no_answer(varve, tiny_model, hanging_at, tmp_path):

@@ -96,10 +96,10 @@ def test_a_picture_in_a_tool_result_gives_one_prompt_in_three_apis(server, ask):
 def test_a_follow_up_reuses_its_picture_and_another_picture_does_not(server, ask):
     first = question(data_url(file_of(draw(80, 64, 2))), "What is it?")
     answer = ask(first, logprobs=True)
-    encoded = server.log().count("encoded a picture")
+    encoded = len(server.events("picture_encoded"))
     reply = {"role": "assistant", "content": answer.choices[0].message.content}
     assert ask([*first, reply, *question("Why?")]).usage.prompt_tokens_details.cached_tokens > 80
-    assert server.log().count("encoded a picture") == encoded
+    assert len(server.events("picture_encoded")) == encoded
     other = ask(question(data_url(file_of(draw(80, 64, 3))), "What is it?"), logprobs=True)
     assert other.usage.prompt_tokens == answer.usage.prompt_tokens
     assert other.usage.prompt_tokens_details.cached_tokens < 16
@@ -188,7 +188,7 @@ def test_an_installers_config_brings_its_encoder(varve, folder):
     (folder / "strata.json").write_text(json.dumps(config))
     with varve.serve(f"--config={folder / 'strata.json'}", *FLAGS) as server:
         fetch(server, "/v1/chat/completions", {"messages": question(URL), "max_tokens": 1})
-        server.wait_for_log("encoded a picture of 20 tokens")
+        server.wait_for("picture_encoded", tokens=20)
 
 
 def test_an_encoder_that_cannot_work_is_named(varve, tiny_model, folder):

@@ -62,9 +62,9 @@ def test_neither_the_log_nor_the_list_of_processes_shows_a_key(varve, tiny_model
         assert "secret" not in Path(f"/proc/{server.process.pid}/cmdline").read_text()
         assert fetch(server, "/props", headers={"x-api-key": "third=secret"})[0] == 200
         assert fetch(server, "/props", headers={"x-api-key": "wrong-secret"})[0] == 401
-        server.wait_for_log("refused GET /props from 127.0.0.1: the API key is wrong")
+        server.wait_for("key_refused", route="/props", peer="127.0.0.1", has_key=True)
         fetch(server, "/unload", {}, SECOND)
-        server.wait_for_log("API key 2 at 127.0.0.1 asks to unload the model")
+        server.wait_for("unload_asked", client="API key 2 at 127.0.0.1")
         assert "secret" not in server.log()
 
 
@@ -94,7 +94,7 @@ def test_conversations_leave_the_disk_after_seven_days(varve, tiny_model, state)
     for path in blocks(state):
         os.utime(path, (0, time.time() - 86400 * (6.9 if path == kept else 7.1)))
     with varve.serve(tiny_model(), "--state-dir", state, "--lazy-load") as server:
-        server.wait_for_log(f"removed {len(old)} blocks")
+        server.wait_for("cache_expired", blocks=len(old))
     assert blocks(state) == [kept]
 
 

@@ -546,7 +546,7 @@ def test_a_model_in_use_is_not_removed_but_a_dead_download_is(pull, hub):
 
     path = pull.path("o/r")
     with pull.varve.serve("o/r", "--device", "cpu", env=pull.env) as server:
-        server.wait_for_log("is ready")
+        server.wait_for("engine_ready")
         assert "add --force" in remove(pull, "o/r", status=2)
     hub.repositories["o/r"]["m-F16.gguf"] = path.read_bytes() + b"\0"
     hub.troubles = ["hold"]

@@ -108,7 +108,7 @@ def test_codex_looks_at_a_picture_with_its_tool(varve, tiny_model, tiny_encoder,
     ):
         *_, answer, end = run_codex(varve, server, url, tmp_path, "Describe seen.png")
         second, first = get(server, "/metrics")["requests"]
-        assert "encoded a picture of 80 tokens" in server.log()
+        assert server.events("picture_encoded", tokens=80)
     assert answer["item"]["text"] == '"Seen."' and end["type"] == "turn.completed"
     assert second["reused"] > first["prompt_tokens"] - 20
 
@@ -145,7 +145,7 @@ def check_session(server, results):
     assert len(requests) == TURNS + 1, "a request was sent again, or the agent compacted"
     for earlier, later in zip(requests, requests[1:], strict=False):
         assert later["reused"] >= earlier["prompt_tokens"]
-    assert server.log().count("finish reason tool_calls") == TURNS
+    assert len(server.events("answer_finished", finish_reason="tool_calls")) == TURNS
 
 
 def test_codex_runs_several_commands(varve, server, tokenizer, tmp_path):

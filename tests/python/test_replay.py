@@ -55,7 +55,8 @@ def test_a_stall_leaves_files_that_replay_and_hold_no_text(varve, tiny_model, tm
     with varve.serve(tiny_model(), "--watchdog-s", 1, "--state-dir", tmp_path) as server:
         os.kill(engine_pid(server), signal.SIGSTOP)
         client(server).chat.completions.create(**MARKED)
-        paragraph, incident = server.wait_for_log(r"(Tasks: .*) varve replay (\S+)\n").groups()
+        saved = server.wait_for("incident_saved")
+        paragraph, incident = saved["message"], saved["path"]
         assert "varve: stopped" in paragraph
         (flight,) = eventually(lambda: list(tmp_path.glob("recordings/*.gz")))
         eventually(lambda: has_ended_a_request(flight))
@@ -86,8 +87,8 @@ def test_a_crash_leaves_stacks_and_the_last_operations(varve, tiny_model, tmp_pa
     with varve.serve(tiny_model(), "--device", "cpu", "--state-dir", tmp_path) as server:
         client(server).chat.completions.create(**MARKED)
         os.kill(engine_pid(server), signal.SIGSEGV)
-        incident = server.wait_for_log(r"varve replay (\S+)\n")[1]
-    assert "signal 11 (SIGSEGV)" in server.log()
+        incident = server.wait_for("incident_saved")["path"]
+    assert server.events("engine_failed", signal=11)
     (evidence,) = lines_of(incident, "evidence")
     assert evidence["engine"]["stacks"]
     for stack in evidence["engine"]["stacks"]:

@@ -20,7 +20,7 @@ def test_it_has_the_incident_and_the_log_but_no_text_or_key(varve, tiny_model, t
         assert fetch(server, "/v1/chat/completions", ask, {"x-api-key": SECRET})[0] == 401
         for body in [{"messages": [{"role": SECRET}]}, f'{{"a": "{SECRET}\n'.encode()]:
             assert fetch(server, "/v1/chat/completions", body, key)[0] == 400
-        os.kill(int(server.wait_for_log(r"\(pid (\d+)\)")[1]), signal.SIGKILL)
+        os.kill(server.wait_for("engine_started")["pid"], signal.SIGKILL)
         eventually(lambda: "The incident was saved" in (state / "server.log").read_text())
 
     flags = ["--state-dir", state, "-o", tmp_path / "r.md"]
@@ -29,7 +29,7 @@ def test_it_has_the_incident_and_the_log_but_no_text_or_key(varve, tiny_model, t
     machine, incident, log = text.split("\n## ")[1:4]
     assert "\ncpu " in machine and "\nplan " in machine
     assert "SIGKILL" in incident and "general.architecture = qwen3" in incident
-    assert "request 1: completed" in log and log.count("refused ") == 3
+    assert "request 1: completed" in log and log.count("_refused /v1/chat/completions") == 3
     assert "MiB" in log.split("starting the engine")[1].split("is ready")[0]  # the engine's plan
     assert "~/state/incidents/" in log and str(tmp_path) not in text
     whole = text + gzip.decompress(base64.b64decode(recording.strip("`\n"))).decode()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import typing
 
@@ -185,9 +184,13 @@ def test_ignore_eos_runs_to_the_limit_and_the_log_has_each_finish_reason(server,
     end_of_text = min(never_stop(tiny_model()), key=int)
     end = {"logit_bias": {end_of_text: 100}, "enable_thinking": False}
     assert post(server, **end)["choices"][0]["finish_reason"] == "stop"
-    eventually(lambda: re.findall("finish reason (.*)", server.log())[-1:] == ["stop"])
+    eventually(
+        lambda: [e["finish_reason"] for e in server.events("answer_finished")][-1:] == ["stop"]
+    )
     assert post(server, **end, ignore_eos=True)["usage"]["completion_tokens"] == 4
-    eventually(lambda: re.findall("finish reason (.*)", server.log())[-1:] == ["length"])
+    eventually(
+        lambda: [e["finish_reason"] for e in server.events("answer_finished")][-1:] == ["length"]
+    )
 
 
 def test_json_schema_constrains_the_answer(server, letters):

@@ -42,7 +42,7 @@ def test_metrics_count_what_was_served(server):
     latest = metrics["requests"][0]
     assert latest["prompt_tokens"] == usage.prompt_tokens
     assert str(latest["id"]) == raw.headers["X-Request-Id"]
-    server.wait_for_log(rf"\dZ request {latest['id']}: completed")
+    server.wait_for("request_ended", request=latest["id"], outcome="completed")
 
     text = fetch(server, "/metrics?format=prometheus")[1]
     assert f"\nvarve_generated_tokens_total {metrics['totals']['output_tokens']}\n" in text
@@ -56,7 +56,7 @@ def test_loading_shows_its_progress(varve, hollow):
         assert 30_000 < seen["total_mib"] < 45_000
         later = eventually(lambda: (now := get(server, "/health")["loading"]) != seen and now)
         assert seen["fraction"] < later["fraction"] < 1
-        server.wait_for_log(r"loading: \d+% of \d+\.\d GB, about \d+:\d\d left")
+        assert server.wait_for("loading")["total_bytes"] > 0
 
 
 @pytest.mark.parametrize("fetched", [0, 1])
@@ -109,7 +109,9 @@ def test_a_long_prompt_is_dropped_when_its_client_leaves(varve, tiny_model):
     with varve.serve(tiny_model(), "--max-context", 1 << 20, "--lazy-load") as server:
         with socket.create_connection((server.host, server.port)) as connection:
             connection.sendall(head + body)
-        assert server.wait_for_log("a client left|too long")[0] == "a client left"
+        assert (
+            server.wait_for("client_left_early", "request_refused")["event"] == "client_left_early"
+        )
 
 
 def test_status_routes_answer_while_the_engine_is_stopped(server):
@@ -140,7 +142,7 @@ def test_a_model_is_loaded_on_demand_and_unloaded_on_request(varve, tiny_model):
 
 def test_an_idle_model_is_unloaded(varve, tiny_model):
     with varve.serve(tiny_model(), "--idle-unload-s", 0.2) as server:
-        server.wait_for_log("the engine has ended")
+        server.wait_for("engine_exited")
         assert client(server).chat.completions.create(**SHORT).choices
         eventually(lambda: get(server, "/health")["status"] == "unloaded")
         assert get(server, "/health")["last_failure"] is None

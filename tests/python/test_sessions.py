@@ -80,7 +80,7 @@ def test_what_cannot_be_done_is_refused_with_its_cause(varve, tiny_model, tmp_pa
         refused(501, "--slot-save-path", "save")
     with varve.serve(tiny_model(), "--slot-save-path", tmp_path, "--device", "sim:small") as server:
         refused(501, "a real device", "save")
-        assert "--slot-save-path is ignored: a simulated machine" in server.log()
+        assert server.events("option_ignored", option="slot-save-path")
     with varve.serve(tiny_model(), "--slot-save-path", tmp_path) as server:
         refused(400, "no conversation", "save")
         refused(400, "save or restore", "erase")

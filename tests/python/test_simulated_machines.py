@@ -44,7 +44,7 @@ def test_a_real_client_is_served_by_a_simulated_machine(varve, hollow, tmp_path)
         first = text(next(deltas) for _ in range(3))
         os.kill(pid, signal.SIGKILL)
         assert first + text(deltas) == undisturbed
-        assert "the simulator found" not in server.log()
+        assert not server.events("simulator_violation")
 
 
 def test_bench_predicts_from_the_profile(varve, hollow, tmp_path):
@@ -69,7 +69,7 @@ def test_results_for_windows_say_that_there_is_no_such_build(varve, hollow, tmp_
     simulated = varve.run("sim", tmp_path / "scenario.json", "--html", page, status=None).stdout
     predicted = varve.run("bench", hollow, "--device", f"sim:{profile}", "--case", "decode").stderr
     with varve.serve(hollow, "--device", f"sim:{profile}") as server:
-        server.wait_for_log("experts in VRAM")
+        server.wait_for("memory_planned")
         served = server.log()
     for text in (simulated, page.read_text(), predicted, served):
         assert ("no native Windows build" in text) == (profile == "field-1971")
@@ -178,7 +178,7 @@ def test_vram_is_shown_and_given_back_on_request(varve, hollow, tiny_model, tmp_
         assert after["reached"] and after["vram"]["free_mib"] >= 2000
         assert after["experts"]["cached"] < before["experts"]["cached"]
         os.kill(engine_pid(server), signal.SIGKILL)
-        server.wait_for_log(r"(?s)was asked for.*was asked for")
+        server.wait_for("expert_cache_shrunk", asked=True, nth=2)
         assert ask(model="any", messages=HELLO, max_tokens=2).choices
 
     with varve.serve(tiny_model(), "--device", "cpu") as server:

@@ -49,7 +49,7 @@ def test_a_split_changes_no_answer_and_survives_a_restart(varve, tiny_model, dev
         os.kill(engine_pid(server), signal.SIGKILL)
         assert answer(server) == (warm, reused)
         assert reused > 0
-        assert "layers 0 to 0" in server.log()
+        assert server.wait_for("memory_planned", card=1)["first_layer"] == 1
 
 
 def test_two_equal_cards_read_a_long_prompt_much_faster_than_one(varve, hollow, tmp_path):

@@ -79,8 +79,8 @@ def test_a_session_is_restored_with_every_block(varve, hybrid):
     with varve.serve(hybrid, *flags, "--slot-save-path", FORMATS) as server:
         restored = restore(server)
         assert (restored["n_restored"], restored["n_computed"]) == (SESSION_TOKENS, 1)
-        blocks = server.wait_for_log(r"(\d+) of (\d+) blocks were restored")
-        assert blocks[1] == blocks[2]
+        blocks = server.wait_for("session_moved", direction="restored")
+        assert blocks["blocks"] == blocks["of_blocks"]
         assert go_on(server, "session") >= 54  # the first turn
 
 
@@ -170,7 +170,7 @@ def test_an_expert_ranking_fills_the_cache_unless_it_is_newer(varve, hybrid, sta
         eventually(lambda: (get(server, "/metrics")["experts"] or {}).get("choices"))
         # It puts all 16 experts of one of the four layers far ahead.
         assert (get(server, "/metrics")["experts"]["hit_rate"] == 1 / 4) != is_newer
-        assert ("of another model or version" in server.log()) == is_newer
+        assert bool(server.events("ranking_not_used")) == is_newer
 
 
 def test_a_config_file_takes_effect(varve, state):

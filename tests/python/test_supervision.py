@@ -69,13 +69,13 @@ def test_a_disconnect_cancels_that_request_only(varve, tiny_model, stream):
         pid = engine_pid(server)
         os.kill(pid, signal.SIGSTOP)
         stays = pool.submit(stream_into, [], long_answers(server, tiny_model()))
-        server.wait_for_log("request 1: accepted")
+        server.wait_for("request_accepted", request=1)
         body = json.dumps({"messages": HELLO, "stream": stream})
         with socket.create_connection((server.host, server.port)) as leaves:
             head = f"POST /v1/chat/completions HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
             leaves.sendall((head + body).encode())
-            server.wait_for_log("request 2: accepted")
-        server.wait_for_log("request 2: cancelled")
+            server.wait_for("request_accepted", request=2)
+        server.wait_for("request_ended", request=2, outcome="cancelled")
         os.kill(pid, signal.SIGCONT)
         assert stays.result()
 
@@ -108,7 +108,7 @@ def test_sigterm_lets_requests_finish_and_refuses_new_ones(varve, tiny_model):
         pid = engine_pid(server)
         os.kill(pid, signal.SIGSTOP)
         answer = pool.submit(stream_into, [], long_answers(server, tiny_model()))
-        server.wait_for_log("request 1: accepted")
+        server.wait_for("request_accepted", request=1)
         server.process.terminate()
         eventually(lambda: get(server, "/health")["status"] == "draining")
         assert fetch(server, "/v1/chat/completions", {"messages": HELLO})[0] == 503
@@ -124,7 +124,7 @@ def test_a_drain_has_a_deadline_and_its_clients_get_an_error_event(varve, tiny_m
         os.kill(pid, signal.SIGSTOP)
         stream = client(server).chat.completions.create(model="any", messages=HELLO, stream=True)
         server.process.terminate()
-        server.wait_for_log("request 1: failed")
+        server.wait_for("request_ended", request=1, outcome="failed")
         os.kill(pid, signal.SIGCONT)
         with pytest.raises(openai.APIError, match="shutting down"):
             list(stream)
@@ -160,7 +160,7 @@ def test_a_restarted_engine_does_not_serve_a_replaced_file(varve, tiny_model, tm
         (tmp_path / "new").write_bytes(tiny_model(seed=2).read_bytes())
         (tmp_path / "new").replace(served)
         os.kill(pid, signal.SIGKILL)
-        server.wait_for_log("has changed since the server started")
+        server.wait_for("engine_failed", reason="model_changed")
         status, body = fetch(server, "/v1/chat/completions", {"messages": HELLO})
         assert status == 503
         assert "has changed" in body

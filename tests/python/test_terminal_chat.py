@@ -180,7 +180,7 @@ def test_it_uses_the_running_server_if_that_has_the_model(varve, tiny_model):
         assert piped(varve, "", tiny_model("llama"), "-p", "Hi", *port, env=key).returncode == 0
         other = piped(varve, "Hi", tiny_model(), "--max-context", 64, *port, env=key)
         assert other.returncode == 0 and "has another model" in other.stderr
-        assert server.log().count("accepted") == 2
+        assert len(server.events("request_accepted")) == 2
         refused = piped(varve, "long " * 99, *port, env=key)
         assert (refused.returncode, refused.stdout) == (2, "") and "too long" in refused.stderr
 

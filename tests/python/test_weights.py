@@ -86,7 +86,7 @@ def test_a_damaged_copy_leaves_nothing_wrong_in_the_cache_or_in_a_session(serve,
 def test_a_touched_file_serves_on_and_a_changed_one_does_not(serve, model, tiny_model):
     with serve(model) as server:
         right, _ = ask(server)
-        server.wait_for_log("the weights have been hashed")
+        server.wait_for("weights_hashed")
         pid = engine_pid(server)
         os.utime(model)
         assert ask(server)[0] == right and engine_pid(server) == pid

@@ -80,8 +80,10 @@ TEST(Log, DropsAndCountsLinesThatNobodyReads) {
   constexpr int kLines = 3000;
   const auto [reader, writer] = make_pipe();
   posix::LogWriter log(writer.get());
-  log.write(LogLevel::error, 86'400'007, "first\nline");
-  for (int line = 0; line < kLines; ++line) log.write(LogLevel::info, 0, std::string(1000, 'x'));
+  log.write(86'400'007, {LogLevel::error, "server_failed", "first\nline"});
+  for (int line = 0; line < kLines; ++line) {
+    log.write(0, {LogLevel::info, "pull_note", std::string(1000, 'x')});
+  }
 
   std::string text;
   while (!text.ends_with("behind\n")) {
@@ -100,7 +102,7 @@ TEST(Log, DropsAndCountsLinesThatNobodyReads) {
 TEST(Log, SurvivesAReaderThatHasGone) {
   const Descriptor writer = make_pipe().second;
   const auto write_and_exit = [&] {
-    posix::LogWriter(writer.get()).write(LogLevel::info, 0, "to nobody");
+    posix::LogWriter(writer.get()).write(0, {LogLevel::info, "pull_note", "to nobody"});
     ::_exit(0);
   };
   EXPECT_EXIT(write_and_exit(), testing::ExitedWithCode(0), "");

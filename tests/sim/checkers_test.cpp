@@ -1,5 +1,7 @@
 // Each checker is shown a real run with one thing made wrong.
+#include "sim/run/probes.h"
 #include "sim/run/simulation.h"
+#include "sim/scenario/event_pattern.h"
 #include "tests/support/results.h"
 
 namespace varve::sim {
@@ -17,9 +19,14 @@ struct Spoiler {
   std::function<void(History&)> spoil;
 };
 
-void erase_lines(History& history, std::string_view words) {
+void add_line(History& history, Duration when, const char* event, const LogFields& fields) {
+  history.log.push_back(LogLine::of(when, "server", {LogLevel::info, event, "", fields}));
+}
+
+void erase_lines(History& history, std::string_view pattern) {
+  const EventPattern unwanted = must(EventPattern::parse(pattern));
   std::erase_if(history.log,
-                [&](const LogLine& line) { return line.text.find(words) != words.npos; });
+                [&](const LogLine& line) { return unwanted.matches(line.event, line.fields); });
 }
 
 EngineRequest& first_request(History& history) { return history.requests.begin()->second; }
@@ -46,9 +53,11 @@ std::vector<Spoiler> spoilers() {
          h.engines.insert(h.engines.begin(), 4, EngineLife(h.engines[0]));
          h.attempts[1].reply.error = "there is no working engine";
        }},
-      {"endings", "has 0 endings", [](History& h) { erase_lines(h, ": completed"); }},
+      {"endings", "has 0 endings", [](History& h) { erase_lines(h, "request_ended"); }},
       {"endings", "has 2 endings",
-       [](History& h) { h.log.push_back({1s, "server", LogLevel::info, "request 1: failed"}); }},
+       [](History& h) {
+         add_line(h, 1s, "request_ended", {{"request", 1}, {"outcome", "failed"}});
+       }},
       {"endings", "went on",
        [](History& h) {
          h.attempts[1].end = End::left;
@@ -66,9 +75,9 @@ std::vector<Spoiler> spoilers() {
        [](History& h) {
          h.scenario.faults[0].kind = faults::Kind::stream_stuck;
          h.options.engine.device_timeout_s = 0.5;
-         h.log.push_back({h.engines[0].died, "server", {}, "the engine completed nothing"});
+         add_line(h, h.engines[0].died, "engine_sigterm", {{"kind", "stall"}});
        }},
-      {"deaths", "does not say", [](History& h) { erase_lines(h, "SIGSEGV"); }},
+      {"deaths", "does not say", [](History& h) { erase_lines(h, "engine_failed signal=11"); }},
       {"deaths", "predecessor", [](History& h) { h.engines[0].exited = h.engines[1].ready; }},
       {"deaths", "after SIGTERM", [](History& h) { h.servers[0].status.code = 1; }},
       {"deaths", "unasked", [](History& h) { h.shut_down = kNever; }},
@@ -76,7 +85,7 @@ std::vector<Spoiler> spoilers() {
       {"health", "that works", [](History& h) { reading_at(h, 6s).status = "degraded"; }},
       {"health", "with status", [](History& h) { reading_at(h, 6s).code = 503; }},
       {"health", "within a second", [](History& h) { reading_at(h, 6s).answered += 2s; }},
-      {"health", "without progress", [](History& h) { erase_lines(h, "request 1: completed"); }},
+      {"health", "without progress", [](History& h) { erase_lines(h, "request_ended request=1"); }},
       {"leaks", "sockets", [](History& h) { ++h.holdings->server_sockets; }},
       {"leaks", "requests", [](History& h) { ++h.holdings->requests; }},
       {"leaks", "tasks", [](History& h) { h.holdings->server_tasks += 10; }},
@@ -90,6 +99,12 @@ std::vector<Spoiler> spoilers() {
          h.holdings->ledger_bytes = kGiB;
        }},
       {"expectations", "completed is 2", [](History& h) { h.scenario.expect.completed = 3; }},
+      {"events", "lacks 'eureka'", [](History& h) { add_line(h, 1s, "eureka", {}); }},
+      {"events", "field 'port'", [](History& h) { add_line(h, 1s, "listening", {{"port", 1}}); }},
+      {"expectations", "no event",
+       [](History& h) { h.scenario.expect.events = {"engine_failed signal=9"}; }},
+      {"expectations", "an event",
+       [](History& h) { h.scenario.expect.absent_events = {"engine_failed layer"}; }},
       {"expectations", "no log line", [](History& h) { h.scenario.expect.log = {"eureka"}; }},
       {"expectations", "a log line", [](History& h) { h.scenario.expect.not_in_log = {"SEGV"}; }},
       {"expectations", "paused", [](History& h) { h.scenario.expect.longest_pause = 1ms; }},
@@ -103,6 +118,19 @@ std::string describe(const std::vector<Violation>& violations, std::string_view 
     if (checker.empty() || violation.checker == checker) text += violation.detail + "\n";
   }
   return text;
+}
+
+TEST(Checkers, TheLogsWordingChangesNothing) {
+  Models models;
+  for (uint64_t seed = 1; seed <= 5; ++seed) {
+    const Scenario scenario = draw_scenario(seed);
+    const auto worded = must(simulate(scenario, seed, models));
+    const auto blank = must(simulate(scenario, seed, models, {.blanks_log = true}));
+    ASSERT_NE(worded.history.log.front().text, blank.history.log.front().text);
+    EXPECT_EQ(describe(blank.violations), "");
+    EXPECT_EQ(probes_reached(blank.history), probes_reached(worded.history));
+    EXPECT_EQ(blank.digest, worded.digest);
+  }
 }
 
 TEST(Checkers, EachCanFail) {

@@ -30,7 +30,7 @@ TEST(Machine, TheDestructorsOfAKilledProcessHaveNoEffect) {
     parent.shared[0]->bytes()[0] = std::byte{1};
     const OnUnwind last_words{[&] {
       parent.shared[0]->bytes()[0] = std::byte{2};
-      runtime.log(LogLevel::info, "goodbye");
+      runtime.log(LogLevel::info, "engine_last_word", "goodbye");
       parent.link->shutdown();
       unwound = true;
     }};

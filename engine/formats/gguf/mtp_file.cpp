@@ -101,7 +101,8 @@ std::string search_for_mtp(Runtime& runtime, FileSystem& files,
     for (std::string& path : mtp_files_in(files, folder)) {
       const Status taken = take_mtp_from(files, path, block, model);
       if (taken.ok()) return std::move(path);
-      runtime.log(LogLevel::info, "not drafting with " + taken.error().message);
+      runtime.log(LogLevel::info, "mtp_file_unfit", "not drafting with " + taken.error().message,
+                  fields_of(taken.error(), {{"path", path}}));
     }
   }
   return "";
@@ -166,7 +167,7 @@ Result<std::string> attach_mtp(Runtime& runtime, FileSystem& files, const Engine
                            model);
   }
   if (found.empty() && wanted != "auto") {
-    runtime.log(LogLevel::warning,
+    runtime.log(LogLevel::warning, "mtp_missing",
                 fmt::format("--mtp {}: found no MTP layer in the model and no mtp*.gguf that "
                             "belongs to it, so drafts come from suffix lookup only. {}",
                             wanted, how_to_get_mtp(block->architecture)));

@@ -2,6 +2,7 @@ find_package(CURL 7.85 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 varve_library(varve_posix varve_seam Boost::context Threads::Threads)
+target_link_libraries(varve_posix PRIVATE nlohmann_json::nlohmann_json)
 # Asio then allocates with operator new, for which the server keeps a reserve.
 target_compile_definitions(varve_posix PRIVATE
   BOOST_ASIO_DISABLE_STD_ALIGNED_ALLOC BOOST_ASIO_DISABLE_BOOST_ALIGN)

@@ -21,6 +21,7 @@
 #include <thread>
 
 #include "engine/seam/posix/host_memory.h"
+#include "engine/seam/posix/real_runtime.h"
 #include "engine/seam/posix/sockets.h"
 #include "engine/seam/posix/stack_dump.h"
 #include "engine/seam/posix/system_facts.h"
@@ -41,6 +42,7 @@ struct Greeting {
   static constexpr uint32_t kMagic = 0x76727661;
   uint32_t magic = kMagic;
   uint32_t shared_count = 0;
+  LogFormat log_format = varve::log_format();
   std::array<char, PATH_MAX> log_file = {};
 };
 
@@ -244,6 +246,7 @@ Result<ParentLink> take_parent_link(Watcher& watcher, std::string& log_file) {
   }
   ::recv(kLinkDescriptor, &greeting, sizeof greeting, MSG_DONTWAIT);
   log_file = greeting.log_file.data();
+  set_log_format(greeting.log_format);
   // Else `ps` and the OOM killer's report would call this process "exe".
   ::prctl(PR_SET_NAME, program_invocation_short_name);
   dump_stacks_at_death(kStacksDescriptor);

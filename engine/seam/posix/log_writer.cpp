@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <condition_variable>
 #include <csignal>
@@ -11,6 +12,7 @@
 #include <ctime>
 #include <deque>
 #include <mutex>
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "engine/seam/log_text.h"
@@ -22,17 +24,45 @@ constexpr size_t kBacklogLimitBytes = kMiB;
 constexpr size_t kLineLimitBytes = 16384;
 constexpr off_t kFileLimitBytes = 512 << 10;
 
-// "2026-01-31T09:05:00.123Z warning: text"
-std::string format_line(LogLevel level, int64_t unix_time_ms, std::string_view text) {
+std::atomic<LogFormat> format_of_standard_error = LogFormat::text;
+
+std::string time_stamp(int64_t unix_time_ms) {
   const std::time_t seconds = unix_time_ms / 1000;
   std::tm parts = {};
   ::gmtime_r(&seconds, &parts);
   char stamp[32] = {};
   std::strftime(stamp, sizeof stamp, "%FT%T", &parts);
+  return fmt::format("{}.{:03}Z", stamp, unix_time_ms % 1000);
+}
+
+std::string cut_to_limit(std::string_view text) {
+  return std::string(text.substr(0, kLineLimitBytes)) +
+         (text.size() > kLineLimitBytes ? "..." : "");
+}
+
+// "2026-01-31T09:05:00.123Z warning: text"
+std::string text_line(int64_t unix_time_ms, const LogRecord& record) {
   static constexpr std::string_view kLevels[] = {"", "warning: ", "error: "};
-  return fmt::format(
-      "{}.{:03}Z {}{}{}\n", stamp, unix_time_ms % 1000, kLevels[static_cast<int>(level)],
-      escape_for_log(text.substr(0, kLineLimitBytes)), text.size() > kLineLimitBytes ? "..." : "");
+  return fmt::format("{} {}{}\n", time_stamp(unix_time_ms), kLevels[static_cast<int>(record.level)],
+                     escape_for_log(cut_to_limit(record.text)));
+}
+
+// In ASCII, so that it is as safe on a terminal as a line of text.
+std::string json_line(int64_t unix_time_ms, std::string_view process, const LogRecord& record) {
+  static constexpr std::string_view kLevels[] = {"info", "warning", "error"};
+  nlohmann::ordered_json line = {{"time", time_stamp(unix_time_ms)},
+                                 {"level", kLevels[static_cast<int>(record.level)]},
+                                 {"process", process},
+                                 {"event", record.event}};
+  for (const LogField& field : record.fields) {
+    if (const auto* text = std::get_if<std::string>(&field.value)) {
+      line[field.key] = cut_to_limit(*text);
+    } else {
+      std::visit([&](const auto& value) { line[field.key] = value; }, field.value);
+    }
+  }
+  line["message"] = cut_to_limit(record.text);
+  return line.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
 // A line goes in one write where it can, so that the server's and the engine's do not mix.
@@ -66,6 +96,7 @@ void append_line(const std::string& path, std::string_view line) {
 struct LogWriter::Backlog {
   int descriptor = -1;
   std::string path;  // in its place
+  std::string_view process = "server";
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::string> lines;  // the first is being written
@@ -75,16 +106,21 @@ struct LogWriter::Backlog {
   bool started = false;
   bool closing = false;
 
-  void add(std::string line) {
+  void add(int64_t unix_time_ms, const LogRecord& record) {
+    std::string line = path.empty() && log_format() == LogFormat::json
+                           ? json_line(unix_time_ms, process, record)
+                           : text_line(unix_time_ms, record);
     bytes += line.size();
     lines.push_back(std::move(line));
   }
 
   void report_drops() {
     if (dropped == 0) return;
-    add(format_line(LogLevel::warning, last_drop_unix_ms,
-                    fmt::format("{} log lines were dropped: the log's reader fell behind",
-                                std::exchange(dropped, 0))));
+    const LogFields fields = {{"lines", dropped}};
+    add(last_drop_unix_ms,
+        {LogLevel::warning, "log_lines_dropped",
+         fmt::format("{} log lines were dropped: the log's reader fell behind", dropped), fields});
+    dropped = 0;
   }
 
   void drain() {
@@ -121,7 +157,12 @@ LogWriter::~LogWriter() {
   backlog_->changed.notify_all();
 }
 
-void LogWriter::write(LogLevel level, int64_t unix_time_ms, std::string_view line) noexcept {
+void LogWriter::name_process(std::string_view name) {
+  const std::lock_guard lock(backlog_->mutex);
+  backlog_->process = name;
+}
+
+void LogWriter::write(int64_t unix_time_ms, const LogRecord& record, LogFilter filter) noexcept {
   const std::lock_guard lock(backlog_->mutex);
   try {
     if (!backlog_->started) {
@@ -130,7 +171,11 @@ void LogWriter::write(LogLevel level, int64_t unix_time_ms, std::string_view lin
     }
     if (backlog_->bytes < kBacklogLimitBytes) {
       backlog_->report_drops();
-      backlog_->add(format_line(level, unix_time_ms, line));
+      if (filter == nullptr) {
+        backlog_->add(unix_time_ms, record);
+      } else {
+        backlog_->add(unix_time_ms, {record.level, record.event, filter(record)});
+      }
       backlog_->changed.notify_all();
       return;
     }
@@ -146,3 +191,10 @@ void LogWriter::flush(Duration limit) noexcept {
 }
 
 }  // namespace varve::posix
+
+namespace varve {
+
+void set_log_format(LogFormat format) { posix::format_of_standard_error = format; }
+LogFormat log_format() { return posix::format_of_standard_error; }
+
+}  // namespace varve

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/seam/runtime.h"
+#include "engine/seam/posix/real_runtime.h"
 
 namespace varve::posix {
 
@@ -21,7 +21,10 @@ class LogWriter {
   LogWriter(const LogWriter&) = delete;
   LogWriter& operator=(const LogWriter&) = delete;
 
-  void write(LogLevel level, int64_t unix_time_ms, std::string_view line) noexcept;
+  // For JSON lines. `name` is a literal; it is "server" at first.
+  void name_process(std::string_view name);
+  // With a filter, the line has the text that it returns.
+  void write(int64_t unix_time_ms, const LogRecord& record, LogFilter filter = nullptr) noexcept;
   void flush(Duration limit) noexcept;
 
  private:

@@ -97,6 +97,7 @@ Result<std::unique_ptr<ChildProcess>> PosixRuntime::start_child(const ChildSpec&
 Result<ParentLink> PosixRuntime::take_parent_link() {
   std::string log_file;
   Result<ParentLink> link = posix::take_parent_link(*this, log_file);
+  if (link.ok()) log_.name_process("engine");
   if (!log_file.empty()) keep_log(log_file, nullptr);
   return link;
 }
@@ -138,9 +139,9 @@ std::optional<std::string> PosixRuntime::environment(const std::string& name) {
   return value;
 }
 
-void PosixRuntime::log(LogLevel level, std::string_view line) noexcept {
-  log_.write(level, unix_time_ms(), line);
-  add_to_kept_log(level, line);
+void PosixRuntime::write_log(const LogRecord& record) noexcept {
+  log_.write(unix_time_ms(), record);
+  add_to_kept_log(record);
 }
 
 void PosixRuntime::keep_log(const std::string& path, LogFilter filter) {
@@ -149,9 +150,8 @@ void PosixRuntime::keep_log(const std::string& path, LogFilter filter) {
   kept_log_.emplace(path);
 }
 
-void PosixRuntime::add_to_kept_log(LogLevel level, std::string_view line) noexcept {
-  if (!kept_log_) return;
-  kept_log_->write(level, unix_time_ms(), kept_log_filter_ ? kept_log_filter_(line) : line);
+void PosixRuntime::add_to_kept_log(const LogRecord& record) noexcept {
+  if (kept_log_) kept_log_->write(unix_time_ms(), record, kept_log_filter_);
 }
 
 }  // namespace varve::posix
@@ -162,8 +162,8 @@ void keep_log(Runtime& runtime, const std::string& path, LogFilter filter) {
   dynamic_cast<posix::PosixRuntime&>(runtime).keep_log(path, filter);
 }
 
-void add_to_kept_log(Runtime& runtime, LogLevel level, std::string_view line) {
-  dynamic_cast<posix::PosixRuntime&>(runtime).add_to_kept_log(level, line);
+void add_to_kept_log(Runtime& runtime, const LogRecord& record) {
+  dynamic_cast<posix::PosixRuntime&>(runtime).add_to_kept_log(record);
 }
 
 }  // namespace varve

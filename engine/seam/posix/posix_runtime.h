@@ -36,11 +36,11 @@ class PosixRuntime : public Runtime, protected Watcher {
 
   std::map<std::string, std::string> describe_system() final;
   std::optional<std::string> environment(const std::string& name) final;
-  void log(LogLevel level, std::string_view line) noexcept final;
+  void write_log(const LogRecord& record) noexcept final;
 
   // As in real_runtime.h. `filter` may be null.
   void keep_log(const std::string& path, LogFilter filter);
-  void add_to_kept_log(LogLevel level, std::string_view line) noexcept;
+  void add_to_kept_log(const LogRecord& record) noexcept;
 
  private:
   std::unique_ptr<FileSystem> files_;

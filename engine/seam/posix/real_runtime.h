@@ -22,10 +22,15 @@ int run_on_asio(const std::function<int(Runtime&)>& main);
 // From now on the log of `runtime`, which one of those two has made, also goes to the end of a file
 // of bounded size, with each line as `filter` leaves it. That of its children goes there whole.
 // Call it before another thread logs.
-using LogFilter = std::string_view (*)(std::string_view);
+using LogFilter = std::string (*)(const LogRecord&);
 void keep_log(Runtime& runtime, const std::string& path, LogFilter filter);
 // To that file alone.
-void add_to_kept_log(Runtime& runtime, LogLevel level, std::string_view line);
+void add_to_kept_log(Runtime& runtime, const LogRecord& record);
+
+// Of standard error, and so for all runtimes of this process, and for the children that it starts
+// from now on. A kept log is always text.
+void set_log_format(LogFormat format);
+LogFormat log_format();
 
 // How many threads can run at once; at least 1.
 unsigned processor_count();
