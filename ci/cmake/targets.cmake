@@ -45,7 +45,7 @@ endfunction()
 
 # varve_test(NAME FILES files... USES libraries...)
 function(varve_test name)
-  varve_program(${name} ${ARGN} GTest::gmock_main)
+  varve_program(${name} ${ARGN} varve_property GTest::gmock_main)
   # GoogleTest's macros are slow to optimise, and the code under test is optimised already.
   target_compile_options(${name} PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)

@@ -7,7 +7,7 @@
 
 namespace varve::api {
 
-// Turns a job's tokens into events, and joins those up into the Answer.
+// Turns an answer's tokens into events, and joins those up into the Answer.
 class AnswerBuilder {
  public:
   using Sink = std::function<void(const AnswerEvent&)>;

@@ -4,9 +4,9 @@
 
 #include "server/api/request_work.h"
 
-// A request's pictures, from its conversation to its job. One that cannot be read becomes a note to
-// the model, since a client sends its history again and again and would be stuck on an error. Only
-// a picture that a user has just added is refused.
+// A request's pictures, from its conversation to the engine. One that cannot be read becomes a note
+// to the model, since a client sends its history again and again and would be stuck on an error.
+// Only a picture that a user has just added is refused.
 namespace varve::api {
 
 inline constexpr size_t kMaxPictures = 512;

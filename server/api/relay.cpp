@@ -34,20 +34,20 @@ void Relay::start_next() {
   wire::Submit submit;
   const auto copy = [&] { submit = submissions_[index]; };
   has_large_grammar() ? runtime_.offload("copying a grammar", copy) : copy();
-  auto job = service_.supervisor.submit(std::move(submit), pixels_,
-                                        choices_.empty() ? nullptr : &first_job());
+  auto handle = service_.supervisor.submit(std::move(submit), pixels_,
+                                           choices_.empty() ? nullptr : &first_job());
   Answer answer{.id = answer_id_,
                 .index = index,
                 .shares_prompt = index % request_.choices != 0,
-                .figures = job->figures(),
+                .figures = handle->figures(),
                 .prompt_was_cut = prepared_.prompt_was_cut};
   if (request_.prompt_copy != PromptCopy::none) answer.prompt = prepared_.prompt_copies[prompt];
   choices_.push_back(
-      {std::move(job),
+      {std::move(handle),
        AnswerBuilder(service_, request_, prepared_.prompts[prompt].syntax, std::move(answer))});
 }
 
-// Each job has a copy of it.
+// Each answer's request has a copy of it.
 bool Relay::has_large_grammar() const {
   return std::span(prepared_.grammar.edges).size_bytes() > kMiB;
 }
@@ -56,13 +56,13 @@ bool Relay::has_large_grammar() const {
 bool Relay::may_start_next() const {
   const size_t next = choices_.size();
   if (next == submissions_.size()) return false;
-  const auto unended =
-      std::ranges::count_if(choices_, [](const Choice& choice) { return !choice.job->ending(); });
+  const auto unended = std::ranges::count_if(
+      choices_, [](const Choice& choice) { return !choice.handle->ending(); });
   if (unended == 0) return true;
   const size_t first_of_prompt = next - next % request_.choices;
   return !has_large_grammar() && unended < service_.options.engine.parallel &&
-         std::ssize(service_.supervisor.jobs()) < service_.options.server.max_requests &&
-         (first_of_prompt == next || !choices_[first_of_prompt].job->tokens().empty());
+         std::ssize(service_.supervisor.handles()) < service_.options.server.max_requests &&
+         (first_of_prompt == next || !choices_[first_of_prompt].handle->tokens().empty());
 }
 
 Status Relay::run() {
@@ -73,7 +73,7 @@ Status Relay::run() {
     if (closed_ < submissions_.size()) remember(prepared_.prompts.front().turns);
   });
   if (thrown.ok()) return relayed;
-  for (Choice& choice : choices_) choice.job->abort(thrown.error());
+  for (Choice& choice : choices_) choice.handle->abort(thrown.error());
   // A response that has begun, and is not an open stream, can only be cut off.
   if (stream_is_open_) {
     const Answer& answer = choices_.front().builder.answer();
@@ -90,7 +90,7 @@ Status Relay::relay() {
     stream_is_open_ = true;
   }
   const auto has_news = [](const Choice& choice) {
-    return !choice.is_closed && (choice.has_unread_tokens() || choice.job->ending());
+    return !choice.is_closed && (choice.has_unread_tokens() || choice.handle->ending());
   };
   while (closed_ < submissions_.size()) {
     while (may_start_next()) {
@@ -103,8 +103,8 @@ Status Relay::relay() {
     for (Choice& choice : choices_) {
       if (choice.is_closed) continue;
       VARVE_TRY(pass_on_tokens(choice));
-      if (!choice.job->ending() || choice.has_unread_tokens()) continue;
-      if (choice.job->ending()->outcome != supervisor::Outcome::completed) return fail(choice);
+      if (!choice.handle->ending() || choice.has_unread_tokens()) continue;
+      if (choice.handle->ending()->outcome != supervisor::Outcome::completed) return fail(choice);
       VARVE_TRY(close(choice));
     }
   }
@@ -120,9 +120,9 @@ Status Relay::open(const Choice& choice) {
 Status Relay::pass_on_tokens(Choice& choice) {
   const Answer& answer = choice.builder.answer();
   const Duration since_first_token =
-      runtime_.now() - choice.job->figures().first_token.value_or(runtime_.now());
+      runtime_.now() - choice.handle->figures().first_token.value_or(runtime_.now());
   // A copy, since more may arrive while another thread reads these.
-  const auto unread = std::span(choice.job->tokens()).subspan(choice.seen);
+  const auto unread = std::span(choice.handle->tokens()).subspan(choice.seen);
   const size_t count = choice.has_unread_tokens() ? std::min(unread.size(), kTokensInATurn) : 0;
   const std::vector<wire::Token> tokens(unread.begin(), unread.begin() + count);
   // Reading a call takes its schema, and the end of a text may repeat all its scores.
@@ -138,7 +138,7 @@ Status Relay::pass_on_tokens(Choice& choice) {
     }
     return text;
   });
-  if (choice.builder.was_cut()) choice.job->complete_early();
+  if (choice.builder.was_cut()) choice.handle->complete_early();
   if (request_.stream && events.empty() && runtime_.now() - last_sent_ >= kKeepAliveEvery) {
     events = dialect_.keep_alive(answer);
   }
@@ -146,7 +146,7 @@ Status Relay::pass_on_tokens(Choice& choice) {
 }
 
 const Answer& Relay::finish(Choice& choice) {
-  supervisor::JobFigures figures = choice.job->figures();
+  supervisor::JobFigures figures = choice.handle->figures();
   if (request_.max_tokens == 0 || choice.builder.was_cut()) {
     figures.generated = static_cast<int32_t>(choice.builder.answer().tokens.size());
     figures.finish = wire::Finish::length;
@@ -192,7 +192,7 @@ void Relay::remember(chat::Transcript transcript) {
 }
 
 Status Relay::fail(Choice& choice) {
-  const ApiError error = to_api_error(*choice.job->ending());
+  const ApiError error = to_api_error(*choice.handle->ending());
   if (request_.stream) {
     return end_stream(dialect_.fail(finish(choice), error));
   }

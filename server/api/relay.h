@@ -1,4 +1,4 @@
-// Runs a request's jobs, one for each answer, and carries their tokens to the client.
+// Runs a request as one engine request for each answer, and carries their tokens to the client.
 #pragma once
 
 #include <deque>
@@ -12,25 +12,25 @@ namespace varve::api {
 inline constexpr Duration kKeepAliveEvery = 2s;
 
 // A further answer to a prompt starts once the first has read it, and so finds it in the
-// conversation cache. If one job fails, the request does. Destroying a relay cancels its jobs.
+// conversation cache. If one answer fails, the request does. Destroying a relay cancels them all.
 class Relay {
  public:
-  // Submits the first job.
+  // Submits the first answer's request.
   Relay(Service& service, http::Exchange& exchange, Dialect& dialect,
         const PreparedRequest& prepared, std::vector<supervisor::SharedPixels> pixels);
 
-  const supervisor::RequestHandle& first_job() const { return *choices_.front().job; }
+  const supervisor::RequestHandle& first_job() const { return *choices_.front().handle; }
 
   Status run();
 
  private:
   struct Choice {
-    std::unique_ptr<supervisor::RequestHandle> job;
+    std::unique_ptr<supervisor::RequestHandle> handle;
     AnswerBuilder builder;
-    size_t seen = 0;  // of the job's tokens
+    size_t seen = 0;  // of its tokens
     bool is_closed = false;
 
-    bool has_unread_tokens() const { return seen < job->tokens().size() && !builder.was_cut(); }
+    bool has_unread_tokens() const { return seen < handle->tokens().size() && !builder.was_cut(); }
   };
 
   void start_next();

@@ -122,7 +122,7 @@ Result<wire::Submit> session_request(Service& service, Use use, const Session& s
 }
 
 std::string describe_session(Service& service, const wire::SessionFile& file, std::string_view name,
-                             const supervisor::JobFigures& job) {
+                             const supervisor::JobFigures& figures) {
   uint64_t bytes = 0;
   // The session has been dealt with, whether or not its size can be told.
   (void)in_session_folder(service, "looking at a session", [&](FileSystem& files) {
@@ -132,9 +132,9 @@ std::string describe_session(Service& service, const wire::SessionFile& file, st
   const bool saved = file.use == Use::save;
   return fmt::format(
       R"({{"id_slot":0,"filename":"{}","{}":{},"{}":{},"n_computed":{},"timings":{{"{}":{:.3f}}}}})",
-      name, saved ? "n_saved" : "n_restored", job.prompt_tokens, saved ? "n_written" : "n_read",
-      bytes, job.prompt_tokens - job.reused_tokens, saved ? "save_ms" : "restore_ms",
-      to_seconds(job.ended - job.arrived) * 1000);
+      name, saved ? "n_saved" : "n_restored", figures.prompt_tokens, saved ? "n_written" : "n_read",
+      bytes, figures.prompt_tokens - figures.reused_tokens, saved ? "save_ms" : "restore_ms",
+      to_seconds(figures.ended - figures.arrived) * 1000);
 }
 
 }  // namespace
@@ -154,17 +154,17 @@ void save_or_restore_session(Service& service, http::Exchange& exchange) {
       session_request(service, action == "save" ? Use::save : Use::restore, *session);
   if (!request.ok()) return refuse(session_error(request.error()));
 
-  const std::unique_ptr<supervisor::RequestHandle> job = service.supervisor.submit(*request);
-  while (!job->ending()) {
-    job->wait_until(service.runtime.within(250ms, "a session file"),
-                    [&] { return job->ending().has_value(); });
+  const std::unique_ptr<supervisor::RequestHandle> handle = service.supervisor.submit(*request);
+  while (!handle->ending()) {
+    handle->wait_until(service.runtime.within(250ms, "a session file"),
+                       [&] { return handle->ending().has_value(); });
     if (exchange.client_gone()) return;
   }
-  if (job->ending()->outcome != supervisor::Outcome::completed) {
-    return refuse(to_api_error(*job->ending()));
+  if (handle->ending()->outcome != supervisor::Outcome::completed) {
+    return refuse(to_api_error(*handle->ending()));
   }
   exchange.respond(
-      {.body = describe_session(service, request->session, session->name, job->figures())});
+      {.body = describe_session(service, request->session, session->name, handle->figures())});
 }
 
 }  // namespace varve::api

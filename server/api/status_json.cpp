@@ -8,14 +8,14 @@ namespace varve::api {
 std::vector<const supervisor::JobFigures*> running_jobs(const Service& service) {
   std::vector<const supervisor::JobFigures*> running;
   for (const supervisor::Request& request : service.supervisor.state().requests) {
-    if (request.running) running.push_back(&service.supervisor.jobs().at(request.id)->figures());
+    if (request.running) running.push_back(&service.supervisor.handles().at(request.id)->figures());
   }
   return running;
 }
 
 QueueCounts queue_counts(const Service& service) {
   const int64_t running = std::ssize(running_jobs(service));
-  return {running, std::ssize(service.supervisor.jobs()) - running};
+  return {running, std::ssize(service.supervisor.handles()) - running};
 }
 
 bool is_loaded(const Service& service) {

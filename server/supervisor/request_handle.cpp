@@ -79,7 +79,7 @@ void RequestHandle::deliver(wire::Token token, Instant now) {
 void RequestHandle::end(const Ending& ending, Instant now) {
   VARVE_CHECK(!figures_.ending);
   figures_.ended = now;
-  request_.grammar = {};  // it may be large, and a request may keep many jobs that have ended
+  request_.grammar = {};  // it may be large, and a request may keep many handles that have ended
   MonitorLock lock(*monitor_);
   // Its last token may have been lost, and the ending decided with it.
   const bool is_incomplete = !aborted_.ok() && ending.outcome == Outcome::completed;

@@ -99,11 +99,11 @@ std::unique_ptr<RequestHandle> Supervisor::submit(wire::Submit request,
   }
   // Or one known prompt would let its hash be run backwards to the salt.
   arrived.prompt_hash = Random::mix(arrived.prompt_hash) + Random::mix(salt_);
-  auto job = std::make_unique<RequestHandle>(*this, runtime_, std::move(request), sibling);
-  job->pixels_ = std::move(pixels);
-  jobs_[arrived.id] = job.get();
+  auto submitted = std::make_unique<RequestHandle>(*this, runtime_, std::move(request), sibling);
+  submitted->pixels_ = std::move(pixels);
+  handles_[arrived.id] = submitted.get();
   handle(arrived);
-  return job;
+  return submitted;
 }
 
 const wire::Submit* Supervisor::last_conversation(std::string_view owner) const {
@@ -181,18 +181,18 @@ void Supervisor::handle_queued_events() {
   }
 }
 
-void Supervisor::work_for(RequestHandle& job, const std::function<void()>& work) {
-  if (const Status done = catch_exceptions(work); !done.ok()) job.abort(done.error());
+void Supervisor::work_for(RequestHandle& handle, const std::function<void()>& work) {
+  if (const Status done = catch_exceptions(work); !done.ok()) handle.abort(done.error());
 }
 
-void Supervisor::remember_conversation(const RequestHandle& job) {
-  const wire::Submit& request = job.request_;
+void Supervisor::remember_conversation(const RequestHandle& handle) {
+  const wire::Submit& request = handle.request_;
   std::erase_if(last_conversations_,
                 [&](const wire::Submit& last) { return last.owner == request.owner; });
   if (last_conversations_.size() == kMostLastConversations) last_conversations_.pop_front();
   const bool is_session = request.session.use != wire::SessionFile::Use::none;
   last_conversations_.push_back(
-      {.tokens = is_session ? request.tokens : job.submission(false).tokens,
+      {.tokens = is_session ? request.tokens : handle.submission(false).tokens,
        .boundaries = request.boundaries,
        .pictures = request.pictures,
        .owner = request.owner});
@@ -236,8 +236,8 @@ void Supervisor::receive(wire::Ready ready) {
 
 // Nothing is decided here, so the state machine and its recordings learn nothing of pictures.
 void Supervisor::receive(wire::PixelsWanted wanted) {
-  const auto found = jobs_.find(wanted.id);
-  if (found == jobs_.end()) return;
+  const auto found = handles_.find(wanted.id);
+  if (found == handles_.end()) return;
   const std::vector<SharedPixels>& pixels = found->second->pixels_;
   if (static_cast<size_t>(wanted.index) < pixels.size()) {
     work_for(*found->second,
@@ -267,8 +267,8 @@ void Supervisor::count_progress(const JobFigures& before, JobFigures& after) {
 
 template <class Message>
 void Supervisor::receive(Message message) {
-  if constexpr (requires(RequestHandle& job) { job.note(message, Instant()); }) {
-    if (const auto found = jobs_.find(message.id); found != jobs_.end()) {
+  if constexpr (requires(RequestHandle& handle) { handle.note(message, Instant()); }) {
+    if (const auto found = handles_.find(message.id); found != handles_.end()) {
       const JobFigures before = found->second->figures();
       found->second->note(message, runtime_.now());
       count_progress(before, found->second->figures_);
@@ -325,28 +325,28 @@ void Supervisor::carry_out(const decision::Log& log) {
 }
 
 void Supervisor::carry_out(const decision::Submit& submit) {
-  RequestHandle& job = *jobs_.at(submit.id);
-  work_for(job, [&] { engine_->send(job.submission(submit.safe_mode)); });
+  RequestHandle& handle = *handles_.at(submit.id);
+  work_for(handle, [&] { engine_->send(handle.submission(submit.safe_mode)); });
 }
 
 void Supervisor::carry_out(const decision::Deliver& deliver) {
-  RequestHandle& job = *jobs_.at(deliver.id);
-  work_for(job, [&] {
-    const JobFigures before = job.figures();
-    job.deliver(std::move(arriving_token_), runtime_.now());
-    count_progress(before, job.figures_);
+  RequestHandle& handle = *handles_.at(deliver.id);
+  work_for(handle, [&] {
+    const JobFigures before = handle.figures();
+    handle.deliver(std::move(arriving_token_), runtime_.now());
+    count_progress(before, handle.figures_);
   });
 }
 
 void Supervisor::carry_out(const decision::End& end) {
-  RequestHandle& job = *jobs_.at(end.id);
-  jobs_.erase(end.id);
-  job.end(end.ending, runtime_.now());
-  if (has_sessions_ && job.ending()->outcome == Outcome::completed) {
-    (void)catch_exceptions([&] { remember_conversation(job); });  // or there is none to save
+  RequestHandle& handle = *handles_.at(end.id);
+  handles_.erase(end.id);
+  handle.end(end.ending, runtime_.now());
+  if (has_sessions_ && handle.ending()->outcome == Outcome::completed) {
+    (void)catch_exceptions([&] { remember_conversation(handle); });  // or there is none to save
   }
-  activity_.add(job.figures());
-  log_ending(runtime_, job.figures());
+  activity_.add(handle.figures());
+  log_ending(runtime_, handle.figures());
 }
 
 // While the event that led to the failure is being handled.

@@ -32,11 +32,11 @@ class Supervisor {
   static Result<std::unique_ptr<Supervisor>> create(Runtime& runtime, const Options& options,
                                                     std::vector<wire::ModelPart> parts,
                                                     size_t vocabulary_size, Observer observer);
-  // Outlives its jobs.
+  // Outlives its handles.
   ~Supervisor();
 
-  // `request.tokens` is the prompt; the id is given here. A rejected job has ended already.
-  // One task can wait for a job and its `sibling` at once.
+  // `request.tokens` is the prompt; the id is given here. A rejected request has ended already.
+  // One task can wait for a request and its `sibling` at once.
   std::unique_ptr<RequestHandle> submit(wire::Submit request, std::vector<SharedPixels> pixels = {},
                                         const RequestHandle* sibling = nullptr);
   void load(bool at_start_up) { handle(event::Load{at_start_up}); }
@@ -57,7 +57,7 @@ class Supervisor {
   // The prompt and answer of this owner's request that completed last; for a session's, only its
   // prompt. Null if there is none, or sessions are off.
   const wire::Submit* last_conversation(std::string_view owner) const;
-  const std::map<RequestId, RequestHandle*>& jobs() const { return jobs_; }
+  const std::map<RequestId, RequestHandle*>& handles() const { return handles_; }
   wire::Progress progress() const { return wire::read_progress(progress_->bytes()); }
   wire::Gauges gauges() const { return wire::read_gauges(progress_->bytes()); }
   // While an engine reads its weights.
@@ -80,10 +80,10 @@ class Supervisor {
   void handle(decltype(Event::what) what);
 
   void handle_queued_events();
-  // An exception fails this job alone.
-  void work_for(RequestHandle& job, const std::function<void()>& work);
+  // An exception fails this request alone.
+  void work_for(RequestHandle& handle, const std::function<void()>& work);
   void count_progress(const JobFigures& before, JobFigures& after);
-  void remember_conversation(const RequestHandle& job);
+  void remember_conversation(const RequestHandle& handle);
   void make_conversation_cache(int64_t mib);
   void make_room_for_engine();
   LogFields describe(const Failure& failure) const;
@@ -118,7 +118,7 @@ class Supervisor {
   State state_;
   std::deque<Event> events_;  // the first is being handled
   wire::Token arriving_token_;
-  std::map<RequestId, RequestHandle*> jobs_;
+  std::map<RequestId, RequestHandle*> handles_;
   RequestId last_id_ = 0;
   Activity activity_;
   std::deque<wire::Submit> last_conversations_;  // one for each owner, oldest first

@@ -6,16 +6,16 @@ varve_test(draft_test
   USES varve_engine varve_hardware varve_posix varve_synth)
 varve_test(execute_test
   FILES memory_plan_test.cpp rounds_test.cpp
-  USES varve_execute varve_sim_runtime varve_synth varve_property)
+  USES varve_execute varve_sim_runtime varve_synth)
 varve_test(experts_test
   FILES cache_policy_test.cpp pack_advice_test.cpp experts_rig.cpp sharing_test.cpp tiers_test.cpp
-  USES varve_engine varve_synth varve_sim_device varve_sim_profiles varve_property)
+  USES varve_engine varve_synth varve_sim_device varve_sim_profiles)
 varve_test(gguf_test
   FILES gguf_test.cpp
-  USES varve_gguf varve_sim_runtime varve_property)
+  USES varve_gguf varve_sim_runtime)
 varve_test(grammar_test
   FILES grammar_test.cpp
-  USES varve_generate varve_grammar_builder varve_property)
+  USES varve_generate varve_grammar_builder)
 varve_test(journal_test
   FILES journal_test.cpp scheduler_rig.cpp
   USES varve_cache varve_schedule varve_engine)
@@ -27,11 +27,11 @@ varve_test(options_test
   USES varve_protocol)
 varve_test(schedule_test
   FILES scheduler_rig.cpp scheduler_test.cpp
-  USES varve_cache varve_generate varve_schedule varve_property)
+  USES varve_cache varve_generate varve_schedule)
 varve_test(synth_test
   FILES synth_test.cpp
   USES varve_synth varve_sim_runtime)
 varve_test(wire_test
   FILES wire_test.cpp
-  USES varve_protocol varve_property)
+  USES varve_protocol)
 varve_all_tests_listed()

@@ -1,11 +1,8 @@
 #include "tests/kernels/property.h"
 
 #include <fmt/core.h>
-#include <gtest/gtest.h>
-#include <rapidcheck.h>
 
 #include <cmath>
-#include <sstream>
 #include <stdexcept>
 
 #include "kernels/math.h"
@@ -13,30 +10,11 @@
 
 namespace varve::cpu {
 
-void check_property(int32_t cases, const std::function<void()>& property) {
-  rc::detail::TestParams params = rc::detail::configuration().testParams;
-  params.maxSuccess = cases;
-  const auto result =
-      rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata{}, params);
-  if (result.is<rc::detail::SuccessResult>()) return;
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  ADD_FAILURE() << message.str();
-}
-
-int32_t draw(int32_t low, int32_t high) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
-}
-
 std::vector<float> draw_floats(size_t count, float deviation) {
   std::vector<float> values(count);
   quant::fill_random(TensorType::f32, draw(0, 1 << 20), deviation,
                      std::as_writable_bytes(std::span(values)));
   return values;
-}
-
-void require(bool condition, const std::string& what) {
-  if (!condition) throw std::runtime_error(what);
 }
 
 void require_near(double actual, double expected, double tolerance) {

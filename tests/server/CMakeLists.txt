@@ -1,6 +1,6 @@
 varve_test(answers_test
   FILES answer_test.cpp round_trip_test.cpp
-  USES varve_chat varve_property)
+  USES varve_chat)
 varve_test(api_test
   FILES access_test.cpp json_destroy_test.cpp pixel_cache_test.cpp request_test.cpp
         request_work_test.cpp
@@ -10,11 +10,11 @@ varve_test(chat_test
   USES varve_chat varve_synth)
 varve_test(http_test
   FILES http_test.cpp
-  USES varve_http z varve_sim_runtime varve_property)
+  USES varve_http z varve_sim_runtime)
 varve_test(recorder_test
   FILES recorder_test.cpp
-  USES varve_recorder varve_sim_runtime varve_property)
+  USES varve_recorder varve_sim_runtime)
 varve_test(supervisor_test
   FILES decide_test.cpp random_events_test.cpp
-  USES varve_supervisor varve_property)
+  USES varve_supervisor)
 varve_all_tests_listed()

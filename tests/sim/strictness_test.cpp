@@ -2,6 +2,7 @@
 
 #include "sim/device/ordering.h"
 #include "tests/sim/on_rig.h"
+#include "tests/support/property.h"
 
 namespace varve::sim {
 namespace {
@@ -156,32 +157,34 @@ TEST(AccessHistory, FindsExactlyTheConflictsThatThereAre) {
     uint64_t begin, end;
     Touch touch;
   };
-  for (uint64_t seed = 1; seed <= 300; ++seed) {
-    Random random(seed);
+  check_property(300, [] {
     AccessHistory history;
     std::vector<Past> past;
     std::vector<VectorClock> clocks(4);
-    for (bool raced = false; !raced && past.size() < 200;) {
-      const auto actor = static_cast<Actor>(random.below(clocks.size()));
+    // Digit i of `joins`, in base 5, says whether the actor has heard from actor i.
+    for (const auto [actor, joins, begin, length, is_long, writes, forgets] :
+         draw_rows(200, {4, 625, 100, 80, 5, 5, 10})) {
       VectorClock& clock = clocks[actor];
-      for (const VectorClock& other : clocks) {
-        if (random.chance(0.6)) clock.join(other);
+      for (int32_t digits = joins; const VectorClock& other : clocks) {
+        if (std::exchange(digits, digits / 5) % 5 >= 2) clock.join(other);
       }
       clock.advance(actor);
-      const uint64_t begin = random.below(100);
-      const uint64_t end = begin + 1 + random.below(random.chance(0.2) ? 80 : 4);
-      const Touch touch = {clock.of(actor), actor, random.chance(0.2)};
-      raced = std::ranges::any_of(past, [&](const Past& other) {
-        return other.begin < end && begin < other.end && (touch.writes || other.touch.writes) &&
-               !other.touch.precedes(clock);
+      const Past own{static_cast<uint64_t>(begin),
+                     static_cast<uint64_t>(begin + 1 + (is_long == 4 ? length : length % 4)),
+                     {clock.of(actor), static_cast<Actor>(actor), writes == 4}};
+      const bool raced = std::ranges::any_of(past, [&](const Past& other) {
+        return other.begin < own.end && own.begin < other.end &&
+               (own.touch.writes || other.touch.writes) && !other.touch.precedes(clock);
       });
-      ASSERT_EQ(history.add(begin, end, touch, clock).has_value(), raced) << "seed " << seed;
-      past.push_back({begin, end, touch});
+      require(history.add(own.begin, own.end, own.touch, clock).has_value() == raced,
+              raced ? "a conflict is missed" : "a conflict is made up");
+      if (raced) return;
+      past.push_back(own);
       VectorClock known = clock;
       for (const VectorClock& other : clocks) known.meet(other);
-      if (random.chance(0.1)) history.forget(known);
+      if (forgets == 9) history.forget(known);
     }
-  }
+  });
 }
 
 TEST(SimulatedDevice, PoisonsFreshMemory) {
