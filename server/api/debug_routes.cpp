@@ -1,4 +1,4 @@
-#include "server/api/debug_routes.h"
+#include "server/api/routes.h"
 
 #include <algorithm>
 

@@ -1,8 +1,7 @@
-
 #include "engine/protocol/values.h"
 #include "server/api/json.h"
+#include "server/api/routes.h"
 #include "server/api/status_json.h"
-#include "server/api/status_routes.h"
 
 namespace varve::api {
 namespace {

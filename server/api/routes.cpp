@@ -6,14 +6,8 @@
 #include "server/api/anthropic_messages.h"
 #include "server/api/chat_completions.h"
 #include "server/api/completions.h"
-#include "server/api/debug_routes.h"
 #include "server/api/generation.h"
-#include "server/api/load_routes.h"
 #include "server/api/responses.h"
-#include "server/api/session_routes.h"
-#include "server/api/status_routes.h"
-#include "server/api/token_routes.h"
-#include "server/api/vram_route.h"
 #include "server/web/page.h"
 
 namespace varve::api {

@@ -1,4 +1,4 @@
-#include "server/api/status_routes.h"
+#include "server/api/routes.h"
 
 #include "server/api/access.h"
 #include "server/api/dialect.h"

@@ -1,4 +1,4 @@
-#include "server/api/token_routes.h"
+#include "server/api/routes.h"
 
 #include <fmt/ranges.h>
 
