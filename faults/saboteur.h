@@ -8,7 +8,8 @@
 
 namespace varve::faults {
 
-// Makes a stream misbehave with the device's own operations, so that a real GPU really stalls.
+// Makes a stream stall, fail or compute NaN by submitting ordinary operations to it, such as a wait
+// for a flag that is never raised. So in a drill a real GPU really stalls.
 class Saboteur {
  public:
   static Result<std::unique_ptr<Saboteur>> create(Runtime& runtime, Device& device);

@@ -34,7 +34,8 @@ struct Footprint {
   uint64_t read_per_token = 0;  // of the weights
 };
 
-// A model and its step buffers, laid out over memory.
+// A model and its step buffers, laid out over allocated memory. measure() does the same without
+// memory, to learn how much to allocate.
 class Assembly {
  public:
   struct Memory {

@@ -25,7 +25,8 @@ class KvPool {
   bool holds(In<std::byte> piece) const;
   // The device memory that a sequence in the first slot and the first pages never needs.
   std::vector<Out<std::byte>> spare(const MemoryPlan& plan) const;
-  // An operation names a whole pool as its region. While the pool's end is lent, that is cut off.
+  // Shortens the regions by which operations name the KV and state pools, so that they leave out
+  // the ends that are lent to the expert cache.
   static void keep_out_of(std::span<const Out<std::byte>> lent, Program& program);
 
   // Copies that all go into the pool, or all out of it. If there is a CPU lane, its threads read

@@ -8,8 +8,8 @@
 
 namespace varve {
 
-// The streams on which a step runs: the device's, and, for a model whose experts are in tiers, one
-// of the CPU beside it. The two hand work to each other through flags, without the host's help.
+// The streams on which a step runs: the device's and, if some experts are not in VRAM, one of the
+// CPU. The two hand work to each other through flags, without the engine's thread.
 class Lanes {
  public:
   Status open(const Watch& watch, Device& device, Flag progress_flag);
@@ -22,7 +22,7 @@ class Lanes {
   // The program, and then the graphs, if there are any.
   Status submit(const Program& program, const StepGraphs* graphs = nullptr);
   Status finish(std::string_view what);
-  // All three.
+  // begin(), submit() and finish() together.
   Status run(const Program& program, std::string_view what);
 
  private:

@@ -15,8 +15,9 @@ class MappedFiles {
   // Returns each file's bytes. The device and the file outlive this.
   Result<std::vector<In<std::byte>>> map(Device& device, const gguf::ModelFile& file);
 
-  // Has the program's copies read through mappings that last only until end_detour(). Pages that
-  // were copied once then count as the page cache's, and not as this process's too.
+  // Makes the program's copies read through temporary mappings, which last until end_detour().
+  // Weights that were copied once then count only towards the page cache, and not towards this
+  // process's resident memory.
   Status detour(Program& program);
   void end_detour();
 

@@ -17,7 +17,7 @@ struct Usage {
   uint64_t decode_on_host = 0;  // those that the CPU computed; the rest crossed PCIe
 };
 
-// Reads the routers' totals back, without making a step wait for them.
+// Reads back how often the routers chose each expert, without making a step wait for that.
 class Meter {
  public:
   Meter(Device& device, Staged<uint32_t> totals, Out<uint32_t> host_tally,

@@ -10,7 +10,7 @@
 
 namespace varve::experts {
 
-// Where the experts are that the VRAM cache lacks.
+// Where the weights of experts that are not in the VRAM cache are read from.
 enum class Home {
   pinned,  // copied to RAM that the GPU can read
   mapped,  // in the file, which stays in the page cache
@@ -42,7 +42,7 @@ enum class Supply {
   streamed,   // all are streamed ahead; only here does the GPU not give the CPU's bits
 };
 
-// The fewest rows of a chunk that are `shared`, and that are `streamed`.
+// The fewest tokens in a chunk for which the supply is `shared`, and for which it is `streamed`.
 int32_t sharing_rows(const ExpertLayers& experts);
 int32_t streaming_rows(const ExpertLayers& experts);
 Supply supply_for(const ExpertLayers& experts, int32_t rows);

@@ -9,7 +9,7 @@
 
 namespace varve::experts {
 
-// What the tiers use of the engine.
+// The parts of the engine that the expert tiers need.
 struct Surroundings {
   Runtime& runtime;
   wire::ProgressWriter& progress;

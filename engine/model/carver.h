@@ -7,8 +7,8 @@
 
 namespace varve {
 
-// Cuts one buffer into regions. Without a buffer it only counts, so the code that lays memory out
-// is also the code that says how much is needed.
+// A bump allocator that cuts one buffer into regions. Without a buffer it only counts, so the code
+// that lays memory out is also the code that says how much is needed.
 class Carver {
  public:
   static constexpr uint64_t kAlignment = 256;

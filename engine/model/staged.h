@@ -5,7 +5,8 @@
 
 namespace varve {
 
-// Device memory with a pinned twin, through which the host fills or reads it.
+// Device memory with a staging buffer of the same size in pinned RAM, through which the host fills
+// or reads it.
 template <class T>
 struct Staged {
   Out<T> pinned;

@@ -10,8 +10,9 @@
 
 namespace varve::schedule {
 
-// Chooses where a step's drafts come from and how many it tries, for the most tokens in a unit of
-// time. It learns how often drafts are accepted, and what making and trying one adds to the time.
+// Speculative decoding: chooses whether a step's drafts come from suffix lookup or from the
+// multi-token prediction (MTP) layer, and how many to verify, for the most tokens a second. It
+// learns how often drafts are accepted, and what making and verifying one adds to a step's time.
 class DraftPolicy {
  public:
   // For each member of a step; together at most `spare_rows`.

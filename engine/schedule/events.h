@@ -12,7 +12,7 @@ namespace varve::schedule {
 
 using RequestId = uint64_t;
 
-// The places in a sequence at which reading could stop and go on.
+// The prefixes of a sequence at which prefill could resume from cached state.
 struct Prefix {
   std::vector<cache::Mark> page_ends;
   // Ascending: the ends of the system prompt and of the history, which later requests will share.

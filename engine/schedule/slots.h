@@ -11,7 +11,8 @@
 
 namespace varve::schedule {
 
-// One sequence's place on the device. It keeps its contents when its request ends.
+// What one sequence has on the device: KV pages and recurrent state. A slot keeps its contents when
+// its request ends, so that the conversation's next request can resume there.
 struct Slot {
   std::vector<int32_t> pages;
   bool busy = false;

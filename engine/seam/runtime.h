@@ -1,3 +1,11 @@
+// The seam: the only way in which the server and the engine reach the outside world. Runtime, here,
+// is a process's operating system: clock, tasks, memory, files, sockets and child processes. Device
+// (device.h) is whatever computes. Production code is plain blocking code on these two interfaces,
+// and cannot tell whether they are real or simulated.
+//
+// The headers of this folder are the interfaces, and the few things that everything uses (status.h
+// has the error types). posix/, cpu/ and gpu/ are the real implementations, sim/runtime/ and
+// sim/device/ the simulated ones, and faults/ wraps either.
 #pragma once
 
 #include <cstdint>
@@ -19,10 +27,11 @@
 
 namespace varve {
 
-// The seam: one process's whole view of its operating system.
+// One process's whole view of its operating system.
 //
-// In the engine, tasks are threads and share data under a Monitor. In the server they take turns
-// on one thread, and switch only inside a call that takes a Wait, in offload() and in ~Task.
+// In the engine, tasks are threads and share data under a Monitor. In the server they are
+// coroutines on one thread, and switch only inside a call that takes a Wait, in offload() and in
+// ~Task.
 //
 // A simulated kill unwinds a task by throwing from a seam call. So `catch (...)` must rethrow, and
 // destructors may use only the seam's noexcept calls and its objects' destructors.

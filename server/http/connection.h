@@ -36,7 +36,7 @@ struct Site {
   bool closing = false;  // no connection takes a further request
 };
 
-// What a connection is doing, for the server to choose one to close.
+// What a connection is doing, so that the server can close an idle one when it has too many.
 struct Occupation {
   bool between_requests = true;
   // Since when it has only been waiting for its client to send; never, if it is at work.

@@ -9,6 +9,7 @@
 
 namespace varve::supervisor {
 
+// A throughput meter, with a bucket for each second.
 class Pace {
  public:
   static constexpr int64_t kSeconds = 60;

@@ -10,7 +10,7 @@
 
 namespace varve::sim {
 
-// What the clients of a run share.
+// What the simulated clients of a run share.
 struct Outside {
   Runtime& runtime;
   std::function<Duration()> time;  // since the start

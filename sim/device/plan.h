@@ -14,8 +14,9 @@ struct FlagUse {
   Duration limit{};  // of a wait
 };
 
-// Operations that the simulator takes at once, which is what makes a large graph cheap: it waits
-// for a flag, lets the time of its work pass, does the work, and raises a flag. Each is optional.
+// Consecutive operations that the simulator handles as one, which makes a large graph cheap to
+// simulate. A stage waits for a flag, lets its work's time pass, applies the work to memory, and
+// raises a flag. Each part is optional.
 struct Stage {
   std::string_view name;  // of its first operation, as is the label
   Label label;
