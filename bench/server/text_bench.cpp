@@ -53,7 +53,7 @@ std::string session(int turns) {
 
 chat::Prompt prepare(const std::string& body, const chat::PromptCache& cache) {
   api::GenerationRequest request;
-  const auto read = [&](const Field& root) { request = read_chat_completions_request(root); };
+  const auto read = [&](const Field& root) { request = api::read_chat_completions_request(root); };
   VARVE_CHECK(read_json(body, read).ok());
   return *model().render(request.conversation, cache);
 }

@@ -66,9 +66,9 @@ class JsonReader {
     if (members.size() != 1) return json.expected("an object of one key");
     const std::string& name = members[0].first;
     const Field& body = members[0].second;
-    if (!((name == Schema<Kinds>::kName && (value = value_of<Kinds>(body), true)) || ...)) {
-      body.reject("is no event or decision that this varve knows");
-    }
+    const bool is_known =
+        ((name == Schema<Kinds>::kName && (value = value_of<Kinds>(body), true)) || ...);
+    if (!is_known) body.reject("is no event or decision that this varve knows");
   }
 
   template <class T>

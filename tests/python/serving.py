@@ -80,3 +80,12 @@ def is_running(pid: int) -> bool:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def logprobs_and_reuse(server: Server, request: object) -> tuple[list[float], int]:
+    """The logprobs of an answer's tokens, and how much of the prompt was reused."""
+    status, text = fetch(server, "/v1/chat/completions", request)
+    assert status == 200, text
+    reply = json.loads(text)
+    logprobs = [entry["logprob"] for entry in reply["choices"][0]["logprobs"]["content"]]
+    return logprobs, reply["usage"]["prompt_tokens_details"]["cached_tokens"]

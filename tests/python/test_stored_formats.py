@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mock_hub import running_hub
-from serving import HELLO, eventually, fetch, get, never_stop
+from serving import HELLO, eventually, fetch, get, logprobs_and_reuse, never_stop
 
 FORMATS = Path(__file__).parent / "data/formats"
 CONVERTED = "models/example/small/small-Q4_0.gguf"
@@ -50,19 +50,10 @@ def empty_hub():
         yield {"HF_ENDPOINT": hub.urls["hub"], "HF_TOKEN": "", "no_proxy": "127.0.0.1"}
 
 
-def ask(server, request):
-    """The logprobs of an answer's tokens, and how much of the prompt was reused."""
-    status, text = fetch(server, "/v1/chat/completions", request)
-    assert status == 200, text
-    reply = json.loads(text)
-    logprobs = [entry["logprob"] for entry in reply["choices"][0]["logprobs"]["content"]]
-    return logprobs, reply["usage"]["prompt_tokens_details"]["cached_tokens"]
-
-
 def go_on(server, name):
     """Sends a stored conversation's next turn, checks the answer, and returns what was reused."""
     turn = stored("next-turns.json")[name]
-    logprobs, reused = ask(server, turn["request"])
+    logprobs, reused = logprobs_and_reuse(server, turn["request"])
     assert logprobs == pytest.approx(turn["logprobs"], abs=1e-4)
     return reused
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import gguf
 import pytest
 
-from serving import engine_pid, eventually, fetch, get
+from serving import engine_pid, eventually, fetch, get, logprobs_and_reuse
 
 REQUEST = {
     "messages": [{"role": "user", "content": "one two three four five " * 12}],
@@ -21,12 +21,7 @@ REQUEST = {
 
 
 def ask(server):
-    """The answer's logprobs, and how much of the prompt was reused."""
-    status, text = fetch(server, "/v1/chat/completions", REQUEST)
-    assert status == 200, text
-    reply = json.loads(text)
-    logprobs = [entry["logprob"] for entry in reply["choices"][0]["logprobs"]["content"]]
-    return logprobs, reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+    return logprobs_and_reuse(server, REQUEST)
 
 
 def damage(model):

@@ -16,10 +16,10 @@
 
 #include "engine/seam/log_text.h"
 #include "engine/seam/posix/descriptor.h"
+#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/host_memory.h"
 #include "engine/seam/posix/log_writer.h"
 #include "tests/support/results.h"
-#include "tests/support/scratch_folder.h"
 
 namespace varve {
 namespace {
@@ -30,7 +30,7 @@ constexpr const char* kLoopback = "127.0.0.1";
 
 // Total and available, in MiB, on a machine of 8 GiB with 6 available.
 std::pair<uint64_t, uint64_t> memory_with(std::map<std::string, std::string> files) {
-  const ScratchFolder root;
+  const posix::TemporaryFolder root;
   files["/proc/meminfo"] = "MemTotal: 8388608 kB\nMemFree: 1 kB\nMemAvailable: 6291456 kB\n";
   for (const auto& [name, text] : files) {
     std::filesystem::create_directories(std::filesystem::path(root.path() + name).parent_path());
@@ -112,7 +112,7 @@ TEST(Files, NameAFullDiskAndRefuseAPipe) {
   const auto runtime = make_thread_runtime();
   const auto full = must(runtime->files().open("/dev/full", OpenMode::write));
   EXPECT_TRUE(fails_with(full->write_at(0, bytes_of("x")), ErrorCode::disk_full, "/dev/full"));
-  const ScratchFolder folder;
+  const posix::TemporaryFolder folder;
   const std::string pipe = folder.path() + "/pipe";
   ASSERT_EQ(::mkfifo(pipe.c_str(), 0600), 0);
   EXPECT_TRUE(

@@ -1,8 +1,8 @@
 #include "tests/seam/suite.h"
 
+#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/real_runtime.h"
 #include "sim/runtime/machine.h"
-#include "tests/support/scratch_folder.h"
 
 namespace varve {
 namespace {
@@ -35,7 +35,7 @@ INSTANTIATE_TEST_SUITE_P(Conformance, EveryRuntime,
                          name_of_kind);
 
 void EveryRuntime::run(const std::function<void(Runtime&)>& body) {
-  const ScratchFolder scratch;
+  const posix::TemporaryFolder scratch;
   folder = scratch.path();
   const auto program = [&](Runtime& runtime) {
     must(runtime.files().make_directories(folder));
