@@ -7,12 +7,15 @@
 #include "engine/formats/gguf/mtp_file.h"
 #include "engine/formats/gguf/shard_names.h"
 #include "engine/seam/posix/real_runtime.h"
+#include "engine/seam/posix/this_process.h"
 #include "engine/seam/random.h"
 #include "server/config/settings.h"
 #include "server/hub/hollow_files.h"
 
 namespace varve::sim {
 namespace {
+
+using posix::absolute_path;
 
 std::string beside(const std::string& scenario_path, const std::string& name) {
   return absolute_path((std::filesystem::path(scenario_path).parent_path() / name).string());
@@ -158,11 +161,6 @@ void make_model_paths_absolute(const std::string& from, Scenario& scenario) {
 }
 
 }  // namespace
-
-std::string absolute_path(const std::string& path) {
-  std::error_code failure;  // an empty path stays empty
-  return std::filesystem::absolute(path, failure).lexically_normal().string();
-}
 
 std::vector<std::string> named_json_files(const std::string& path, const Scenario& scenario) {
   std::vector<std::string> named;

@@ -18,6 +18,4 @@ Status read_named_files(const std::string& path, const std::vector<std::string>&
 // The absolute paths of the profile and the config file that it names, before they are read.
 std::vector<std::string> named_json_files(const std::string& path, const Scenario& scenario);
 
-std::string absolute_path(const std::string& path);
-
 }  // namespace varve::sim

@@ -4,11 +4,17 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 namespace varve::posix {
 
 void set_environment(const char* name, const char* value) { ::setenv(name, value, /*replace=*/1); }
+
+std::string absolute_path(const std::string& path) {
+  std::error_code failure;
+  return std::filesystem::absolute(path, failure).lexically_normal().string();
+}
 
 void ask_self_to_terminate() { ::kill(::getpid(), SIGTERM); }
 void crash_self() { std::raise(SIGSEGV); }

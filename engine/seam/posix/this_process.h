@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "engine/seam/time.h"
 
@@ -9,6 +10,9 @@ namespace varve::posix {
 
 // Children inherit it. No other thread may be reading the environment.
 void set_environment(const char* name, const char* value);
+
+// By its working directory, and without "." and "..". An empty path stays empty.
+std::string absolute_path(const std::string& path);
 
 // A drill does these in place of the system or another program.
 void ask_self_to_terminate();  // SIGTERM
