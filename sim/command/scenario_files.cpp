@@ -103,6 +103,17 @@ class HeaderReader {
     return gguf::open_model(hollow_, path);
   }
 
+  // Where a search would find them, also if they are cut.
+  FileSystem& with_mtp_files_in(const std::string& folder) {
+    const Result<std::vector<FileInfo>> entries = runtime_.files().list(folder);
+    for (const FileInfo& entry : entries.ok() ? *entries : std::vector<FileInfo>()) {
+      if (entry.name.starts_with("mtp") && entry.name.ends_with(".gguf")) {
+        (void)open(folder + "/" + entry.name);  // the search says what is wrong with it
+      }
+    }
+    return hollow_;
+  }
+
   ModelHeaders take(std::string mmproj) {
     return {std::make_shared<std::vector<ModelHeader>>(std::move(headers_)), std::move(mmproj),
             digest_.next()};
@@ -117,11 +128,13 @@ class HeaderReader {
 
 // The file of the MTP layer, found as the server finds it; empty if there is none. It is looked for
 // even with drafts off, since those may be switched on later.
-Result<std::string> find_mtp_file(Runtime& runtime, EngineOptions options, gguf::ModelFile& model) {
+Result<std::string> find_mtp_file(Runtime& runtime, HeaderReader& reader, EngineOptions options,
+                                  gguf::ModelFile& model) {
   if (options.mtp.ends_with(".gguf")) return options.mtp;
   options.spec = EngineOptions().spec;
   if (!names_a_file(options.mtp)) options.mtp = EngineOptions().mtp;
-  VARVE_ASSIGN(const std::string found, gguf::attach_mtp(runtime, options, model));
+  FileSystem& files = reader.with_mtp_files_in(options.model.substr(0, options.model.rfind('/')));
+  VARVE_ASSIGN(const std::string found, gguf::attach_mtp(runtime, files, options, model));
   return names_a_file(found) ? absolute_path(found) : "";
 }
 
@@ -134,7 +147,7 @@ Status take_model(Runtime& runtime, Scenario& scenario) {
   VARVE_ASSIGN(gguf::ModelFile model, reader.open(choice.file));
   const Result<arch::Geometry> geometry = arch::read_geometry(model.metadata);
   if (!geometry.ok()) return geometry.error().within(choice.file);
-  VARVE_ASSIGN(const std::string mtp, find_mtp_file(runtime, engine, model));
+  VARVE_ASSIGN(const std::string mtp, find_mtp_file(runtime, reader, engine, model));
   if (!mtp.empty()) VARVE_TRY(reader.open(mtp));
   if (engine.mmproj.empty() && engine.vision != Vision::if_encoder_named &&
       engine.vision != Vision::off) {

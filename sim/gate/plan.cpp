@@ -31,6 +31,11 @@ Scenario with_fault_in_an_answer(const Scenario& scenario, faults::Kind kind) {
 std::string workload_hash(const Scenario& scenario) {
   Scenario workload{.clients = scenario.clients, .faults = scenario.faults};
   for (faults::Fault& fault : workload.faults) fault.note.clear();
+  // The cost model does not know this one, so a change of it would pass as no change.
+  for (const Setting& setting : scenario.options) {
+    if (setting.key != "cpu-isa" && setting.key != "cpu_isa") continue;
+    if (setting.value != "auto") workload.options = {{"cpu-isa", setting.value}};
+  }
   return fmt::format("{:016x}", Random(0).derive(to_json(workload)).next());
 }
 

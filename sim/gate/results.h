@@ -29,6 +29,7 @@ struct Results {
   std::string cost_model;
   std::map<std::string, std::string> workloads;  // as in the plan
   std::set<std::string> tiny;                    // the scenarios with figures whose model is
+  bool has_built_in = false;
   uint64_t shards = 1;
   std::set<uint64_t> shards_in;          // from 1
   std::map<std::string, uint64_t> runs;  // by part

@@ -6,8 +6,8 @@ namespace varve::sim::gate {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Case, part, name, failure, command, timeline, wall_s, scenario,
                                    place_in_plan)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Results, plan, cost_model, workloads, tiny, shards, shards_in,
-                                   runs, cases, probes, digests, figures)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Results, plan, cost_model, workloads, tiny, has_built_in, shards,
+                                   shards_in, runs, cases, probes, digests, figures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Baseline, probes, figures, cost_model, workloads)
 
 namespace {
@@ -36,6 +36,7 @@ void migrate_from_version_1(Json& json) {
   json["workloads"] = Json::object();
   if (json.contains("cases")) {
     json["tiny"] = Json::array();
+    json["has_built_in"] = true;
     for (Json& each : json["cases"]) each.update({{"scenario", ""}, {"place_in_plan", 0}});
     return;
   }

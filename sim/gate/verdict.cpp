@@ -36,6 +36,8 @@ Case check_probes(const Results& results, const Baseline& baseline) {
   Case check{"check", "probes"};
   for (const std::string& probe : baseline.probes) {
     if (results.probes.contains(probe)) continue;
+    // /health is asked at random, so whether a few runs meet a status is chance.
+    if (probe.starts_with("health-") && !results.has_built_in) continue;
     check.failure += fmt::format("no scenario reaches {} any more\n", probe);
   }
   return check;
@@ -47,7 +49,8 @@ Case check_workloads(const Results& results, const Baseline& baseline) {
     const auto before = baseline.workloads.find(name);
     if (before == baseline.workloads.end() || before->second == hash) continue;
     check.failure += fmt::format(
-        "{} has other clients or faults than when the baseline was written, so their figures "
+        "{} has other clients or faults, or another cpu-isa, than when the baseline was written, "
+        "so their figures "
         "cannot be compared; write the baseline anew\n",
         name);
   }

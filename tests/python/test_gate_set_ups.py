@@ -1,6 +1,7 @@
 """The gate as an operator uses it: no worse set-up may pass as equal or better."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -76,6 +77,8 @@ def test_a_lighter_workload_does_not_pass_for_a_gain(varve):
     baseline_of(varve, WORK | CRASH)
     write("own/work.json", WORK | {"faults": [{"kind": "clock-step", "delay_s": 1}]})
     assert "other clients or faults" in failures(varve)
+    write("own/work.json", WORK | CRASH)
+    assert "another cpu-isa" in failures(varve, "--set", "cpu-isa=scalar")
 
 
 def test_of_another_cost_model_only_counts_are_judged(varve):
@@ -131,6 +134,15 @@ def test_random_faults_are_drawn_over_a_given_workload(varve):
 
     write("own/work.json", WORK | {"expect": {"service_levels_with_faults": {"failed": 0}}})
     assert varve.json(*GATE, "--random-faults", 2, status=None)[-1]["runs"]["faults"] == 2
+
+
+def test_cut_copies_stand_for_a_split_model_and_its_draft_layer(varve):
+    synth = ["synth", "--arch=qwen4exp", "--size=full", "--hollow", "--mtp=beside"]
+    model = varve.path_from(*synth, "-o", "own/flash.gguf")
+    for path in Path("own").iterdir():
+        os.truncate(path, 20 << 20)
+    write("mine.json", {"version": 1, "profile": "rtx-5070", "model": {"file": str(model)}})
+    assert "with the MTP layer" in varve.run("sim", "mine.json", "--log").stderr
 
 
 def test_a_scenario_takes_a_profile_a_config_and_a_header(varve, tiny_model):
