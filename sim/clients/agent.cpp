@@ -5,6 +5,7 @@
 
 #include "engine/protocol/values.h"
 #include "sim/clients/apis.h"
+#include "sim/clients/errands.h"
 #include "sim/clients/http_response.h"
 
 namespace varve::sim {
@@ -52,6 +53,14 @@ bool Agent::take_turn(const Turn& turn, size_t number) {
       outside_.words.text(outside_.seed.derive(name_, number), turn.tokens);
   if (outside_.injector.fires(Kind::client_sends_garbage) != nullptr) send_garbage();
   open_idle_connections();
+  int64_t counted_tokens = 0;  // by the server, if it was asked to
+  if (turn.errand != Errand::none) {
+    counted_tokens = run_errand(outside_, {turn.errand, client_,
+                                           fmt::format("{}, before turn {}", name_, number),
+                                           question, request_for(turn, question)})
+                         .value_or(0);
+    if (!outside_.history.hang.empty()) return false;
+  }
   const Attempt::Turn asked{.client = index_of(client_, outside_.history.scenario.clients),
                             .first_sent = outside_.time(),
                             .max_tokens = turn.max_tokens};
@@ -63,11 +72,16 @@ bool Agent::take_turn(const Turn& turn, size_t number) {
     const Duration retry_after = send(turn, attempt);
     if (attempt.end == End::overdue) outside_.on_hang();
     if (attempt.completed()) {
-      past_.push_back({question, attempt.reply.text, turn.picture});
+      if (counted_tokens > 0 && counted_tokens != attempt.reply.prompt_tokens) {
+        attempt.reply.malformed = fmt::format("count_tokens gave {} for a prompt of {}",
+                                              counted_tokens, attempt.reply.prompt_tokens);
+      }
+      past_.push_back({question, attempt.reply.text, turn.picture, attempt.reply.reasoning});
       return true;
     }
     if (attempt.reply.error.value_or("").starts_with("prompt is too long") && !past_.empty()) {
       past_.clear();
+      counted_tokens = 0;
       continue;
     }
     const bool cancelled = attempt.end == End::left && turn.cancel_after > 0s;
@@ -77,6 +91,11 @@ bool Agent::take_turn(const Turn& turn, size_t number) {
     }
     outside_.sleep(retry_after);
   }
+}
+
+std::string Agent::request_for(const Turn& turn, std::string_view question) const {
+  return write_request(
+      {client_, system_, past_, question, turn.max_tokens, turn.picture, outside_.end_token});
 }
 
 // All clients use one file, and may find it missing or busy. Any ending will do, but there must be
@@ -152,9 +171,7 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   if (line_.open(outside_)) {
     attempt.server = line_.server;
     attempt.connected = line_.connected;
-    write(write_request({client_, system_, past_, attempt.question, turn.max_tokens, turn.picture,
-                         outside_.end_token}),
-          attempt);
+    write(request_for(turn, attempt.question), response, attempt);
     attempt.end = read(turn, response, attempt);
   }
   attempt.ended = line_.last_used = outside_.time();
@@ -167,6 +184,10 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   if (!attempt.reply.malformed.empty()) return kRetryAfter;
   if (attempt.status == 200) {
     read_answers(response, attempt);
+    if (attempt.end == End::cut && response.ends_with_its_connection() &&
+        (attempt.reply.finished || attempt.reply.error)) {
+      attempt.end = End::answered;
+    }
   } else if (response.complete()) {
     attempt.reply = read_refusal(response.body());
   }
@@ -192,8 +213,24 @@ void Agent::read_answers(const HttpResponse& response, Attempt& attempt) const {
 }
 
 // A write that fails shows in what is read next.
-void Agent::write(std::string request, Attempt& attempt) {
-  if (outside_.injector.fires(Kind::client_compresses) != nullptr) request = reframed(request);
+void Agent::write(std::string request, HttpResponse& response, Attempt& attempt) {
+  // HTTP/1.0 has no chunks.
+  if (client_.framing != Framing::proxy &&
+      outside_.injector.fires(Kind::client_compresses) != nullptr)
+    request = reframed(request);
+  request = framed(std::move(request), client_.framing);
+  if (client_.framing == Framing::curl) {
+    const std::string head = request.substr(0, request.find("\r\n\r\n") + 4);
+    request.erase(0, head.size());
+    Status status = write_all(*line_.stream, bytes_of(head),
+                              outside_.runtime.within(outside_.patience, "the server to read"));
+    // Like curl, it sends the body after a second in any case.
+    const Wait wait = outside_.runtime.within(1s, "100 Continue");
+    while (status.ok() && !response.may_continue() && response.status() == 0) {
+      status = response.read_from(*line_.stream, wait);
+    }
+    if (response.status() != 0) return;
+  }
   const Fault* trickle = outside_.injector.fires(Kind::client_trickles);
   attempt.at_fault = trickle != nullptr;
   const size_t piece = trickle == nullptr ? request.size() : request.size() / kTrickledPieces + 1;

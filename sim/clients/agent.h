@@ -4,7 +4,7 @@
 // its own settings it can also cancel, time out and retry.
 //
 // Start with Agent, which owns one conversation and its connection. apis.h writes its requests and
-// checks the responses.
+// checks the responses, and errands.h has the routes that give no answers.
 #pragma once
 
 #include <map>
@@ -29,13 +29,14 @@ class Agent {
 
  private:
   bool take_turn(const Turn& turn, size_t number);
+  std::string request_for(const Turn& turn, std::string_view question) const;
   void ask_for_session(SessionAction action);
   // Returns the wait that the server asked for.
   Duration send(const Turn& turn, Attempt& attempt);
   void read_answers(const HttpResponse& response, Attempt& attempt) const;
   void send_garbage();
   void open_idle_connections();
-  void write(std::string request, Attempt& attempt);
+  void write(std::string request, HttpResponse& response, Attempt& attempt);
   Attempt::End read(const Turn& turn, HttpResponse& response, Attempt& attempt);
 
   const Outside& outside_;

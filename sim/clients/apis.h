@@ -13,6 +13,7 @@ struct Exchange {
   std::string question;
   std::string answer;
   int64_t picture = 0;
+  std::string reasoning;
 };
 
 struct Question {

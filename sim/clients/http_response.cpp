@@ -6,8 +6,6 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "sim/scenario/scenario.h"
-
 namespace varve::sim {
 
 namespace http = boost::beast::http;
@@ -38,6 +36,22 @@ std::string reframed(std::string_view request) {
   return framed + "0\r\nX-Api-Key: not this one\r\n\r\n";
 }
 
+std::string framed(std::string request, Framing framing) {
+  const auto replace = [&](std::string_view from, std::string_view to) {
+    request.replace(request.find(from), from.size(), to);
+  };
+  if (framing == Framing::sdk) {
+    replace(" HTTP/1.1", "/?beta=true HTTP/1.1");
+    replace("X-Api-Key: ", "authorization:  Bearer ");
+    request += "\r\n";
+  } else if (framing == Framing::curl) {
+    replace("Host:", "Expect: 100-continue\r\nConnection: close\r\nHost:");
+  } else if (framing == Framing::proxy) {
+    replace("HTTP/1.1", "HTTP/1.0");
+  }
+  return request;
+}
+
 std::string malformed_request(uint64_t choice) {
   const std::string chunked = "Transfer-Encoding: chunked\r\n\r\n";
   const std::string field = "X: " + std::string(66000, 'x') + "\r\n\r\n";
@@ -52,12 +66,14 @@ std::string malformed_request(uint64_t choice) {
   return start.substr(0, start.find("Content-Length")) + endings[choice % endings.size()];
 }
 
-struct HttpResponse::Parser : http::response_parser<http::string_body> {};
+struct HttpResponse::Parser : http::response_parser<http::string_body> {
+  Parser() {
+    eager(true);
+    body_limit(uint64_t{1} << 30);
+  }
+};
 
-HttpResponse::HttpResponse() : parser_(std::make_unique<Parser>()) {
-  parser_->eager(true);
-  parser_->body_limit(uint64_t{1} << 30);
-}
+HttpResponse::HttpResponse() : parser_(std::make_unique<Parser>()) {}
 
 HttpResponse::~HttpResponse() = default;
 
@@ -69,6 +85,10 @@ Status HttpResponse::read_from(ByteStream& stream, Wait wait) {
   boost::beast::error_code error;
   while (!unparsed_.empty() && !complete() && !error) {
     unparsed_.erase(0, parser_->put(boost::asio::buffer(unparsed_), error));
+    if (complete() && status() == 100) {
+      may_continue_ = true;
+      parser_ = std::make_unique<Parser>();
+    }
   }
   if (error && error != http::error::need_more) {
     return Error{ErrorCode::invalid_input, "not HTTP: " + error.message()};
@@ -78,6 +98,10 @@ Status HttpResponse::read_from(ByteStream& stream, Wait wait) {
   }
   return {};
 }
+
+void HttpResponse::expect_no_body() { parser_->skip(true); }
+
+bool HttpResponse::ends_with_its_connection() const { return status() != 0 && parser_->need_eof(); }
 
 bool HttpResponse::complete() const { return parser_->is_done(); }
 

@@ -97,6 +97,7 @@ class ResponsesReader final : public Reader {
     for (const Json& item : body.at("output")) {
       std::string& text = item.at("type") == "reasoning" ? reply_.reasoning : reply_.text;
       for (const Json& part : item.value("content", Json::array())) text += text_in(part, "text");
+      reply_.calls += text_in(item, "name") + text_in(item, "arguments");
     }
     const Json& usage = body.at("usage");
     reply_.prompt_tokens = usage.at("input_tokens");
@@ -155,6 +156,7 @@ class MessagesReader final : public Reader {
     if (type == "content_block_start" || type == "content_block_stop") {
       const bool opens = type.ends_with("start");
       require(std::exchange(block_is_open_, opens) != opens, "blocks overlap");
+      if (opens) reply_.calls += text_in(event.at("content_block"), "name");
     } else if (type == "content_block_delta") {
       require(block_is_open_, "a delta has no block");
       read_text(event.at("delta"));
@@ -170,6 +172,7 @@ class MessagesReader final : public Reader {
   void read_text(const Json& block) {
     reply_.text += text_in(block, "text");
     reply_.reasoning += text_in(block, "thinking");
+    reply_.calls += text_in(block, "partial_json");
   }
 
   void read_ending(const Json& message, const Json& usage) {
@@ -224,7 +227,8 @@ class InfillReader final : public Reader {
 std::unique_ptr<Reader> make_reader(Api api, Reply& reply, Choice choice) {
   if (api == Api::responses) return std::make_unique<ResponsesReader>(reply, choice);
   if (api == Api::messages) return std::make_unique<MessagesReader>(reply, choice);
-  if (api == Api::infill) return std::make_unique<InfillReader>(reply, choice);
+  if (api == Api::infill || api == Api::llama_completion)
+    return std::make_unique<InfillReader>(reply, choice);
   return std::make_unique<ChatReader>(reply, choice);
 }
 
@@ -237,6 +241,9 @@ void read_events(Reader& reader, const Reply& reply, bool complete, std::string_
   };
   for (size_t end = 0; (end = body.find("\n\n")) != body.npos; body.remove_prefix(end + 2)) {
     std::string_view event = body.substr(0, end);
+    // Empty lines between events mean nothing.
+    event.remove_prefix(std::min(event.find_first_not_of('\n'), event.size()));
+    if (event.empty()) continue;
     if (event.starts_with("event: ")) event.remove_prefix(event.find('\n') + 1);
     require(event.starts_with(kData), "an event has no data");
     require(!reply.finished && !reply.error, "an event follows the ending");

@@ -19,24 +19,83 @@ Json picture_part(Api api, int64_t picture, bool damaged) {
           {"source", {{"type", "base64"}, {"media_type", "image/png"}, {"data", data}}}};
 }
 
+Json content_of(const Client& client, std::string_view text, int64_t picture, bool damaged) {
+  if (picture == 0) return text;
+  Json parts = Json::array();
+  if (client.picture_place != PicturePlace::end) {
+    parts.push_back(picture_part(client.api, picture, damaged));
+  }
+  parts.push_back({{"type", client.api == Api::responses ? "input_text" : "text"}, {"text", text}});
+  if (client.picture_place != PicturePlace::start) {
+    parts.push_back(picture_part(client.api, picture % kPictures + 1, damaged));
+  }
+  return parts;
+}
+
+// An answer that ended with a call, as each API's agents send it back.
+void add_call(const Client& client, const Exchange& exchange, const std::string& id,
+              Json& messages) {
+  constexpr std::string_view kArguments = R"({"all":true})";
+  const std::string text = client.prefill + exchange.answer;
+  if (client.api == Api::chat) {
+    const Json function = {{"name", kToolName}, {"arguments", kArguments}};
+    const Json call = {{"id", id}, {"type", "function"}, {"function", function}};
+    messages.push_back({{"role", "assistant"},
+                        {"content", text.empty() ? Json() : Json(text)},
+                        {"reasoning_content", exchange.reasoning},
+                        {"tool_calls", Json::array({call})}});
+  } else if (client.api == Api::responses) {
+    const Json reasoning = {{"type", "reasoning_text"}, {"text", exchange.reasoning}};
+    messages.push_back({{"type", "reasoning"}, {"content", Json::array({reasoning})}});
+    messages.push_back({{"role", "assistant"}, {"content", text}});
+    messages.push_back({{"type", "function_call"},
+                        {"call_id", id},
+                        {"name", kToolName},
+                        {"arguments", kArguments}});
+  } else {
+    const Json blocks = {
+        {{"type", "thinking"}, {"thinking", exchange.reasoning}, {"signature", ""}},
+        {{"type", "text"}, {"text", text}},
+        {{"type", "tool_use"},
+         {"id", id},
+         {"name", kToolName},
+         {"input", Json::parse(kArguments)}}};
+    messages.push_back({{"role", "assistant"}, {"content", blocks}});
+  }
+}
+
+Json result_of_call(Api api, const std::string& id, const Json& content) {
+  if (api == Api::chat) return {{"role", "tool"}, {"tool_call_id", id}, {"content", content}};
+  if (api == Api::responses) {
+    return {{"type", "function_call_output"}, {"call_id", id}, {"output", content}};
+  }
+  const Json result = {{"type", "tool_result"}, {"tool_use_id", id}, {"content", content}};
+  return {{"role", "user"}, {"content", Json::array({result})}};
+}
+
 Json messages_of(const Question& question, bool with_system) {
   const Client& client = question.client;
   Json messages = Json::array();
-  const auto add = [&](const char* role, std::string_view text, int64_t picture = 0,
-                       bool damaged = false) {
-    messages.push_back({{"role", role}, {"content", text}});
-    if (picture == 0) return;
-    const Json words = {{"type", client.api == Api::responses ? "input_text" : "text"},
-                        {"text", text}};
-    messages.back()["content"] = Json::array({picture_part(client.api, picture, damaged), words});
+  std::string open_call;
+  const auto add = [&](const char* role, const Json& content) {
+    messages.push_back({{"role", role}, {"content", content}});
+  };
+  const auto ask = [&](const Json& content) {
+    if (open_call.empty()) return add("user", content);
+    messages.push_back(result_of_call(client.api, open_call, content));
   };
   if (with_system && !question.system.empty()) add("system", question.system);
   for (const Exchange& exchange : question.past) {
-    add("user", exchange.question, exchange.picture, client.odd_history);
-    add("assistant", client.prefill + exchange.answer);
+    ask(content_of(client, exchange.question, exchange.picture, client.odd_history));
+    if (client.tool_history) {
+      open_call = fmt::format("call_{}", messages.size());
+      add_call(client, exchange, open_call, messages);
+    } else {
+      add("assistant", client.prefill + exchange.answer);
+    }
     if (client.odd_history) add("system", "0");
   }
-  add("user", question.text, question.picture);
+  ask(content_of(client, question.text, question.picture, false));
   if (!client.prefill.empty()) add("assistant", client.prefill);
   return messages;
 }
@@ -68,6 +127,11 @@ std::string_view fill_responses(const Question& question, Json& body) {
   if (question.max_tokens == 0) body["prompt_cache_options"] = {{"prewarm", true}};
   body["reasoning"] = {{"effort", question.client.thinking ? "high" : "none"}};
   body["store"] = false;
+  if (question.client.form == Form::call) {
+    body["tools"].push_back(
+        {{"type", "function"}, {"name", kToolName}, {"parameters", Json::parse(kToolParameters)}});
+    body["tool_choice"] = "required";
+  }
   return "/v1/responses";
 }
 
@@ -77,6 +141,10 @@ std::string_view fill_messages(const Question& question, Json& body) {
   body["max_tokens"] = question.max_tokens;
   body["stop_sequences"] = question.client.stop;
   body["thinking"] = {{"type", question.client.thinking ? "adaptive" : "disabled"}};
+  if (question.client.form == Form::call) {
+    body["tools"].push_back({{"name", kToolName}, {"input_schema", Json::parse(kToolParameters)}});
+    body["tool_choice"] = {{"type", "any"}};
+  }
   return "/v1/messages";
 }
 
@@ -91,8 +159,13 @@ std::string_view fill_raw(const Question& question, Json& body) {
   }
   std::string file;
   for (const Exchange& exchange : question.past) file += exchange.question + exchange.answer;
-  if (client.api == Api::completions) {
+  if (client.api != Api::infill)
     body["prompt"] = fmt::format("{}{}{}", question.system, file, question.text);
+  if (client.api == Api::llama_completion) {
+    body["n_predict"] = question.max_tokens;
+    return "/completion";
+  }
+  if (client.api == Api::completions) {
     body["max_tokens"] = question.max_tokens;
     if (question.past.size() % 2 == 1) body["suffix"] = "9";
     if (client.stream) body["stream_options"] = {{"include_usage", true}};

@@ -82,10 +82,10 @@ struct ModelChoice {
   auto operator<=>(const ModelChoice&) const = default;
 };
 
-enum class Api { chat, responses, messages, completions, infill };
+enum class Api { chat, responses, messages, completions, infill, llama_completion };
 
 // It has no chat format, and so neither reasoning, pictures nor a prefill.
-inline bool is_raw(Api api) { return api == Api::completions || api == Api::infill; }
+inline bool is_raw(Api api) { return api >= Api::completions; }
 
 // What a turn does with the conversation so far.
 enum class Past {
@@ -97,6 +97,19 @@ enum class Past {
 // What a client asks of /slots/0 before it sends a turn.
 enum class SessionAction { none, save, restore };
 
+// Other routes that a client calls before it sends a turn.
+enum class Errand {
+  none,
+  status,
+  debug,
+  tokens,
+  wrong_key,
+  load,
+  unload,
+  reserve_vram,
+  release_vram
+};
+
 struct Turn {
   int64_t tokens = 16;      // of the user's message
   int64_t max_tokens = 16;  // 0 only fills the cache
@@ -107,12 +120,23 @@ struct Turn {
   int64_t picture = 0;      // which one the message starts with, if any
   SessionAction session = SessionAction::none;
   Duration first_token_within{};  // of being sent; zero is any time
+  Errand errand = Errand::none;
 };
 
 enum class Sampler { model_default, greedy, penalised };
 
 // What a request forces its answer to be.
 enum class Form { text, json, call };
+
+// How a client writes HTTP.
+enum class Framing {
+  plain,
+  sdk,    // a bearer token, a query, a closing slash, and a line break after the body
+  curl,   // asks before it sends the body, and closes after each response
+  proxy,  // HTTP/1.0, as from nginx, so that a stream ends with its connection
+};
+
+enum class PicturePlace { start, end, both };
 
 // One user or agent, who sends turn after turn of one conversation.
 struct Client {
@@ -121,7 +145,7 @@ struct Client {
   bool stream = true;
   bool thinking = false;
   Sampler sampler = Sampler::model_default;
-  Form form = Form::text;  // this and the budget need Api::chat
+  Form form = Form::text;  // JSON and the budget need Api::chat
   std::optional<int64_t> reasoning_budget;
   bool ends_early = false;  // biases the end token, so that it comes up in reasoning; Api::chat
   std::vector<std::string> stop;
@@ -142,6 +166,10 @@ struct Client {
   // For a raw API: n_indent and t_max_predict_ms. Either makes line breaks likely.
   int64_t least_indent = 0;
   Duration line_time{};
+  // Each answer goes back with its reasoning and a call, and the next message is the call's result.
+  bool tool_history = false;
+  PicturePlace picture_place = PicturePlace::start;  // in a message; `both` has two pictures
+  Framing framing = Framing::plain;
 };
 
 // What a run may use up, in MiB.

@@ -112,6 +112,9 @@ void fields(F& f, Turn& turn) {
   f("past", Named<Past>{turn.past, {"keep", "redo", "drop"}});
   f("picture", turn.picture, {0, kPictures});
   f("session", Named<SessionAction>{turn.session, {"none", "save", "restore"}});
+  f("errand", Named<Errand>{turn.errand,
+                            {"none", "status", "debug", "tokens", "wrong_key", "load", "unload",
+                             "reserve_vram", "release_vram"}});
   f("at_s", turn.at);
   f("pause_s", turn.pause);
   f("cancel_after_s", turn.cancel_after);
@@ -121,7 +124,9 @@ void fields(F& f, Turn& turn) {
 template <class F>
 void fields(F& f, Client& client) {
   f("copies", client.copies, {1, kMostClients});
-  f("api", Named<Api>{client.api, {"chat", "responses", "messages", "completions", "infill"}});
+  f("api",
+    Named<Api>{client.api,
+               {"chat", "responses", "messages", "completions", "infill", "llama_completion"}});
   f("stream", client.stream);
   f("thinking", client.thinking);
   f("sampler", Named<Sampler>{client.sampler, {"default", "greedy", "penalised"}});
@@ -133,6 +138,9 @@ void fields(F& f, Client& client) {
   f("cache_salt", client.cache_salt);
   f("prefill", client.prefill);
   f("odd_history", client.odd_history);
+  f("tool_history", client.tool_history);
+  f("picture_place", Named<PicturePlace>{client.picture_place, {"start", "end", "both"}});
+  f("framing", Named<Framing>{client.framing, {"plain", "sdk", "curl", "proxy"}});
   f("cache_prompt", client.cache_prompt);
   f("ignore_eos", client.ignore_eos);
   f("choices", client.choices, {1, 64});
@@ -267,8 +275,14 @@ Status check(const Scenario& scenario) {
   int64_t clients = 0;
   for (const Client& client : scenario.clients) {
     clients += client.copies;
-    if (client.api != Api::chat && (client.form != Form::text || client.reasoning_budget)) {
-      return Error{ErrorCode::invalid_input, "form and reasoning_budget need the api 'chat'"};
+    if (client.api != Api::chat && (client.form == Form::json || client.reasoning_budget)) {
+      return Error{ErrorCode::invalid_input,
+                   "the form 'json' and reasoning_budget need the api 'chat'"};
+    }
+    // In a whole message the arguments are JSON, whose spelling is lost when it is read.
+    if (client.form == Form::call && client.api == Api::messages && !client.stream) {
+      return Error{ErrorCode::invalid_input,
+                   "the form 'call' with the api 'messages' needs a stream"};
     }
     if (client.choices > 1 && client.api != Api::chat && !is_raw(client.api)) {
       return Error{ErrorCode::invalid_input,
@@ -278,8 +292,10 @@ Status check(const Scenario& scenario) {
       return Error{ErrorCode::invalid_input,
                    "least_indent and line_time_s need the api 'completions' or 'infill'"};
     }
-    if (is_raw(client.api) && (client.thinking || !client.prefill.empty())) {
-      return Error{ErrorCode::invalid_input, "thinking and prefill need an api with a chat format"};
+    if (is_raw(client.api) && (client.thinking || !client.prefill.empty() || client.tool_history ||
+                               client.form != Form::text)) {
+      return Error{ErrorCode::invalid_input,
+                   "thinking, prefill, form and tool_history need an api with a chat format"};
     }
     if (!client.prefill.empty() && client.form != Form::text) {
       return Error{ErrorCode::invalid_input, "prefill needs the form 'text'"};

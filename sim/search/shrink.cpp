@@ -68,11 +68,15 @@ class Candidates {
     try_value(client.thinking, plain.thinking);
     try_value(client.sampler, plain.sampler);
     try_value(client.stop, {});
+    try_value(client.tool_history, false);
+    try_value(client.picture_place, plain.picture_place);
+    try_value(client.framing, plain.framing);
     try_value(client.system_tokens, {});
     try_value(client.retries, {});
     try_value(client.timeout, {});
     for (Turn& turn : client.turns) {
       try_value(turn.past, Past::keep);
+      try_value(turn.errand, Errand::none);
       try_value(turn.pause, {});
       try_value(turn.cancel_after, {});
       halve(turn.tokens, std::min<int64_t>(turn.tokens, 1));
