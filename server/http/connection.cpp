@@ -77,6 +77,17 @@ struct Input {
     bytes.append(chunk.data(), count);
     return {};
   }
+
+  // Some clients end a body with a line break that they do not count. It begins no request: the 408
+  // for that would be taken for the response to their next one.
+  Status await_request(Wait wait) {
+    constexpr int kMostLineBreakBytes = 4;
+    for (int skipped = 0;; ++skipped) {
+      if (bytes.empty()) VARVE_TRY(fill(wait));
+      if (skipped == kMostLineBreakBytes || bytes.find_first_of("\r\n") != 0) return {};
+      bytes.erase(0, 1);
+    }
+  }
 };
 
 class BeastExchange final : public Exchange {
@@ -91,11 +102,6 @@ class BeastExchange final : public Exchange {
   Status read_header() {
     const Wait wait = client_wait("a request's header");
     while (!parser_.is_header_done()) {
-      // Some clients end a body with a line break that they do not count.
-      while (parsed_bytes_ < 4 && !parser_.got_some() && input_.bytes.find_first_of("\r\n") == 0) {
-        input_.bytes.erase(0, 1);
-        ++parsed_bytes_;
-      }
       VARVE_TRY(parse_some(wait));
     }
     occupation_.idle_since = Instant::max();
@@ -307,17 +313,18 @@ class BeastExchange final : public Exchange {
 
   // A client that has left and one that has only finished writing look alike, until a byte is sent
   // to them: the first resets the connection. That byte is the response's next, or in a stream a
-  // leading zero of the next chunk's size. More go at ever longer intervals, in case it leaves
-  // later.
+  // leading zero of the next chunk's size; without chunks, an empty line between two events. More
+  // go at ever longer intervals, in case it leaves later.
   void probe() {
     const Instant now = site_.runtime.now();
     if (!failure_.ok() || probes_ == kResponseStart.size() || now < next_probe_) return;
     const bool has_begun = sent_bytes_ >= kResponseStart.size();
-    if (has_begun && !chunked_) return;
+    const std::string_view next = !has_begun ? kResponseStart.substr(sent_bytes_, 1)
+                                  : chunked_ ? "0"
+                                             : "\n";
     next_probe_ = now + 1s * (1 << probes_++);
     const Result<size_t> count =
-        input_.stream.write_some(bytes_of(has_begun ? "0" : kResponseStart.substr(sent_bytes_, 1)),
-                                 {"the client to read", now});
+        input_.stream.write_some(bytes_of(next), {"the client to read", now});
     if (count.ok()) ++sent_bytes_;
     if (count.is(ErrorCode::closed)) failure_ = count.error();
   }
@@ -384,9 +391,7 @@ void serve_connection(Site& site, ByteStream& stream, Occupation& occupation) {
   Input input{stream};
   do {
     occupation = {.idle_since = site.runtime.now()};
-    if (input.bytes.empty() && !input.fill(site.runtime.within(kKeepAlive, "a request")).ok()) {
-      return;
-    }
+    if (!input.await_request(site.runtime.within(kKeepAlive, "a request")).ok()) return;
     occupation = {.between_requests = false, .idle_since = site.runtime.now()};
   } while (serve_request(site, input, occupation) && !site.closing);
 }
