@@ -364,6 +364,9 @@ def other_shapes() -> Iterator[tuple[str, Shape]]:
         "pictures: the smallest": functools.partial(with_pictures, 1),
         "/tokenize: one word": lambda n: Request("/tokenize", encode({"content": "a" * n})),
         "/detokenize": lambda n: Request("/detokenize", encode({"tokens": [1] * (n // 8)})),
+        "token ids": lambda n: Request(
+            "/completion", encode({"prompt": [1] * min(n // 2, 262_000), "stream": True})
+        ),
         "grammars of tools": with_grammars,
         "compressed": compressed,
         "chunks of one byte": in_chunks,

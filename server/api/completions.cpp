@@ -27,6 +27,8 @@ class Completions final : public Dialect {
     return request;
   }
 
+  bool takes_token_ids() const override { return true; }
+
   std::string whole(Answers answers) override {
     Json json = envelope(*answers.front());
     for (const Answer* answer : answers) {

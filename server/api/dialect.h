@@ -68,6 +68,9 @@ class Dialect {
   // Notes what is wrong through `body`. Runs on another thread.
   virtual GenerationRequest read(const Field& body) = 0;
 
+  // Then a body may have a JSON value for each token of the context.
+  virtual bool takes_token_ids() const { return false; }
+
   // The JSON of an answer that is not streamed.
   virtual std::string whole(Answers answers) = 0;
 

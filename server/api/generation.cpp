@@ -74,6 +74,15 @@ Status write_raw_prompts(const Service& service, Budget& budget, PreparedRequest
   return {};
 }
 
+JsonRules rules_for(const Dialect& dialect, size_t context) {
+  constexpr size_t kBesideThePrompt = 5000;
+  JsonRules rules;
+  if (dialect.takes_token_ids()) {
+    rules.most_values = std::max(rules.most_values, context + kBesideThePrompt);
+  }
+  return rules;
+}
+
 Result<PreparedRequest> read_and_render(const Service& service, const PromptCaches& caches,
                                         const http::Request& request, Dialect& dialect,
                                         const DamagedPictures& damaged, int64_t unix_time_s,
@@ -84,7 +93,8 @@ Result<PreparedRequest> read_and_render(const Service& service, const PromptCach
     prepared.request = dialect.read(root);
     prepared.owner = owner_of(service.options.server, request, root["cache_salt"].text());
   };
-  VARVE_TRY(read_json(request.body, read, &budget));
+  VARVE_TRY(read_json(request.body, read, &budget,
+                      rules_for(dialect, service.options.engine.max_context)));
   const size_t vocabulary = model.tokenizer().vocabulary().bytes.size();
   for (const wire::LogitBias& bias : prepared.request.sampling.logit_bias) {
     if (static_cast<size_t>(bias.token) < vocabulary) continue;

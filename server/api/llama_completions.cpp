@@ -50,6 +50,8 @@ class LlamaCompletions final : public Dialect {
     return request;
   }
 
+  bool takes_token_ids() const override { return true; }
+
   std::string whole(Answers answers) override {
     Json all = Json::array();
     for (const Answer* answer : answers) all.push_back(last(*answer, answer->text));

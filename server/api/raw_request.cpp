@@ -108,7 +108,7 @@ GenerationRequest read_completion_request(const Field& body) {
   // An array with an id in it is one prompt, and any other has several.
   std::vector<Field> prompts = prompt.is_array() ? prompt.items() : std::vector<Field>();
   const auto is_prompt = [](const Field& item) { return item.is_text() || item.is_array(); };
-  if (prompts.empty() || !std::ranges::all_of(prompts, is_prompt)) prompts = {prompt};
+  if (prompts.empty() || !std::ranges::all_of(prompts, is_prompt)) prompts = std::vector{prompt};
   prompts.erase(prompts.begin() + std::min(std::ssize(prompts), kMaxChoices + 1), prompts.end());
   for (const Field& one : prompts) request.raw_prompts.push_back({read_raw_text(one)});
 

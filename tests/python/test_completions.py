@@ -129,6 +129,13 @@ def test_several_prompts_in_any_form(server):
         assert answer["usage"]["prompt_tokens"] == 5
 
 
+@pytest.mark.parametrize("path", [COMPLETIONS, "/completion"])
+def test_token_ids_are_limited_by_the_context_alone(varve, tiny_model, path):
+    with varve.serve(tiny_model(), "--max-context", "256k", "--lazy-load") as server:
+        error = json.loads(fetch(server, path, {"prompt": [1] * 262_144})[1])["error"]
+        assert error["message"].startswith("prompt is too long: 262144 tokens")
+
+
 def test_only_a_whole_prompt_may_spell_control_tokens(server):
     def count(path, **fields):
         answer = post(server, path, n_predict=0, **fields)
