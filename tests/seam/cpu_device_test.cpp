@@ -36,15 +36,16 @@ TEST(Pool, RunsEveryShareOnceForAnyNumberOfCallers) {
 // No share ends before all three have begun, so a lost wake-up shows as the deadline passing.
 TEST(Pool, WakesWorkersThatAreFallingAsleep) {
   Pool pool(3, {});
-  for (int32_t pause = 0; pause < 60; ++pause) {
-    std::this_thread::sleep_for(pause * 15us);
+  // From the middle of the workers' spin until well after its end.
+  for (Duration pause = kWorkerSpin / 2; pause < 4 * kWorkerSpin; pause += kWorkerSpin / 16) {
+    std::this_thread::sleep_for(pause);
     std::atomic<int32_t> begun = 0;
     std::atomic<bool> met = true;
     Signal signal;
     pool.run(3, [&](Share) {
       ++begun;
       signal.notify();
-      if (!signal.wait(0us, posix::monotonic_now() + 60s, [&] { return begun == 3; })) met = false;
+      if (!signal.wait(0us, posix::monotonic_now() + 20s, [&] { return begun == 3; })) met = false;
     });
     ASSERT_TRUE(met);
   }

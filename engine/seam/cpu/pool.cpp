@@ -5,22 +5,20 @@
 namespace varve::cpu {
 namespace {
 
-// Longer than the gaps within and between decode steps.
-constexpr Duration kWorkerSpin = 1500us;
 constexpr Duration kCallerSpin = 200us;
 // So that threads finish together even if some run slower.
 constexpr int32_t kSharesPerThread = 8;
 
 }  // namespace
 
-Pool::Pool(int32_t threads, const std::vector<Core>& cores) : threads_(threads) {
+template <class Threads>
+BasicPool<Threads>::BasicPool(int32_t threads, const std::vector<Core>& cores) : threads_(threads) {
   for (Batch& batch : batches_) batch.unclaimed = std::vector<Counter>(threads);
+  workers_.reserve(threads);
   try {
     for (int32_t i = 1; i < threads; ++i) {
-      workers_.emplace_back([this, i, core = i < std::ssize(cores) ? cores[i] : Core()] {
-        if (!core.empty()) pin_to(core);
-        work(i);
-      });
+      workers_.push_back(
+          Threads::start(i < std::ssize(cores) ? cores[i] : Core(), [this, i] { work(i); }));
     }
   } catch (...) {
     stop();
@@ -28,16 +26,21 @@ Pool::Pool(int32_t threads, const std::vector<Core>& cores) : threads_(threads) 
   }
 }
 
-Pool::~Pool() { stop(); }
-
-void Pool::stop() {
-  stopping_ = true;
-  ++posted_;
-  news_.notify();
-  for (std::thread& worker : workers_) worker.join();
+template <class Threads>
+BasicPool<Threads>::~BasicPool() {
+  stop();
 }
 
-void Pool::run(int32_t most_shares, const Work& body) {
+template <class Threads>
+void BasicPool<Threads>::stop() {
+  stopping_.store(true);
+  ++posted_;
+  news_.notify();
+  for (auto& worker : workers_) worker.join();
+}
+
+template <class Threads>
+void BasicPool<Threads>::run(int32_t most_shares, const Work& body) {
   if (most_shares <= 1 || threads_ == 1) return body(Share{});
   const auto batch =
       std::ranges::find_if(batches_, [](Batch& each) { return !each.in_use.exchange(true); });
@@ -60,17 +63,19 @@ void Pool::run(int32_t most_shares, const Work& body) {
   batch->in_use.store(false, std::memory_order_release);
 }
 
-int32_t Pool::first_share(const Batch& batch, int32_t thread) const {
+template <class Threads>
+int32_t BasicPool<Threads>::first_share(const Batch& batch, int32_t thread) const {
   return (batch.shares * thread + threads_ - 1) / threads_;
 }
 
-void Pool::help(Batch& batch, int32_t thread) const {
+template <class Threads>
+void BasicPool<Threads>::help(Batch& batch, int32_t thread) const {
   for (int32_t step = 0; step < threads_; ++step) {
     int32_t done = 0;
     const int32_t owner = (thread + step) % threads_;
-    std::atomic<int32_t>& unclaimed = batch.unclaimed[owner].value;
+    Atomic<int32_t>& unclaimed = batch.unclaimed[owner].value;
     while (unclaimed.load(std::memory_order_relaxed) > 0) {
-      const int32_t left = unclaimed--;
+      const int32_t left = unclaimed.fetch_sub(1);
       if (left <= 0) break;
       (*batch.body)({first_share(batch, owner + 1) - left, batch.shares,
                      batch.shares < threads_ ? 1 : threads_});
@@ -81,7 +86,8 @@ void Pool::help(Batch& batch, int32_t thread) const {
   }
 }
 
-void Pool::work(int32_t thread) {
+template <class Threads>
+void BasicPool<Threads>::work(int32_t thread) {
   for (uint64_t seen = 0;;) {
     news_.wait(kWorkerSpin, Instant::max(), [&] { return posted_ != seen; });
     seen = posted_;
@@ -91,5 +97,8 @@ void Pool::work(int32_t thread) {
     }
   }
 }
+
+template class BasicPool<SystemThreads>;
+template class BasicPool<InterleavedThreads>;
 
 }  // namespace varve::cpu

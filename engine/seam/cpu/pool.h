@@ -4,9 +4,7 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <functional>
-#include <thread>
 #include <vector>
 
 #include "engine/seam/cpu/cores.h"
@@ -15,36 +13,43 @@
 
 namespace varve::cpu {
 
+// Before a worker sleeps. It is longer than the gaps within and between decode steps.
+inline constexpr Duration kWorkerSpin = 1500us;
+
 // The calling thread works too, and takes whatever the others have not begun.
-class Pool {
+template <class Threads>
+class BasicPool {
  public:
   using Work = std::function<void(Share)>;
 
   // `threads` counts the caller. Worker i, from 1, is pinned to cores[i] if there is one.
-  Pool(int32_t threads, const std::vector<Core>& cores);
-  ~Pool();
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
+  BasicPool(int32_t threads, const std::vector<Core>& cores);
+  ~BasicPool();
+  BasicPool(const BasicPool&) = delete;
+  BasicPool& operator=(const BasicPool&) = delete;
 
   // Cuts the work into at most `most_shares`, and returns when all are done. Any thread may call.
   void run(int32_t most_shares, const Work& body);
   int32_t threads() const { return threads_; }
 
  private:
+  template <class T>
+  using Atomic = typename Threads::template Atomic<T>;
+
   struct alignas(64) Counter {
-    std::atomic<int32_t> value = 0;
+    Atomic<int32_t> value = 0;
   };
 
   // A thread reads `body` and `shares` only while it holds a claim that it has not yet reported.
   // The batch cannot end before that, so a late thread can never mix up two batches.
   struct Batch {
-    std::atomic<bool> in_use = false;
+    Atomic<bool> in_use = false;
     const Work* body = nullptr;
     int32_t shares = 0;
     // Each thread has a run of consecutive shares, and turns to the others' when that is done.
     std::vector<Counter> unclaimed;
     Counter unfinished;
-    Signal finished;
+    BasicSignal<Threads> finished;
   };
 
   int32_t first_share(const Batch& batch, int32_t thread) const;
@@ -54,10 +59,12 @@ class Pool {
 
   int32_t threads_;
   std::array<Batch, 4> batches_;  // further callers work alone
-  alignas(64) std::atomic<uint64_t> posted_ = 0;
-  std::atomic<bool> stopping_ = false;
-  alignas(64) Signal news_;
-  std::vector<std::thread> workers_;
+  alignas(64) Atomic<uint64_t> posted_ = 0;
+  Atomic<bool> stopping_ = false;
+  alignas(64) BasicSignal<Threads> news_;
+  std::vector<typename Threads::Thread> workers_;
 };
+
+using Pool = BasicPool<SystemThreads>;
 
 }  // namespace varve::cpu

@@ -1,28 +1,24 @@
 #include "engine/seam/cpu/signal.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <climits>
-#include <ctime>
-
 namespace varve::cpu {
 
-void Signal::notify() {
+template <class Threads>
+void BasicSignal<Threads>::notify() {
   ++notices_;
-  if (sleepers_ > 0) ::syscall(SYS_futex, &notices_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  if (sleepers_ > 0) Threads::wake_all(notices_);
 }
 
-bool Signal::sleep(uint32_t seen, Instant deadline) {
-  const Instant now = posix::monotonic_now();
+template <class Threads>
+bool BasicSignal<Threads>::sleep(uint32_t seen, Instant deadline) {
+  const Instant now = Threads::now();
   if (now >= deadline) return false;
-  const Duration left = deadline - now;
-  const timespec limit = {left / 1s, (left % 1s).count()};
   ++sleepers_;
-  ::syscall(SYS_futex, &notices_, FUTEX_WAIT_PRIVATE, seen, &limit);
+  Threads::sleep(notices_, seen, deadline - now);
   --sleepers_;
   return true;
 }
+
+template class BasicSignal<SystemThreads>;
+template class BasicSignal<InterleavedThreads>;
 
 }  // namespace varve::cpu
