@@ -42,6 +42,7 @@ Health assess_health(const State& state, const wire::Progress& progress) {
       return {"stuck", false, state.last_failure->text};
     default:
       if (state.cause) return {"restarting", false, state.cause->text};
+      if (!state.requests.empty()) return {"loading", false, "the last engine has yet to exit"};
       return {"unloaded", true, "the next request loads the model"};
   }
 }
