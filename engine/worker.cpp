@@ -160,12 +160,25 @@ Status Worker::tell(Sessions::Report report) {
   return send(*report.message);
 }
 
+// A block that stays held can never be evicted, so the cache would shrink without a sign.
+void Worker::look_for_leaked_blocks() {
+  if (has_requests()) return;
+  const size_t held = scheduler_.held_blocks();
+  if (held <= std::exchange(leaked_blocks_, held)) return;
+  watch_.runtime.log(LogLevel::error, "cache_blocks_leaked",
+                     fmt::format("conversation cache: {} blocks are held though no request is "
+                                 "left; please report this bug",
+                                 held),
+                     {{"blocks", held}});
+}
+
 Status Worker::tell(schedule::Event event) {
   for (events_.push_back(std::move(event)); !events_.empty(); events_.pop_front()) {
     for (const schedule::Decision& decision : journal_.handle(scheduler_, events_.front())) {
       VARVE_TRY(carry_out(decision));
     }
   }
+  look_for_leaked_blocks();
   return {};
 }
 

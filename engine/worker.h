@@ -38,6 +38,7 @@ class Worker {
 
  private:
   Status check_weights();
+  void look_for_leaked_blocks();
   Status tell(Sessions::Report report);
   // Queues the event, and works the queue off.
   Status tell(schedule::Event event);
@@ -62,6 +63,7 @@ class Worker {
   Stepper stepper_;
   Sessions sessions_;
   Instant next_step_;
+  size_t leaked_blocks_ = 0;
 };
 
 }  // namespace varve

@@ -121,6 +121,7 @@ constexpr LogEvent kLogEvents[] = {
     {"cache_not_on_disk", "error reason", "Its folder cannot be used."},
     {"cache_disk_failed", "error reason", "A block could not be read or written."},
     {"cache_folder_remade", "", "Its folder had gone."},
+    {"cache_blocks_leaked", "blocks", "Blocks are held for requests that have ended: a bug."},
     {"cache_expired", "blocks days", "Old blocks were removed."},
     {"cache_expiry_failed", "error reason", "They could not be removed."},
 

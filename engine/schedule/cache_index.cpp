@@ -51,6 +51,12 @@ void CacheIndex::release(RequestId id) {
   }
 }
 
+size_t CacheIndex::held_blocks() const {
+  const uint64_t lowest = rank_while_held(INT64_MAX);
+  return ram_.used_between(lowest, UINT64_MAX).size() +
+         disk_.used_between(lowest, UINT64_MAX).size();
+}
+
 void CacheIndex::touch(std::span<const cache::BlockKey> keys, uint64_t rank) {
   rank_ = rank;
   for (const cache::BlockKey& key : keys) {

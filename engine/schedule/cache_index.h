@@ -38,6 +38,8 @@ class CacheIndex {
   // just before they need them.
   void hold(std::span<const cache::BlockKey> keys, RequestId id);
   void release(RequestId id);
+  // In both tiers.
+  size_t held_blocks() const;
   // A block to fill for a key that RAM lacks, if there is room.
   std::optional<int32_t> store(const cache::BlockKey& key);
   // Starts reading it into RAM unless enough is under way. False if RAM has no room for it.

@@ -33,6 +33,7 @@ class Scheduler {
 
   bool has_requests() const { return !waiting_.empty() || !running_.empty(); }
   bool is_reading_prompts() const;
+  size_t held_blocks() const { return index_.held_blocks(); }
   bool is_writing() const { return index_.is_writing(); }
   // After a DeviceIdle that gave no step: when to ask again, if nothing happens before.
   Instant next_wake() const;

@@ -63,6 +63,7 @@ Unzipped gunzip(std::string_view bytes, size_t most_bytes) {
       inflateReset(&stream);
     } else if (status == Z_BUF_ERROR) {
       unzipped.damage = "the file is cut short";
+      unzipped.is_cut_short = true;
     } else if (status != Z_OK) {
       unzipped.damage =
           fmt::format("the file is damaged before byte {}", bytes.size() - stream.avail_in);

@@ -12,8 +12,9 @@ std::string gzip(std::string_view text);
 bool is_gzip(std::string_view bytes);
 
 struct Unzipped {
-  std::string text;    // without a member whose checksum is wrong
-  std::string damage;  // if not empty, why that is not all
+  std::string text;           // without a member whose checksum is wrong
+  std::string damage;         // if not empty, why that is not all
+  bool is_cut_short = false;  // and nothing is wrong with what is there
 };
 
 Unzipped gunzip(std::string_view bytes, size_t most_bytes);

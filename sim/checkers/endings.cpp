@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <set>
 
+#include "engine/protocol/reasons.h"
 #include "sim/checkers/checkers.h"
+#include "sim/checkers/excuses.h"
 
 namespace varve::sim {
 namespace {
 
-using faults::Harm;
+using faults::Kind;
 
 // A request is given up only after this many engines have failed.
 constexpr int64_t kFailuresBeforeGivingUp = 3;
@@ -13,13 +16,10 @@ constexpr Duration kTimeToNoticeAClientLeave = 2s;
 
 using Accounts = std::map<RequestKey, Account>;
 
-bool mentions(const Attempt& attempt, std::string_view words) {
-  return attempt.reply.error->find(words) != std::string::npos;
-}
-
 bool server_was_full(const History& history, const Accounts& accounts, const Attempt& attempt) {
   const auto open = std::ranges::count_if(accounts, [&](const auto& entry) {
-    return entry.second.accepted <= attempt.ended && entry.second.ended >= attempt.sent;
+    return entry.first.server == attempt.server && entry.second.accepted <= attempt.ended &&
+           entry.second.ended >= attempt.sent;
   });
   return open >= history.options.server.max_requests;
 }
@@ -37,50 +37,121 @@ Duration last_success(const History& history, const Attempt& attempt) {
   return last;
 }
 
-bool engines_are_to_blame(const History& history, const Attempt& attempt) {
-  const auto failures_since = [&](Duration time) {
-    return history.engine_failures(time, attempt.ended);
-  };
-  if (mentions(attempt, "so it is refused")) {
-    return std::ranges::any_of(history.attempts, [&](const Attempt& earlier) {
-      return &earlier != &attempt && earlier.question == attempt.question &&
-             earlier.server == attempt.server && !earlier.completed() &&
-             failures_since(earlier.sent) >= kFailuresBeforeGivingUp;
-    });
-  }
-  if (mentions(attempt, "no working engine")) {
-    return failures_since(last_success(history, attempt)) > kFailuresBeforeGivingUp;
-  }
-  // An engine that never became ready has run no request.
+bool prompt_has_killed_engines(const History& history, const Attempt& attempt) {
+  return std::ranges::any_of(history.attempts, [&](const Attempt& earlier) {
+    return &earlier != &attempt && earlier.question == attempt.question &&
+           earlier.server == attempt.server && !earlier.completed() &&
+           history.engine_failures(earlier.sent, attempt.ended) >= kFailuresBeforeGivingUp;
+  });
+}
+
+// An engine that never became ready has run no request.
+bool engines_failed_under(const History& history, const Attempt& attempt) {
   const auto ran_it = [&](const EngineLife& engine) {
     return engine.ready != kNever && engine.died <= attempt.ended &&
            engine.exited >= attempt.sent && history.failed(engine);
   };
-  return mentions(attempt, "the engine failed") &&
-         std::ranges::count_if(history.engines, ran_it) >= kFailuresBeforeGivingUp;
+  return std::ranges::count_if(history.engines, ran_it) >= kFailuresBeforeGivingUp;
+}
+
+// Engines keep failing, or one will not go, or one has found that no other can do better.
+bool no_engine_could_work(const History& history, const Attempt& attempt) {
+  const auto stands_in_the_way = [&](const EngineLife& engine) {
+    const bool lingers =
+        engine.died < attempt.ended - kLeastTimeToBeStuck && engine.exited >= attempt.sent;
+    const bool has_other_model = engine.last_word &&
+                                 engine.last_word->reason == reason::kModelChanged &&
+                                 engine.spoke <= attempt.ended && engine.exited >= attempt.sent;
+    return lingers || has_other_model;
+  };
+  return std::ranges::any_of(history.engines, stands_in_the_way) ||
+         history.engine_failures(last_success(history, attempt), attempt.ended) >
+             kFailuresBeforeGivingUp;
+}
+
+bool logits_failed_in_safe_mode(const History& history, const Attempt& attempt,
+                                const RequestKey& key) {
+  // A drill does not see the link to the engine.
+  const auto request = history.requests.find(key);
+  return (request == history.requests.end() || request->second.safe_mode) &&
+         (history.fired(Kind::non_finite_logits, attempt.sent, attempt.ended) ||
+          history.fired(Kind::model_overwritten, attempt.sent, attempt.ended));
+}
+
+bool ending_is_explained(const History& history, const Accounts& accounts, const Attempt& attempt,
+                         const RequestKey& key) {
+  const Account& account = accounts.at(key);
+  const std::string& why = account.reason;
+  if (why == reason::kTooManyRequests) return server_was_full(history, accounts, attempt);
+  if (why == reason::kPromptBanned) return prompt_has_killed_engines(history, attempt);
+  if (why == reason::kFailedInSafeMode) return engines_failed_under(history, attempt);
+  if (why == reason::kNoWorkingEngine) return no_engine_could_work(history, attempt);
+  if (why == reason::kNonFiniteLogits) return logits_failed_in_safe_mode(history, attempt, key);
+  if (why == reason::kModelChangedMidAnswer) {
+    return history.happened("model_changed_unhashed", history.servers[key.server].started,
+                            attempt.ended);
+  }
+  if (account.error == "out_of_memory" &&
+      server_lacked_memory(history, attempt.sent, attempt.ended))
+    return true;
+  const bool server_gave_up =
+      why == reason::kShuttingDown || !history.servers[key.server].error.message.empty();
+  return server_gave_up && server_was_ending(history, account.ended, account.ended);
+}
+
+// A client that takes half of the server's patience with it may be dropped.
+bool was_too_slow(const History& history, const Attempt& attempt) {
+  return attempt.at_fault || connection_held_up(history, attempt.connected, attempt.ended) >=
+                                 from_seconds(history.options.server.client_timeout_s) / 2;
 }
 
 bool error_is_explained(const History& history, const Accounts& accounts, const Attempt& attempt) {
-  if (mentions(attempt, "prompt is too long")) return attempt.status == 400;
-  if (mentions(attempt, "overloaded") && server_was_full(history, accounts, attempt)) return true;
-  if (attempt.status == 408) {
-    return attempt.at_fault || history.excused(&Harm::connection, attempt.connected, attempt.ended);
+  if (attempt.status == 408) return was_too_slow(history, attempt);
+  if (attempt.status == 400 && !attempt.id) {
+    return history.happened("request_refused reason=prompt_too_long", attempt.sent, attempt.ended);
   }
-  const Duration server_started = history.servers[attempt.server].started;
-  if (mentions(attempt, "are not finite") && history.request_of(attempt, 0) != nullptr) {
-    bool was_tried_again = false;
-    for (int64_t choice = 0; choice < attempt.choices; ++choice) {
-      const auto* request = history.request_of(attempt, choice);
-      was_tried_again |= request != nullptr && request->second.safe_mode;
+  // A response names only the first of its requests.
+  const auto first = attempt.id ? accounts.find({attempt.server, *attempt.id}) : accounts.end();
+  for (auto entry = first; entry != accounts.end() && entry->first.server == attempt.server;
+       ++entry) {
+    const Account& account = entry->second;
+    if (!account.error.empty() && account.ended <= attempt.ended &&
+        ending_is_explained(history, accounts, attempt, entry->first)) {
+      return true;
     }
-    if (!was_tried_again) return false;
+    if (attempt.choices == 1 || std::min(account.accepted, account.ended) > attempt.ended) break;
   }
-  if (mentions(attempt, "changed in the middle of this answer")) {
-    return history.happened("model_changed_unhashed", server_started);
+  const bool came_too_early =
+      !attempt.id && attempt.status == 503 &&
+      !history.happened("serving", history.servers[attempt.server].started, attempt.sent - 1ns);
+  return came_too_early || server_lacked_memory(history, attempt.connected, attempt.ended);
+}
+
+// Each reset cuts one connection. Taken in order of their ends, attempts use up the earliest.
+bool use_up_a_reset(const History& history, const Attempt& attempt, std::set<const Firing*>& used) {
+  return std::ranges::any_of(history.firings, [&](const Firing& firing) {
+    return history.scenario.faults[firing.fault].kind == Kind::connection_reset &&
+           firing.when >= attempt.connected && firing.when <= attempt.ended &&
+           used.insert(&firing).second;
+  });
+}
+
+void check_cuts(const History& history, Findings& findings) {
+  std::multimap<Duration, const Attempt*> cuts;
+  for (const Attempt& attempt : history.attempts) {
+    if (attempt.end == Attempt::End::cut) cuts.emplace(attempt.ended, &attempt);
   }
-  return history.excused(&Harm::request, attempt.sent, attempt.ended) ||
-         history.excused(&Harm::server, server_started, attempt.ended) ||
-         engines_are_to_blame(history, attempt);
+  std::set<const Firing*> used_resets;
+  for (const auto& [ended, attempt] : cuts) {
+    const Duration connected = attempt->connected;
+    if (was_too_slow(history, *attempt) || server_was_ending(history, connected, ended) ||
+        server_lacked_memory(history, connected, ended) ||
+        history.fired(Kind::connections_idle, connected, ended) ||
+        use_up_a_reset(history, *attempt, used_resets)) {
+      continue;
+    }
+    findings.add(ended, "{} was cut off without an ending", attempt->client);
+  }
 }
 
 void check_attempt(const History& history, const Accounts& accounts, const Attempt& attempt,
@@ -88,14 +159,8 @@ void check_attempt(const History& history, const Accounts& accounts, const Attem
   if (attempt.end == Attempt::End::overdue) {
     findings.add(attempt.ended, "{} had no ending after {:.0f} s\n{}", attempt.client,
                  to_seconds(attempt.ended - attempt.sent), history.hang);
-  } else if (attempt.end == Attempt::End::cut) {
-    const Duration server_started = history.servers[attempt.server].started;
-    if (attempt.at_fault || history.excused(&Harm::connection, attempt.connected, attempt.ended) ||
-        history.excused(&Harm::server, server_started, attempt.ended)) {
-      return;
-    }
-    findings.add(attempt.ended, "{} was cut off without an ending", attempt.client);
-  } else if (attempt.reply.error && !error_is_explained(history, accounts, attempt)) {
+  } else if (attempt.end != Attempt::End::cut && attempt.reply.error &&
+             !error_is_explained(history, accounts, attempt)) {
     findings.add(attempt.ended, "{} got an error that no fault explains: {}", attempt.client,
                  *attempt.reply.error);
   }
@@ -112,8 +177,8 @@ void compare_with_log(const History& history, const Accounts& accounts, const At
   // One that half-closed has no way left to say that it has gone.
   if (attempt.end != Attempt::End::left || attempt.half_closed) return;
   const Duration noticed = std::min(account.ended, history.servers[attempt.server].died);
-  if (noticed > attempt.ended + kTimeToNoticeAClientLeave &&
-      !history.excused(&Harm::connection, attempt.ended, noticed)) {
+  if (noticed - attempt.ended >
+      kTimeToNoticeAClientLeave + connection_held_up(history, attempt.ended, noticed)) {
     findings.add(attempt.ended, "{} left, and its request went on", attempt.client);
   }
 }
@@ -131,7 +196,9 @@ void check_cancellation(const History& history, const RequestKey& key, const Acc
   const Duration by = account.ended + 1s;
   for (const EngineLife& engine : history.engines) {
     if (engine.ready < account.ended && engine.died > by &&
-        !history.excused(&Harm::engine, engine.started, by)) {
+        held_up(history, engine, account.ended, by) == 0s &&
+        first_symptom(history, engine).when > by &&
+        !history.fired(Kind::link_breaks, engine.started, by)) {
       findings.add(account.ended, "request {} was cancelled, and the engine was not told", key.id);
     }
   }
@@ -152,6 +219,7 @@ void check_admission(const History& history, const Accounts& accounts, const Req
 
 void check_endings(const History& history, Findings findings) {
   const Accounts accounts = read_accounts(history);
+  check_cuts(history, findings);
   for (const Attempt& attempt : history.attempts) {
     check_attempt(history, accounts, attempt, findings);
     compare_with_log(history, accounts, attempt, findings);

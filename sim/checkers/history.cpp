@@ -9,26 +9,17 @@ namespace varve::sim {
 
 using faults::Kind;
 
-Duration History::end_of(const Firing& firing) const {
-  const faults::Fault& fault = scenario.faults[firing.fault];
-  const faults::Parameters takes = faults::info(fault.kind).takes;
-  const bool outlives_engines = fault.kind == Kind::vram_taken || fault.kind == Kind::ram_taken ||
-                                fault.kind == Kind::model_overwritten ||
-                                (takes.duration && takes.delay);
-  if (outlives_engines && fault.duration == Duration::zero()) return faults_stopped;
-  if (fault.kind == Kind::clock_step) return firing.when;
-  return firing.when + fault.duration + fault.delay;
+bool outlives_engines(const faults::Fault& fault) {
+  return fault.kind == Kind::vram_taken || fault.kind == Kind::ram_taken ||
+         fault.kind == Kind::model_overwritten || fault.kind == Kind::device_slow ||
+         fault.kind == Kind::disk_slow;
 }
 
-bool History::excused(bool faults::Harm::* harm, Duration from, Duration to) const {
-  constexpr Duration kTimeToClose = 2s;
-  for (const ServerLife& server : servers) {
-    if (server.died >= from && server.died - kTimeToClose <= to && gave_up(server)) return true;
-  }
-  return std::ranges::any_of(firings, [&](const Firing& firing) {
-    return faults::info(scenario.faults[firing.fault].kind).harm.*harm && firing.when <= to &&
-           end_of(firing) >= from;
-  });
+Duration History::end_of(const Firing& firing) const {
+  const faults::Fault& fault = scenario.faults[firing.fault];
+  if (outlives_engines(fault) && fault.duration == Duration::zero()) return faults_stopped;
+  if (fault.kind == Kind::clock_step) return firing.when;
+  return firing.when + fault.duration + fault.delay;
 }
 
 bool History::fired(Kind kind, Duration from, Duration to) const {
@@ -40,9 +31,10 @@ bool History::fired(Kind kind, Duration from, Duration to) const {
 
 bool History::happened(std::string_view pattern, Duration from, Duration to) const {
   const EventPattern wanted = *EventPattern::parse(pattern);
-  return std::ranges::any_of(log, [&](const LogLine& line) {
-    return line.when >= from && line.when <= to && wanted.matches(line.event, line.fields);
-  });
+  const auto first = std::ranges::lower_bound(log, from, {}, &LogLine::when);
+  const auto last = std::ranges::upper_bound(first, log.end(), to, {}, &LogLine::when);
+  return std::any_of(first, last,
+                     [&](const LogLine& line) { return wanted.matches(line.event, line.fields); });
 }
 
 bool History::failed(const EngineLife& engine) const {
@@ -51,23 +43,25 @@ bool History::failed(const EngineLife& engine) const {
   // One that is no longer wanted while it loads is sent SIGTERM.
   const bool unwanted = engine.died >= shut_down ||
                         fired(Kind::server_terminated, servers[engine.server].started, engine.died);
-  return !unwanted;
+  const bool was_unloaded = !engine.asked_to_exit && engine.status.signal != 0 &&
+                            happened("unload_asked", engine.started, engine.died) &&
+                            happened("engine_exited", engine.died, engine.exited + 1s);
+  return !unwanted && !was_unloaded;
 }
 
 int64_t History::engine_failures(Duration from, Duration to) const {
   const auto deaths = std::ranges::count_if(engines, [&](const EngineLife& engine) {
     return engine.died <= to && engine.exited >= from && failed(engine);
   });
-  const auto stopped_a_start = [&](const Firing& firing) {
-    if (firing.when < from || firing.when > to) return false;
-    const Kind kind = scenario.faults[firing.fault].kind;
-    if (kind != Kind::server_bad_alloc) return kind == Kind::child_start_fails;
-    const auto next =
-        std::ranges::find_if(log, [&](const LogLine& line) { return line.when >= firing.when; });
-    return next != log.end() && next->event == "engine_failed" && next->field("kind") == "launch" &&
-           next->field("error") == "out_of_memory";
+  const auto fault_stopped_a_start = [&](const LogLine& line) {
+    const auto fired_then = [&](Kind kind) { return fired(kind, line.when - 50ms, line.when); };
+    return line.when >= from && line.when <= to && line.event == "engine_failed" &&
+           line.field("kind") == "launch" &&
+           std::ranges::any_of(
+               std::array{Kind::child_start_fails, Kind::task_start_fails, Kind::server_bad_alloc},
+               fired_then);
   };
-  return deaths + std::ranges::count_if(firings, stopped_a_start);
+  return deaths + std::ranges::count_if(log, fault_stopped_a_start);
 }
 
 bool History::gave_up(const ServerLife& server) const {
@@ -100,6 +94,8 @@ std::map<RequestKey, Account> read_accounts(const History& history) {
     } else {
       account.endings.push_back(line.field("outcome"));
       account.ended = line.when;
+      account.error = line.field("error");
+      account.reason = line.field("reason");
     }
   }
   return accounts;

@@ -129,7 +129,8 @@ struct EngineLife : Life {
   Duration ready = kNever;
   int64_t buffers_when_ready = 0;
   bool asked_to_exit = false;
-  std::optional<std::string> last_word;
+  std::optional<Error> last_word;
+  Duration spoke = kNever;  // that word
   wire::Progress last_progress;
 };
 
@@ -177,13 +178,14 @@ struct Usage {
 struct History {
   Scenario scenario;
   Options options;
+  uint64_t ram_bytes = 0;  // of the machine
   std::deque<ServerLife> servers;
   std::deque<EngineLife> engines;
   std::deque<Attempt> attempts;
   std::map<RequestKey, EngineRequest> requests;
   std::vector<HealthReading> health;
   std::vector<Firing> firings;
-  std::vector<LogLine> log;
+  std::vector<LogLine> log;  // in order of time
   Usage usage;
 
   // Once the clients are done the faults stop, and one more request must succeed. Then the server
@@ -194,8 +196,7 @@ struct History {
   Duration shut_down = kNever;
   std::string hang;  // what everything waited for when the run was given up
 
-  // Whether a fault that may do this harm fired, or still lasted, between the two times.
-  bool excused(bool faults::Harm::* harm, Duration from, Duration to) const;
+  // Whether such a fault fired, or still lasted, between the two times.
   bool fired(faults::Kind kind, Duration from, Duration to) const;
   // The request that gave the attempt's answer with this index, if an engine has seen it.
   const std::pair<const RequestKey, EngineRequest>* request_of(const Attempt& attempt,
@@ -211,11 +212,16 @@ struct History {
   bool gave_up(const ServerLife& server) const;
 };
 
+// Whether it acts on the machine, and so on later engines too.
+bool outlives_engines(const faults::Fault& fault);
+
 // What the server's log says of one request.
 struct Account {
   Duration accepted = kNever;
   Duration ended = kNever;
   std::vector<std::string> endings;  // "completed", "cancelled", "failed" or "rejected"
+  std::string error;                 // of the ending, as the log names it
+  std::string reason;
 };
 
 std::map<RequestKey, Account> read_accounts(const History& history);

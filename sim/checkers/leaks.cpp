@@ -22,6 +22,10 @@ void check_leaks(const History& history, Findings findings) {
     findings.add(request.submitted, "request {} got {} tokens after it was cancelled", key.id,
                  request.tokens_after_cancel);
   }
+  for (const LogLine& line : history.log) {
+    if (line.event != "cache_blocks_leaked") continue;
+    findings.add(line.when, "with no request left, {} cache blocks are held", line.field("blocks"));
+  }
   if (!history.holdings) return;
   const Holdings& held = *history.holdings;
   const auto at_most = [&](int64_t count, int64_t limit, std::string_view what) {

@@ -1,4 +1,5 @@
 #include "sim/checkers/checkers.h"
+#include "sim/checkers/excuses.h"
 
 namespace varve::sim {
 namespace {
@@ -17,8 +18,9 @@ void check_streams(const History& history, Findings findings) {
       findings.add(attempt.ended, "{}: the response has {}", attempt.client,
                    reply.finished ? "both a finish and an error" : "neither a finish nor an error");
     }
-    if (attempt.stream && attempt.longest_silence > kLongestSilence &&
-        !history.excused(&faults::Harm::connection, attempt.connected, attempt.ended)) {
+    if (attempt.stream &&
+        attempt.longest_silence >
+            kLongestSilence + connection_held_up(history, attempt.connected, attempt.ended)) {
       findings.add(attempt.ended, "{}: the stream was silent for {:.0f} s", attempt.client,
                    to_seconds(attempt.longest_silence));
     }

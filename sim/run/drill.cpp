@@ -156,6 +156,7 @@ Result<Run> run_drill(Runtime& runtime, const DrillPlace& place, Run run,
   run.virtual_time = time();
   count_failed_engines(history);
   read_notes(runtime.files(), place, history);
+  std::ranges::stable_sort(history.log, {}, &LogLine::when);
   check_endings(history, {run.violations, "endings"});
   check_streams(history, {run.violations, "streams"});
   check_expectations(history, {run.violations, "expectations"});

@@ -52,7 +52,10 @@ class LinkTap final : public ByteStream {
   template <class Other>
   void note(const Other& /*message*/) {}
   void note(const wire::Shutdown& /*shutdown*/) { engine_.asked_to_exit = true; }
-  void note(const wire::Fatal& fatal) { engine_.last_word = fatal.error.message; }
+  void note(const wire::Fatal& fatal) {
+    engine_.last_word = fatal.error;
+    engine_.spoke = scheduler_.elapsed();
+  }
   void note(const wire::Cancel& cancel) {
     running_[cancel.id].cancelled = true;
     request(cancel.id).cancel_arrived = true;

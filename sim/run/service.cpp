@@ -7,6 +7,7 @@
 #include "faults/wrappers.h"
 #include "server/server.h"
 #include "server/stored_conversations.h"
+#include "sim/checkers/excuses.h"
 #include "sim/run/link_tap.h"
 #include "sim/runtime/memory.h"
 
@@ -72,7 +73,7 @@ void Service::start_server() {
 void Service::after_server() {
   if (history_.shut_down != kNever) return;
   const ServerLife& life = history_.servers.back();
-  cannot_run_ = !history_.excused(&faults::Harm::server, life.started, life.died);
+  cannot_run_ = !is_explained(history_, life);
   if (!cannot_run_) start_server();
 }
 
@@ -101,23 +102,22 @@ Holdings Service::holdings() const {
   Holdings held{.server_sockets = machine_.network().open_sockets(*server_),
                 .server_tasks = server_->task_count(),
                 .graphs = hardware_.live_graphs()};
-  // The wrappers take buffers of their own.
-  const bool untouched =
-      engine_ != nullptr && history_.engines.back().ready != kNever &&
-      !history_.excused(&faults::Harm::engine, history_.engines.back().started, kNever) &&
-      !history_.excused(&faults::Harm::request, history_.engines.back().started, kNever);
-  if (untouched) {
-    held.new_device_buffers = hardware_.live_buffers() - history_.engines.back().buffers_when_ready;
-  }
-  // Memory that is taken or refused moves the ledger, and does not keep the engine from saying so.
-  const auto may_silence = [&](const Firing& firing) {
-    const Kind kind = history_.scenario.faults[firing.fault].kind;
-    return faults::info(kind).harm.engine && kind != Kind::vram_taken &&
-           kind != Kind::vram_allocation_fails &&
-           history_.end_of(firing) >= history_.engines.back().started;
+  if (!progress() || history_.engines.back().ready == kNever) return held;
+  const EngineLife& engine = history_.engines.back();
+  const Duration now = machine_.scheduler().elapsed();
+  const auto fired = [&](std::initializer_list<Kind> kinds) {
+    return std::ranges::any_of(
+        kinds, [&](Kind kind) { return history_.fired(kind, engine.started, now); });
   };
-  if (progress() && history_.engines.back().ready != kNever &&
-      std::ranges::none_of(history_.firings, may_silence)) {
+  // The wrappers take buffers of their own for these, and the expert cache grows back after those.
+  if (!fired({Kind::stream_stall, Kind::stream_stuck, Kind::device_slow, Kind::device_slowing,
+              Kind::late_copy, Kind::late_worker, Kind::non_finite_logits, Kind::device_lost}) &&
+      !fired({Kind::vram_taken, Kind::vram_allocation_fails})) {
+    held.new_device_buffers = hardware_.live_buffers() - engine.buffers_when_ready;
+  }
+  // One that stands still cannot bring its figures up to date.
+  if (held_up(history_, engine, history_.faults_stopped + 1ns, now) != kNever &&
+      !fired({Kind::link_breaks})) {
     const wire::Gauges gauges = wire::read_gauges(progress_->bytes());
     if (gauges.vram_total_bytes > 0) {
       held.ledger_bytes = gauges.vram_used_bytes;

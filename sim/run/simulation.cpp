@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "server/recorder/recording_folder.h"
+#include "sim/run/pool_trial.h"
 #include "sim/run/recordings.h"
 #include "sim/run/solo.h"
+#include "sim/run/stored_files.h"
 #include "sim/run/workload.h"
 
 namespace varve::sim {
@@ -85,6 +87,10 @@ class Simulation {
             [this] { return scheduler_.elapsed(); },
             [this](size_t fault, const Label& place) { note_firing(fault, place); }),
         service_(machine_, hardware_, profile, injector_, history_) {
+    history_.ram_bytes = machine_.ram().total_bytes;
+    machine_.disk().on_rename = [this](const std::string& path, bool is_synced) {
+      check_renamed_file(path, is_synced, scheduler_.elapsed(), {file_violations_, "files"});
+    };
     machine_.on_log = [this](const LogLine& line) {
       history_.log.push_back(line);
       if (hooks_.blanks_log) history_.log.back().text.clear();
@@ -227,7 +233,9 @@ class Simulation {
     for (const faults::KindInfo& row : faults::catalogue()) {
       run_.occasions[static_cast<size_t>(row.kind)] = injector_.occasions(row.kind);
     }
+    check_stored_files(disk, history_, {file_violations_, "files"});
     run_.violations = scheduler_.violations();
+    std::ranges::copy(file_violations_, std::back_inserter(run_.violations));
     run_.recordings = recordings_on(disk, state_folder);
     // What is killed now is no part of the history.
     run_.history = history_;
@@ -243,6 +251,7 @@ class Simulation {
   Hardware hardware_;
   faults::Injector injector_;
   Service service_;
+  std::vector<Violation> file_violations_;
   uint64_t steps_ = 0;
   uint64_t model_bytes_ = 0;
 };
@@ -270,6 +279,7 @@ Result<Run> simulate(const Scenario& scenario, uint64_t seed, Models& models, co
   if (scenario.model.size == ModelSize::tiny) {
     run.reference.solo = run_cold_and_alone(run.history, *model, models, hooks.heartbeat);
   }
+  try_pool(Random(seed).derive("pool"), *models.stacks(), {run.violations, "pool"});
   const std::vector<Violation> found = check_all(run.history, run.reference);
   run.violations.insert(run.violations.end(), found.begin(), found.end());
   if (seed % kSeedsPerReplay == 1) check_recordings(run.recordings, {run.violations, "replay"});

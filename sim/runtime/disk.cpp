@@ -72,6 +72,7 @@ struct Disk::Node {
   std::shared_ptr<Pages> contents;  // null for a directory
   FileStamp stamp;                  // but for its size
   bool locked = false;
+  bool synced = true;
 };
 
 class Disk::OpenFile final : public File {
@@ -146,6 +147,7 @@ class Disk::OpenFile final : public File {
 
   Status sync() override {
     process_.enter("file sync");
+    node_->synced = true;
     return {};
   }
 
@@ -170,6 +172,7 @@ class Disk::OpenFile final : public File {
       return make_error(ErrorCode::disk_full, "{}: the disk is full", path_);
     }
     node_->resize(new_size);
+    node_->synced = false;
     node_->touch(process_.scheduler().unix_time_ms());
     return {};
   }
@@ -235,6 +238,7 @@ class Disk::Mount final : public FileSystem {
     if (!is_directory(parent_of(new_name))) return missing(to);
     if (!children(new_name).empty()) return make_error(ErrorCode::io, "{}: is not empty", to);
     move(old_name, new_name);
+    if (disk_.on_rename) disk_.on_rename(new_name, disk_.is_synced(new_name));
     return {};
   }
 
@@ -319,7 +323,8 @@ void Disk::remove_all(const std::string& folder) {
 }
 
 std::vector<std::string> Disk::paths_under(const std::string& folder) const {
-  const std::string start = normal(folder) + "/";
+  std::string start = normal(folder);
+  if (start != "/") start += "/";
   std::vector<std::string> paths;
   for (auto node = nodes_.lower_bound(start);
        node != nodes_.end() && node->first.starts_with(start); ++node) {
@@ -332,6 +337,8 @@ std::shared_ptr<Pages> Disk::contents(const std::string& path) const {
   const auto found = nodes_.find(normal(path));
   return found == nodes_.end() ? nullptr : found->second->contents;
 }
+
+bool Disk::is_synced(const std::string& path) const { return nodes_.at(normal(path))->synced; }
 
 std::shared_ptr<Disk::Node> Disk::add(const std::string& path) {
   const auto node = std::make_shared<Node>(used_bytes_);

@@ -32,11 +32,16 @@ class Disk {
   void remove_all(const std::string& folder);
   // Null if there is no such file.
   std::shared_ptr<Pages> contents(const std::string& path) const;
+  // Whether all that was written to this file would outlast a power cut.
+  bool is_synced(const std::string& path) const;
   // Sorted.
   std::vector<std::string> paths_under(const std::string& folder) const;
 
   // If set, it is called for a file that is to be read and is not here, and may install it.
   std::function<void(const std::string& path)> find_elsewhere;
+
+  // If set, it is called for each file that gets a new name.
+  std::function<void(const std::string& path, bool is_synced)> on_rename;
 
   uint64_t used_bytes() const { return used_bytes_; }
   // The most on any one day of virtual time.

@@ -136,6 +136,18 @@ void editor_beside_agent(Random& random, Scenario& scenario) {
       {Kind::late_copy, {.stage = "prefill", .chance = 0.1, .times = 40}, {}, 2s});
 }
 
+// The disk fails for a moment, and the server lives long enough to write its files again.
+void disk_recovers(Random& random, Scenario& scenario) {
+  set(scenario, {"watchdog-s=30"});
+  const Kind kind = random.chance(0.5) ? Kind::disk_full : Kind::torn_write;
+  scenario.faults = {
+      {kind, {.at = 1s, .times = random.between(1, 6)}, kind == Kind::disk_full ? 2s : 0s}};
+  for (const Duration at : {2s, 70s, 71s}) {
+    scenario.clients.front().turns.push_back(
+        {.tokens = 2, .max_tokens = 2, .past = Past::redo, .at = at});
+  }
+}
+
 struct Theme {
   void (*apply)(Random&, Scenario&);
   double dense_chance;
@@ -154,7 +166,8 @@ constexpr std::array kThemes = {Theme{slow_machine, 0.04, 0},
                                 Theme{next_morning, 0.03, 0.04},
                                 Theme{full_cache, 0.012, 0},
                                 Theme{borrowed_slots, 0, 0.04},
-                                Theme{editor_beside_agent, 0.02, 0.1}};
+                                Theme{editor_beside_agent, 0.02, 0.1},
+                                Theme{disk_recovers, 0.02, 0.02}};
 
 }  // namespace
 

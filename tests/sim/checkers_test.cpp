@@ -13,6 +13,8 @@ constexpr std::string_view kScenario = R"({
                                                  {"tokens": 5, "max_tokens": 12, "pause_s": 9}]}],
   "faults": [{"kind": "engine-crash", "stage": "decode"}]})";
 
+using faults::Kind;
+
 struct Spoiler {
   std::string checker;
   std::string words;
@@ -20,7 +22,23 @@ struct Spoiler {
 };
 
 void add_line(History& history, Duration when, const char* event, const LogFields& fields) {
-  history.log.push_back(LogLine::of(when, "server", {LogLevel::info, event, "", fields}));
+  history.log.insert(std::ranges::upper_bound(history.log, when, {}, &LogLine::when),
+                     LogLine::of(when, "server", {LogLevel::info, event, "", fields}));
+}
+
+void add_fault(History& history, const faults::Fault& fault, Duration when) {
+  history.firings.push_back({history.scenario.faults.size(), when});
+  history.scenario.faults.push_back(fault);
+}
+
+// In place of its crash, the first engine reports an error after this fault.
+auto reports(ErrorCode code, const faults::Fault& fault, Duration before = {}) {
+  return [=](History& history) {
+    EngineLife& engine = history.engines[0];
+    engine.last_word = Error{code, "an error"};
+    engine.spoke = engine.died;
+    add_fault(history, fault, engine.died - before);
+  };
 }
 
 void erase_lines(History& history, std::string_view pattern) {
@@ -51,7 +69,25 @@ std::vector<Spoiler> spoilers() {
       {"endings", "no fault explains",
        [](History& h) {
          h.engines.insert(h.engines.begin(), 4, EngineLife(h.engines[0]));
-         h.attempts[1].reply.error = "there is no working engine";
+         h.attempts[1].reply.error = "sorry";
+         erase_lines(h, "request_ended request=2");
+         add_line(h, h.attempts[1].ended, "request_ended",
+                  {{"request", 2},
+                   {"outcome", "failed"},
+                   {"error", "device_failed"},
+                   {"reason", "no_working_engine"}});
+       }},
+      // A fault that the server got over excuses nothing later, and a reset cuts one connection.
+      {"endings", "no fault explains",
+       [](History& h) {
+         add_fault(h, {Kind::disk_read_error}, 0s);
+         h.attempts[1].reply.error = "sorry";
+       }},
+      {"endings", "cut off",
+       [](History& h) {
+         h.attempts[0].end = End::cut;
+         h.attempts.push_back(h.attempts[0]);
+         add_fault(h, {Kind::connection_reset}, h.attempts[0].ended);
        }},
       {"endings", "has 0 endings", [](History& h) { erase_lines(h, "request_ended"); }},
       {"endings", "has 2 endings",
@@ -71,6 +107,22 @@ std::vector<Spoiler> spoilers() {
       {"deaths", "no fault explains", [](History& h) { h.firings.clear(); }},
       {"deaths", "no fault explains",
        [](History& h) { h.scenario.faults[0] = {faults::Kind::stream_stall, {}, 500ms}; }},
+      {"deaths", "no fault explains", [](History& h) { h.firings[0].when -= 1ms; }},
+      {"deaths", "no fault explains",
+       reports(ErrorCode::timed_out, {.kind = Kind::vram_taken, .mib = 1})},
+      {"deaths", "no fault explains",
+       reports(ErrorCode::out_of_memory, {.kind = Kind::ram_taken, .mib = 1})},
+      {"deaths", "no fault explains", reports(ErrorCode::timed_out, {Kind::vram_allocation_fails})},
+      {"deaths", "no fault explains", reports(ErrorCode::out_of_memory, {Kind::stream_stuck})},
+      {"deaths", "no fault explains", reports(ErrorCode::timed_out, {Kind::stream_stuck}, 1h)},
+      {"deaths", "no fault explains", reports(ErrorCode::internal, {Kind::device_lost})},
+      {"deaths", "unasked",
+       [](History& h) {
+         add_fault(h, {Kind::task_start_fails}, 0s);
+         h.shut_down = kNever;
+         h.servers[0].status.code = 1;
+         h.servers[0].error = {ErrorCode::out_of_memory, "no task"};
+       }},
       {"deaths", "outlasted",
        [](History& h) {
          h.scenario.faults[0].kind = faults::Kind::stream_stuck;
@@ -83,6 +135,16 @@ std::vector<Spoiler> spoilers() {
       {"deaths", "unasked", [](History& h) { h.shut_down = kNever; }},
       {"health", "no engine is ready", [](History& h) { h.engines[1].ready = 1h; }},
       {"health", "that works", [](History& h) { reading_at(h, 6s).status = "degraded"; }},
+      {"health", "that works", [](History& h) { reading_at(h, 6s).status = "stalled"; }},
+      {"health", "that works", [](History& h) { reading_at(h, 6s).status = "loading"; }},
+      {"health", "that works", [](History& h) { reading_at(h, 6s).status = "restarting"; }},
+      {"health", "that works", [](History& h) { reading_at(h, 6s).status = "stuck"; }},
+      {"health", "that works", [](History& h) { reading_at(h, 6s).status = "unloaded"; }},
+      {"health", "goes on", [](History& h) { reading_at(h, 6s).status = "draining"; }},
+      {"health", "is draining", [](History& h) { add_line(h, 5s, "draining", {}); }},
+      {"health", "counts 3", [](History& h) { reading_at(h, 6s).requests = 3; }},
+      {"leaks", "cache blocks",
+       [](History& h) { add_line(h, 5s, "cache_blocks_leaked", {{"blocks", 1}}); }},
       {"health", "with status", [](History& h) { reading_at(h, 6s).code = 503; }},
       {"health", "within a second", [](History& h) { reading_at(h, 6s).answered += 2s; }},
       {"health", "without progress", [](History& h) { erase_lines(h, "request_ended request=1"); }},
