@@ -1,6 +1,7 @@
 // Each seed switches most features off and a few on, so that no one of them hides the others.
 #include "sim/scenario/choices.h"
 #include "sim/scenario/draw_faults.h"
+#include "sim/scenario/full_size.h"
 #include "sim/scenario/themes.h"
 
 namespace varve::sim {
@@ -11,6 +12,10 @@ using faults::Kind;
 
 // A format explains tools at length, and a tiny vocabulary spells that out.
 constexpr int64_t kContextForTools = 1280;
+constexpr int64_t kContextForResults = 512;
+// Each of these takes as long as tens of other runs.
+constexpr double kFullSizeChance = 0.008;
+constexpr double kLongRunChance = 0.004;
 
 // Quantised weights take longer to simulate, and change no decision.
 ModelChoice draw_model(Random random) {
@@ -93,6 +98,10 @@ Client draw_client(Random random, int64_t context) {
   if (context >= kContextForTools && random.chance(0.5)) {
     client.api = Api::chat;
     client.form = Form::call;
+    if (client.stream && !client.reasoning_budget) {
+      Random api = random.derive("api of calls");
+      client.api = pick(api, {Api::chat, Api::responses, Api::messages});
+    }
   }
   if (random.chance(0.2)) client.stop = {"e", "th", "\n\n"};
   if (random.chance(0.15)) client.timeout = spread(random, 8s);
@@ -117,7 +126,8 @@ void draw_rare_fields(Random random, Client& client) {
 void draw_completions(Random random, Client& client) {
   if (client.api == Api::chat && random.chance(0.4)) client.choices = random.between(2, 3);
   if (random.chance(0.4)) return;
-  client = {.api = pick(random, {Api::completions, Api::infill}),
+  client = {.api = pick(random, {Api::completions, Api::completions, Api::infill, Api::infill,
+                                 Api::llama_completion}),
             .stream = client.stream,
             .sampler = client.sampler,
             .stop = client.stop,
@@ -203,6 +213,64 @@ void add_pictures(Random random, Scenario& scenario) {
   if (!trigger.stage.empty()) trigger = {.stage = "picture", .skip = spread(random, 60)};
 }
 
+void draw_errands(Random random, Scenario& scenario) {
+  using enum Errand;
+  // An operator's errands matter most when they meet each other.
+  const bool is_operator = random.chance(0.6);
+  for (Client& client : scenario.clients) {
+    for (Turn& turn : client.turns) {
+      turn.errand = is_operator
+                        ? pick(random, {none, load, unload, unload, reserve_vram, release_vram})
+                        : pick(random, {none, status, status, debug, tokens, tokens, wrong_key});
+    }
+  }
+}
+
+// A tiny vocabulary spells calls and results out, which takes a longer context.
+void draw_tool_histories(Random random, Scenario& scenario) {
+  const Options options = *options_of(scenario);
+  if (options.engine.vram_limit_mib == 0 && options.engine.max_context < kContextForResults) {
+    VARVE_CHECK(set_option(scenario, fmt::format("max-context={}", kContextForResults)).ok());
+  }
+  for (Client& client : scenario.clients)
+    client.tool_history = !is_raw(client.api) && random.chance(0.7);
+}
+
+// What real clients do besides asking for answers in the plainest way.
+void draw_habits(const Random& random, Scenario& scenario) {
+  if (Random errands = random.derive("errands"); errands.chance(0.2))
+    draw_errands(errands, scenario);
+  if (Random tools = random.derive("tools"); tools.chance(0.05))
+    draw_tool_histories(tools, scenario);
+  Random habits = random.derive("framing");
+  const bool has_odd_framing = habits.chance(0.2);
+  for (Client& client : scenario.clients) {
+    if (has_odd_framing)
+      client.framing = pick(habits, {Framing::sdk, Framing::curl, Framing::proxy});
+    if (scenario.model.vision) {
+      client.picture_place =
+          pick(habits, {PicturePlace::start, PicturePlace::end, PicturePlace::both});
+    }
+  }
+}
+
+// The same turns again and again, over as much as hours, while faults keep coming.
+void draw_long_run(Random random, Scenario& scenario) {
+  int64_t turns = 0;
+  for (const Client& client : scenario.clients) turns += client.copies * std::ssize(client.turns);
+  const int64_t rounds = std::max<int64_t>(2, random.between(50, 120) / turns);
+  const auto round = pick<Duration>(random, {0s, 20s, 5min});
+  for (Client& client : scenario.clients) {
+    client.rounds = rounds;
+    client.round = round;
+  }
+  for (faults::Fault& fault : scenario.faults) {
+    if (fault.trigger.times > 1) continue;
+    fault.trigger.times = random.between(3, 12);
+    fault.trigger.chance = 1.0 / static_cast<double>(2 * usual_occasions(fault.kind));
+  }
+}
+
 }  // namespace
 
 Scenario draw_scenario(uint64_t seed) {
@@ -233,7 +301,7 @@ Scenario draw_scenario(uint64_t seed) {
   }
   if (Random owners = random.derive("owners"); owners.chance(0.2)) {
     for (Client& client : scenario.clients) {
-      client.key = owners.between(0, 1);
+      client.key = owners.chance(0.8) ? owners.between(0, 1) : owners.between(0, kApiKeys - 1);
       client.cache_salt = pick(owners, {"", "", "salt"});
     }
   }
@@ -243,7 +311,17 @@ Scenario draw_scenario(uint64_t seed) {
   if (Random raw = random.derive("completions"); raw.chance(0.12)) {
     for (Client& client : scenario.clients) draw_completions(Random(raw.next()), client);
   }
-  if (Random split = random.derive("split"); split.chance(0.2)) draw_split(split, scenario);
+  if (Random full = random.derive("full size"); full.chance(kFullSizeChance)) {
+    make_full_size(full, scenario);
+  } else if (Random split = random.derive("split"); split.chance(0.2)) {
+    draw_split(split, scenario);
+  }
+  draw_habits(random, scenario);
+  const bool is_quick = scenario.model.size == ModelSize::tiny && scenario.model.pack.empty() &&
+                        context < kContextForTools;
+  if (Random longer = random.derive("long run"); is_quick && longer.chance(kLongRunChance)) {
+    draw_long_run(longer, scenario);
+  }
   return scenario;
 }
 

@@ -7,16 +7,6 @@ namespace {
 
 using faults::Kind;
 
-// About how many occasions a drawn scenario has for a kind.
-int64_t usual_occasions(Kind kind) {
-  const std::string_view occasion = faults::info(kind).occasion;
-  if (occasion.starts_with("engine seam call") || occasion.find("operation") != occasion.npos) {
-    return 1500;
-  }
-  if (kind == Kind::server_bad_alloc) return 100;
-  return occasion.starts_with("read") || occasion == "copy" || occasion == "sampling" ? 40 : 2;
-}
-
 faults::Trigger draw_trigger(Random& random, Kind kind) {
   const int64_t occasions = usual_occasions(kind);
   faults::Trigger trigger;
@@ -77,6 +67,15 @@ faults::Trigger draw_trigger_among(Random& random, Kind kind, int64_t occasions,
 
 }  // namespace
 
+int64_t usual_occasions(Kind kind) {
+  const std::string_view occasion = faults::info(kind).occasion;
+  if (occasion.starts_with("engine seam call") || occasion.find("operation") != occasion.npos) {
+    return 1500;
+  }
+  if (kind == Kind::server_bad_alloc) return 100;
+  return occasion.starts_with("read") || occasion == "copy" || occasion == "sampling" ? 40 : 2;
+}
+
 faults::Fault draw_fault(Random random) {
   const Kind kind = draw_kind(random);
   faults::Fault fault{.kind = kind, .trigger = draw_trigger(random, kind)};
@@ -100,6 +99,8 @@ Scenario with_random_faults(const Scenario& scenario, uint64_t seed, const Occas
     if (faults::info(kind).takes.duration && faults::info(kind).takes.delay) {
       fault.duration = spread(random, 60s);
     }
+    // A large model would load for hours, all the while progressing as fast as the server demands.
+    if (kind == Kind::device_slowing) fault.trigger.stage = "decode";
     --left;
   }
   return with_faults(scenario, std::move(faults));

@@ -11,6 +11,9 @@ namespace varve::sim {
 // How often each kind of fault could have fired in a run.
 using Occasions = std::array<int64_t, faults::kKinds>;
 
+// About how many a drawn scenario with a tiny model has.
+int64_t usual_occasions(faults::Kind kind);
+
 // It will probably fire in a short run of a tiny model.
 faults::Fault draw_fault(Random random);
 

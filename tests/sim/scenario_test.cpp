@@ -12,6 +12,19 @@ TEST(Scenario, WhatIsWrittenReadsBackTheSame) {
   }
 }
 
+TEST(Scenario, TheSearchDrawsAllThatClientsDoAndMachinesOfUsers) {
+  std::string drawn;
+  for (uint64_t seed = 1; seed <= 2000; ++seed) drawn += to_json(draw_scenario(seed));
+  for (const char* word : {"status", "debug", "tokens", "wrong_key", "load", "unload",
+                           "reserve_vram", "release_vram"}) {
+    EXPECT_NE(drawn.find(fmt::format(R"("errand": "{}")", word)), std::string::npos) << word;
+  }
+  for (const char* word : {"llama_completion", "tool_history", "both", "sdk", "curl", "proxy",
+                           "full", "rtx-5070", "field-1971", "round_s"}) {
+    EXPECT_NE(drawn.find(fmt::format(R"("{}")", word)), std::string::npos) << word;
+  }
+}
+
 TEST(Scenario, TakesAByteOrderMarkWindowsLineEndsAndComments) {
   const Scenario scenario = must(parse_scenario(
       "\xEF\xBB\xBF{\"version\": 1, // mine\r\n\"options\": {\"graphs\": false, \"max_context\": "
