@@ -76,6 +76,8 @@ std::vector<Command> commands() {
        wired<varve::doctor_command>},
       {"report", kTrouble, "Write one file for a bug report", varve::report_command},
       {"replay", kTrouble, "Run a recording again", varve::replay_command},
+      {"explain", kTrouble, "Say what an incident needs, and from when it was certain",
+       varve::explain_command},
       {"import", kTrouble, "Turn logs, a bug report or a trace into a scenario",
        varve::import_command},
       {"bench", kTesting, "Measure a model's speed against this machine's limits",

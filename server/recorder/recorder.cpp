@@ -1,5 +1,7 @@
 #include "server/recorder/recorder.h"
 
+#include <algorithm>
+
 #include "engine/seam/exceptions.h"
 #include "server/recorder/gzip.h"
 #include "server/supervisor/decide.h"
@@ -59,8 +61,7 @@ void Recorder::record(const supervisor::Event& event,
   append(journal_.take_lines());
   // A request leaves in a destructor, where the seam allows no reading.
   if (event.time >= next_reading_ && !std::holds_alternative<supervisor::event::Left>(event.what)) {
-    next_reading_ = event.time + kReadingInterval;
-    append(to_line(take_reading(event.time, 1)));
+    note_reading(event.time);
   }
   append(to_line(event, decisions));
   if (const auto* ready = std::get_if<wire::Ready>(&event.what)) header_.device = ready->device;
@@ -68,11 +69,16 @@ void Recorder::record(const supervisor::Event& event,
     if (std::optional<std::string> slowdown = slowdowns_.observe(tick->progress, state)) {
       note_incident(event.time, kSlowdown, *std::move(slowdown));
     }
+    // Now, since whoever loses patience may kill the server before the watchdog acts.
+    if (!std::exchange(was_silent_, is_silent(state)) && was_silent_) {
+      append(to_line(take_evidence(event.time, kSilence, "")));
+    }
   }
   for (const supervisor::Decision& decision : decisions) {
     if (const auto* incident = std::get_if<supervisor::decision::Incident>(&decision)) {
       note_incident(event.time, to_string(incident->failure.kind), "");
     }
+    if (std::holds_alternative<supervisor::decision::Launch>(decision)) last_ram_.clear();
   }
   if (segments_.open_bytes() >= sizes_.segment) {
     segments_.end_segment();
@@ -95,7 +101,15 @@ void Recorder::append(std::string_view lines) {
 
 Reading Recorder::take_reading(Instant time, size_t operations) const {
   return {time, runtime_.read_memory(), wire::read_gauges(engine_.shared),
-          journal_.streams(operations)};
+          journal_.streams(operations), runtime_.read_pressure()};
+}
+
+void Recorder::note_reading(Instant time) {
+  next_reading_ = time + kReadingInterval;
+  const Reading reading = take_reading(time, 1);
+  last_ram_.push_back(reading.ram);
+  if (last_ram_.size() > kReadingsBeforeAnIncident) last_ram_.pop_front();
+  append(to_line(reading));
 }
 
 Evidence Recorder::take_evidence(Instant time, std::string_view kind, std::string message) const {
@@ -104,8 +118,18 @@ Evidence Recorder::take_evidence(Instant time, std::string_view kind, std::strin
 }
 
 void Recorder::note_incident(Instant time, std::string_view kind, std::string message) {
-  pending_incident_ = take_evidence(time, kind, std::move(message));
-  append(to_line(*pending_incident_));
+  Evidence evidence = take_evidence(time, kind, std::move(message));
+  uint64_t& available = evidence.reading.ram.available_bytes;
+  for (const MemoryReading& ram : last_ram_) available = std::min(available, ram.available_bytes);
+  append(to_line(evidence));
+  if (!on_disk_) return;
+  // The time names the file.
+  const int64_t now_ms = runtime_.unix_time_ms();
+  const bool is_taken = !pending_incidents_.empty() && now_ms <= last_incident_ms_;
+  last_incident_ms_ = is_taken ? last_incident_ms_ + 1 : now_ms;
+  // The folder would not keep more.
+  if (pending_incidents_.size() == kIncidentsKept) pending_incidents_.pop_back();
+  pending_incidents_.push_back({std::move(evidence), last_incident_ms_, header_and_segments()});
 }
 
 std::string Recorder::header_and_segments() {
@@ -122,8 +146,10 @@ void Recorder::write_until_closed() {
       lock.wait_until(runtime_.within(kFlushDelay, "more to record"), [&] { return closed_; });
     }
     pending_ = false;
-    if (const auto incident = std::exchange(pending_incident_, std::nullopt)) {
-      if (const Status written = catch_exceptions([&] { write_incident(*incident); });
+    while (!pending_incidents_.empty()) {
+      const PendingIncident incident = std::move(pending_incidents_.front());
+      pending_incidents_.pop_front();
+      if (const Status written = catch_exceptions([&] { write_incident(incident); });
           !written.ok()) {
         runtime_.log(LogLevel::warning, "incident_not_saved",
                      "There is no incident file: " + written.error().message,
@@ -142,12 +168,13 @@ void Recorder::write_until_closed() {
   }
 }
 
-void Recorder::write_incident(const Evidence& evidence) {
-  const std::string path = incidents_.path(runtime_.unix_time_ms(), port_, evidence.kind);
-  const std::string whole = header_and_segments();
+void Recorder::write_incident(const PendingIncident& incident) {
+  const Evidence& evidence = incident.evidence;
+  const std::string path = incidents_.path(incident.unix_time_ms, port_, evidence.kind);
   Status written;
-  runtime_.offload("the incident file",
-                   [&] { written = incidents_.put(runtime_.files(), path, whole).status(); });
+  runtime_.offload("the incident file", [&] {
+    written = incidents_.put(runtime_.files(), path, incident.contents).status();
+  });
   if (!evidence.message.empty())
     runtime_.log(LogLevel::warning, "incident_observed", evidence.message,
                  {{"kind", evidence.kind}});

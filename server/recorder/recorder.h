@@ -7,6 +7,7 @@
 // afterwards.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -58,14 +59,22 @@ class Recorder {
   const RecordingFolder& incidents() const { return incidents_; }
 
  private:
+  // The recording up to an incident, so that it is the last in its file.
+  struct PendingIncident {
+    Evidence evidence;
+    int64_t unix_time_ms = 0;
+    std::string contents;
+  };
+
   void append(std::string_view lines);
   Reading take_reading(Instant time, size_t operations) const;
+  void note_reading(Instant time);
   Evidence take_evidence(Instant time, std::string_view kind, std::string message) const;
   void note_incident(Instant time, std::string_view kind, std::string message);
   std::string header_and_segments();
 
   void write_until_closed();
-  void write_incident(const Evidence& evidence);
+  void write_incident(const PendingIncident& incident);
   Status update_flight_file();
 
   Runtime& runtime_;
@@ -77,6 +86,8 @@ class Recorder {
   SegmentRing segments_;
   SlowdownDetector slowdowns_;
   Instant next_reading_;
+  std::deque<MemoryReading> last_ram_;  // of the present engine's time
+  bool was_silent_ = false;
 
   bool on_disk_;
   RecordingFolder flights_;
@@ -86,7 +97,8 @@ class Recorder {
   uint64_t flight_bytes_ = 0;
   size_t appended_ = 0;  // since then
   std::string unwritten_;
-  std::optional<Evidence> pending_incident_;
+  std::deque<PendingIncident> pending_incidents_;
+  int64_t last_incident_ms_ = 0;
   Instant retry_at_;
 
   std::unique_ptr<Monitor> monitor_;

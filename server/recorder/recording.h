@@ -47,13 +47,20 @@ struct Reading {
   MemoryReading ram;
   wire::Gauges gauges;
   std::vector<wire::StreamState> streams;
+  Pressure pressure;
 };
 
+// A dead engine's RAM is free before the server learns of the death, so an incident's figure is the
+// least of this many last readings.
+inline constexpr size_t kReadingsBeforeAnIncident = 8;
+
 inline constexpr std::string_view kSlowdown = "slowdown";
+// An engine with work that completes nothing, and that the watchdog has not yet ended.
+inline constexpr std::string_view kSilence = "silence";
 
 // Taken at an incident, and when the recording is asked for.
 struct Evidence {
-  std::string kind;  // a FailureKind, kSlowdown or "request"
+  std::string kind;  // a FailureKind, kSlowdown, kSilence or "request"
   std::string message;
   Reading reading;
   ChildEvidence engine;

@@ -1,8 +1,10 @@
 #include "server/recorder/recording_timeline.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "server/recorder/summary.h"
+#include "server/supervisor/health.h"
 
 namespace varve::timeline {
 namespace {
@@ -84,6 +86,32 @@ struct EngineReader {
   std::vector<Point> answer_tokens;
 };
 
+struct HealthReader {
+  void after(const supervisor::State& state) {
+    const supervisor::Health health = supervisor::assess_health(state, {});
+    const std::string status(health.status);
+    if (status != present.text) {
+      close();
+      const bool is_starting = status == "loading" || status == "restarting";
+      const char* kind = status == "degraded"  ? "waiting"
+                         : status == "stalled" ? "stalled"
+                         : health.serving      ? "idle"
+                         : is_starting         ? "loading"
+                                               : "failed";
+      present = {now - origin, {}, kind, status};
+    }
+  }
+  void close() {
+    present.end = now - origin;
+    if (!present.text.empty()) lane.add(present);
+  }
+
+  Instant origin;
+  Lane& lane;
+  Instant now;
+  Span present;
+};
+
 bool is_stalled(const Lane& engine, Duration time) {
   const auto span = std::ranges::upper_bound(engine.spans, time, {}, &Span::end);
   return span != engine.spans.end() && span->start <= time && span->kind == "stalled";
@@ -152,17 +180,38 @@ void add_request_lanes(const Recording& recording, Timeline& timeline) {
 void add_memory_plots(const Recording& recording, Timeline& timeline) {
   Plot ram{"RAM available, MiB"};
   Plot free_vram{"VRAM free, MiB"};
+  Plot others_vram{"others' VRAM, MiB"};
   Plot experts{"experts in VRAM"};
   for (const recorder::Reading& reading : recording.readings) {
     const Duration time = reading.time - recording.start;
     const auto whole_mib = [](uint64_t bytes) { return static_cast<double>(bytes >> 20); };
     ram.add(time, whole_mib(reading.ram.available_bytes));
     const wire::Gauges& gauges = reading.gauges;
-    if (gauges.vram_total_bytes > 0) free_vram.add(time, whole_mib(gauges.vram_free_bytes));
+    if (gauges.vram_total_bytes > 0) {
+      free_vram.add(time, whole_mib(gauges.vram_free_bytes));
+      others_vram.add(time, std::max(0.0, whole_mib(gauges.vram_total_bytes) -
+                                              whole_mib(gauges.vram_free_bytes) -
+                                              whole_mib(gauges.vram_used_bytes)));
+    }
     if (gauges.experts > 0) experts.add(time, static_cast<double>(gauges.cached_experts));
   }
-  for (Plot* plot : {&free_vram, &experts, &ram}) {
+  for (Plot* plot : {&free_vram, &others_vram, &experts, &ram}) {
     if (!plot->points.empty()) timeline.plots.push_back(std::move(*plot));
+  }
+}
+
+void add_pressure_plots(const Recording& recording, Timeline& timeline) {
+  const auto& readings = recording.readings;
+  for (const auto& [name, waited_us] : {std::pair("CPU waits, %", &Pressure::cpu_wait_us),
+                                        std::pair("paging waits, %", &Pressure::memory_wait_us),
+                                        std::pair("disk waits, %", &Pressure::disk_wait_us)}) {
+    Plot plot{name};
+    for (size_t next = 1; next < readings.size(); ++next) {
+      const recorder::Reading& reading = readings[next - 1];
+      const double share = recorder::share_waited(reading, readings[next], waited_us);
+      plot.add(reading.time - recording.start, std::round(100 * share));
+    }
+    if (plot.points.size() > 1) timeline.plots.push_back(std::move(plot));
   }
 }
 
@@ -180,11 +229,23 @@ std::vector<Remark> marks_of(const Recording& recording) {
   for (const recorder::Incident& incident : incidents_in(recording)) {
     marks.push_back({incident.time - recording.start, incident.kind + ": " + incident.message});
   }
-  std::ranges::stable_sort(marks, {}, &Remark::time);
-  return marks;
+  return group_repeats(std::move(marks));
 }
 
 }  // namespace
+
+void add_health(const Recording& recording, Instant origin, Lane& lane) {
+  HealthReader reader{origin, lane};
+  for_each_event(recording, reader);
+  reader.close();
+}
+
+std::vector<Point> prompt_tokens_in(const Recording& recording, Instant origin) {
+  EngineReader engine(recording);
+  for_each_event(recording, engine);
+  for (Point& point : engine.prompt_tokens) point.time += recording.start - origin;
+  return std::move(engine.prompt_tokens);
+}
 
 Timeline timeline_of(const Recording& recording) {
   EngineReader engine(recording);
@@ -202,9 +263,17 @@ Timeline timeline_of(const Recording& recording) {
                 rate_plot("prompt tokens a second", engine.prompt_tokens, end)},
       .marks = marks_of(recording)};
   add_stream_lanes(recording, timeline);
+  add_health(recording, recording.start, timeline.lanes.emplace_back(Lane{"health"}));
   add_request_lanes(recording, timeline);
   add_memory_plots(recording, timeline);
-  for (const recorder::Evidence& evidence : recording.evidence) {
+  add_pressure_plots(recording, timeline);
+  std::vector<recorder::Evidence> all_evidence;
+  for (const recorder::Incident& incident : incidents_in(recording)) {
+    if (auto evidence = evidence_of(recording, incident)) all_evidence.push_back(*evidence);
+  }
+  std::ranges::copy_if(recording.evidence, std::back_inserter(all_evidence),
+                       [](const auto& evidence) { return evidence.kind == "request"; });
+  for (const recorder::Evidence& evidence : all_evidence) {
     std::string text = evidence.kind + ": " + describe(evidence);
     for (const std::string& stack : evidence.engine.stacks) text += "\n" + stack;
     timeline.log.push_back({evidence.reading.time - recording.start, std::move(text)});

@@ -30,7 +30,10 @@ VARVE_RECORD(recorder::Header, "", field("varve", it.varve), field("unix_time_ms
              field("options", it.options), field("model", it.model), field("device", it.device),
              field("memory", it.memory), field("system", it.system));
 VARVE_RECORD(recorder::Reading, "", field("time_ns", it.time), field("ram", it.ram),
-             field("gauges", it.gauges), field("streams", it.streams));
+             field("gauges", it.gauges), field("streams", it.streams),
+             field("pressure", it.pressure));
+VARVE_RECORD(Pressure, "", field("cpu_wait_us", it.cpu_wait_us),
+             field("memory_wait_us", it.memory_wait_us), field("disk_wait_us", it.disk_wait_us));
 VARVE_RECORD(recorder::Evidence, "", field("kind", it.kind), field("message", it.message),
              field("reading", it.reading), field("engine", it.engine));
 VARVE_RECORD(ChildEvidence, "", field("tasks", it.tasks), field("stacks", it.stacks),

@@ -8,6 +8,7 @@ namespace {
 
 // After a longer gap between ticks, the server has stood still too.
 constexpr Duration kLongestTick = 2s;
+constexpr Duration kLongestLayer = 5s;
 constexpr double kFadePerWindow = 0.99;
 constexpr uint32_t kShortContext = 4096;
 
@@ -25,6 +26,14 @@ std::vector<wire::RequestId> decoding_requests(const wire::Progress& progress,
 }
 
 }  // namespace
+
+bool is_silent(const supervisor::State& state) {
+  // A driver may take seconds to start, and an engine that crawls is known to be slow.
+  const bool may_pause = state.phase == supervisor::Phase::loading || state.watchdog.slow();
+  const Duration limit = state.policy.watchdog.silence / 2;
+  return state.watchdog.silent > 0s &&
+         state.watchdog.silent >= (may_pause ? limit : std::min(limit, kLongestLayer));
+}
 
 std::optional<std::string> SlowdownDetector::observe(const wire::Progress& progress,
                                                      const supervisor::State& state) {

@@ -10,6 +10,9 @@
 
 namespace varve::recorder {
 
+// Whether the engine has had work and completed nothing for longer than a slow layer takes.
+bool is_silent(const supervisor::State& state);
+
 // Notices when the engine becomes degraded, or decodes at under a quarter of its earlier pace for
 // as many requests at a like context. Nothing follows from it but an incident file.
 class SlowdownDetector {

@@ -1,6 +1,7 @@
 #include "server/recorder/timeline.h"
 
 #include <algorithm>
+#include <map>
 
 #include "engine/protocol/json_writer.h"
 
@@ -54,6 +55,28 @@ Plot rate_plot(std::string name, const std::vector<Point>& amounts, Duration end
   for (int64_t i = 0; i < kRateIntervals; ++i)
     plot.add(interval * i, sums[i] / to_seconds(interval));
   return plot;
+}
+
+std::vector<Remark> group_repeats(std::vector<Remark> remarks) {
+  const auto wording = [](std::string text) {
+    std::erase_if(text, [](char letter) { return letter >= '0' && letter <= '9'; });
+    return text;
+  };
+  std::ranges::stable_sort(remarks, {}, &Remark::time);
+  std::map<std::string, std::vector<Duration>> times;
+  for (const Remark& remark : remarks) times[wording(remark.text)].push_back(remark.time);
+  std::vector<Remark> grouped;
+  for (Remark& remark : remarks) {
+    std::vector<Duration>& alike = times[wording(remark.text)];
+    if (alike.empty()) continue;
+    if (alike.size() >= 3) {
+      remark.text += fmt::format(" (and {} more like it, until {:.3f} s)", alike.size() - 1,
+                                 to_seconds(alike.back()));
+      alike.clear();
+    }
+    grouped.push_back(std::move(remark));
+  }
+  return grouped;
 }
 
 std::string to_html(const Timeline& timeline) {

@@ -55,6 +55,10 @@ struct Timeline {
 // How much there was in a second, from amounts at moments in any order.
 Plot rate_plot(std::string name, const std::vector<Point>& amounts, Duration end);
 
+// Remarks in order of time. Those with one text, apart from its numbers, that come three times or
+// more become the first of them, which says how many followed and until when.
+std::vector<Remark> group_repeats(std::vector<Remark> remarks);
+
 // One page that needs nothing beside it.
 std::string to_html(const Timeline& timeline);
 // Chrome's trace format, which Perfetto opens.

@@ -9,6 +9,7 @@ namespace varve {
 int sim_command(const Arguments& arguments);
 int gate_command(const Arguments& arguments);
 int replay_command(const Arguments& arguments);
+int explain_command(const Arguments& arguments);
 int import_command(const Arguments& arguments);
 // A scenario on this machine, beside its simulation.
 int drill_command(const Arguments& arguments);

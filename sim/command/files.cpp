@@ -1,8 +1,11 @@
 #include "sim/command/files.h"
 
+#include <algorithm>
+
 #include "engine/seam/posix/real_runtime.h"
 #include "sim/command/scenario_files.h"
 #include "sim/scenario/stored.h"
+#include "sim/search/settings.h"
 
 namespace varve::sim {
 
@@ -20,8 +23,15 @@ Result<Scenario> read_scenario(const std::string& path) {
 
 Result<Scenario> load_scenario(const std::string& path, const std::vector<std::string>& settings) {
   VARVE_ASSIGN(Scenario scenario, read_scenario(path));
-  const Status read = read_named_files(path, settings, scenario);
+  // Options may name files of the model, so they are set before that is read.
+  std::vector<std::string> options;
+  std::ranges::copy_if(settings, std::back_inserter(options), names_an_option);
+  const Status read = read_named_files(path, options, scenario);
   if (!read.ok()) return read.error().within(path);
+  for (const std::string& setting : settings) {
+    if (!names_an_option(setting)) VARVE_TRY(apply_setting(scenario, setting));
+  }
+  for (const std::string& option : options) VARVE_TRY(check_obeyed(scenario, option));
   return scenario;
 }
 

@@ -1,66 +1,106 @@
-#include "sim/command/commands.h"
-
+// `varve import`: from logs, a bug report or a trace to a scenario, and to experiments on it.
 #include <cstdio>
 
-#include "engine/seam/posix/file_system.h"
 #include "engine/seam/posix/real_runtime.h"
+#include "sim/command/commands.h"
+#include "sim/command/experiment_flags.h"
+#include "sim/command/files.h"
+#include "sim/command/recorded_incident.h"
 #include "sim/import/import.h"
 
 namespace varve {
 namespace {
 
 constexpr uint64_t kMaxInputBytes = 256 * kMiB;
+constexpr std::string_view kWhatToRecord =
+    "To tell these apart, note the free VRAM and RAM each second until it happens again, or run "
+    "the "
+    "work on varve and give its incident file to 'varve replay'.\n";
 
 struct ImportFlags {
   std::vector<std::string> inputs;
   std::string output;
   bool rank = false;
-  bool json = false;
+  sim::ExperimentFlags study;
 };
 
-Status run_import(const ImportFlags& flags) {
-  for (const std::string& input : flags.inputs) {
-    if (!posix::is_same_file(input, flags.output)) continue;
-    return make_error(ErrorCode::invalid_input, "the scenario would overwrite the input {}",
-                      flags.output);
-  }
+Result<std::vector<importer::Input>> read_inputs(const ImportFlags& flags) {
   const auto runtime = make_thread_runtime();
   std::vector<importer::Input> inputs;
   for (const std::string& path : flags.inputs) {
+    VARVE_TRY(sim::check_not_overwritten(path, {flags.output, flags.study.html}));
     VARVE_ASSIGN(std::string bytes, read_file(runtime->files(), path, kMaxInputBytes));
     inputs.push_back({path, std::move(bytes)});
+  }
+  return inputs;
+}
+
+Result<int> run_experiments(const ImportFlags& flags, const importer::Import& imported) {
+  std::vector<sim::Hypothesis> hypotheses;
+  for (auto& [name, scenario] : hypotheses_of(imported)) {
+    hypotheses.push_back({std::move(name), std::move(scenario)});
+  }
+  const std::string preface =
+      to_text(imported) + std::string(imported.causes.empty() ? "" : kWhatToRecord);
+  if (!flags.study.json) fmt::print("{}", preface);
+  std::fflush(stdout);
+  return flags.study.run(hypotheses, preface);
+}
+
+Result<int> run_import(const ImportFlags& flags, Arguments arguments) {
+  VARVE_ASSIGN(const std::vector<importer::Input> inputs, read_inputs(flags));
+  for (const importer::Input& input : inputs) {
+    if (!recorder::read_recording(input.bytes).ok()) continue;
+    if (inputs.size() > 1) {
+      return make_error(ErrorCode::invalid_input,
+                        "{} is a recording, which holds more than any log; give it alone",
+                        input.name);
+    }
+    fmt::print(stderr, "{} is a recording, so it goes to 'varve replay'\n", input.name);
+    std::erase(arguments, "--rank");
+    return replay_command(arguments);
+  }
+  const sim::ExperimentFlags& study = flags.study;
+  if (!study.is_asked_for() && (flags.output.empty() || study.seeds || !study.html.empty())) {
+    return Error{ErrorCode::invalid_input,
+                 flags.output.empty()
+                     ? "--output is required, unless there is --vary or --threshold"
+                     : "--seeds and --html need --vary or --threshold"};
   }
   VARVE_ASSIGN(importer::Import imported, importer::import_inputs(inputs));
   if (flags.rank) {
     VARVE_TRY(rank_causes(imported, [](const importer::Cause& cause) {
-      fmt::print(stderr, "simulating {}\n", cause.name());
+      fmt::print(stderr, "simulating {}\n", cause.faults.empty() ? "no fault" : cause.name());
     }));
   }
-  VARVE_TRY(write_file_atomically(runtime->files(), flags.output, to_json(imported.scenario())));
-  if (flags.json) {
+  if (!flags.output.empty()) VARVE_TRY(sim::save(flags.output, to_json(imported.scenario())));
+  if (study.is_asked_for()) return run_experiments(flags, imported);
+  if (study.json) {
     fmt::print("{}\n", to_json(imported));
   } else {
     fmt::print("{}To run it: varve sim {} --log\n", to_text(imported), flags.output);
   }
-  return {};
+  return kExitOk;
 }
 
 }  // namespace
 
 int import_command(const Arguments& arguments) {
-  constexpr auto kRequired = CommandLine::Presence::required;
   ImportFlags flags;
   CommandLine line("import", "Turns logs, a bug report or a public trace into a scenario");
   line.values("FILE", flags.inputs,
-              "Strata's engine or server log, a report that quotes them, or a trace", kRequired);
-  line.value("-o,--output", flags.output, "The scenario to write", kRequired);
+              "A log of varve, Strata, llama.cpp or Ollama, a report that quotes one, or a trace",
+              CommandLine::Presence::required);
+  line.value("-o,--output", flags.output, "The scenario to write");
   line.flag("--rank", flags.rank,
             "Simulates each fault that fits the failure, and takes the one that matches best");
-  line.flag("--json", flags.json, "Prints what was read as JSON");
+  flags.study.add_to(line);
+  line.value("--html", flags.study.html, "Writes the experiment as one page");
+  line.flag("--json", flags.study.json, "Prints what was read, or the experiment, as JSON");
   if (const auto status = line.parse(arguments)) return *status;
 
-  const Status done = run_import(flags);
-  return done.ok() ? kExitOk : report_failure(done.error());
+  const Result<int> status = run_import(flags, arguments);
+  return status.ok() ? *status : report_failure(status.error());
 }
 
 }  // namespace varve

@@ -1,14 +1,18 @@
 #include "sim/command/commands.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "engine/protocol/values.h"
 #include "engine/seam/posix/real_runtime.h"
+#include "sim/command/debug_run.h"
+#include "sim/command/experiment_flags.h"
 #include "sim/command/files.h"
 #include "sim/command/seeds.h"
 #include "sim/command/tally.h"
 #include "sim/scenario/draw_faults.h"
 #include "sim/search/search.h"
+#include "sim/search/settings.h"
 #include "sim/search/timeline.h"
 
 namespace varve {
@@ -16,21 +20,23 @@ namespace {
 
 using namespace sim;
 
-constexpr int64_t kMostJobs = 1024;
+// What `git bisect run` takes for a commit that cannot be tested.
+constexpr int kExitCannotTest = 125;
 
 struct SimFlags {
   std::string scenario;
-  std::string html;
   std::string trace;
   std::string record;
-  SeedRange seeds;
+  ExperimentFlags study;
+  DebugFlags debug;
+  Condition condition;
+  std::string condition_text;
   Shard shard;
   std::vector<std::string> settings;
   std::optional<faults::Kind> sweep;
-  int64_t jobs = 0;
+  bool bisect = false;
   bool random_faults = false;
   bool shrink = false;
-  bool json = false;
   bool log = false;
   bool probes = false;
   bool print = false;
@@ -54,18 +60,30 @@ void print_log_line(const LogLine& line) {
 class SimRun {
  public:
   explicit SimRun(const SimFlags& flags)
-      : flags_(flags), search_(workers(), flags.log ? print_log_line : nullptr) {}
+      : flags_(flags),
+        seeds_(flags.study.seeds.value_or(SeedRange())),
+        search_(workers(), flags.log ? print_log_line : nullptr) {
+    search_.fail_if(flags.condition);
+  }
 
   Result<int> run() {
-    Scenario scratch;
-    for (const std::string& setting : flags_.settings) VARVE_TRY(set_option(scratch, setting));
-    if (!flags_.scenario.empty()) {
+    if (flags_.scenario.empty()) {
+      Scenario scratch;
+      for (const std::string& setting : flags_.settings) VARVE_TRY(apply_setting(scratch, setting));
+    } else {
       VARVE_ASSIGN(stored_, load_scenario(flags_.scenario, flags_.settings));
     }
     if (flags_.random_faults) VARVE_TRY(count_occasions());
     if (flags_.print) {
-      fmt::print("{}", to_json(trial_for(flags_.seeds.first).scenario));
+      fmt::print("{}", to_json(trial_for(seeds_.first).scenario));
       return kExitOk;
+    }
+    if (flags_.study.is_asked_for()) return run_experiment();
+    if (flags_.debug.is_asked_for()) {
+      if (seeds_.count > 1)
+        return Error{ErrorCode::invalid_input, "--stop-at, --events and --diff take one seed"};
+      return debug_run(trial_for(seeds_.first), flags_.debug,
+                       flags_.log ? print_log_line : nullptr);
     }
     VARVE_TRY(flags_.sweep ? sweep(*flags_.sweep) : run_seeds());
     if (flags_.probes) fmt::print(for_people(), "{}", tally_.probe_table());
@@ -75,22 +93,34 @@ class SimRun {
     }
     fmt::print(for_people(), "{}", tally_.summary());
     if (first_failure_) VARVE_TRY(say_how_to_repeat(first_failure_->first, first_failure_->second));
-    VARVE_TRY(write_files(first_failure_ ? first_failure_->first : trial_for(flags_.seeds.first)));
+    VARVE_TRY(write_files(first_failure_ ? first_failure_->first : trial_for(seeds_.first)));
     return first_failure_ ? kExitCheckFailed : kExitOk;
   }
 
  private:
   WorkerSpec workers() const {
-    const unsigned cores = flags_.jobs > 0 ? static_cast<unsigned>(flags_.jobs) : processor_count();
-    return {.count = flags_.log ? 1 : cores, .captures_stderr = !flags_.log};
+    return flags_.log ? WorkerSpec{.captures_stderr = false} : flags_.study.workers();
   }
 
-  std::FILE* for_people() const { return flags_.json ? stderr : stdout; }
+  std::FILE* for_people() const { return flags_.study.json ? stderr : stdout; }
 
   Status count_occasions() {
     if (!stored_) return Error{ErrorCode::invalid_input, "--random-faults needs a SCENARIO"};
     VARVE_ASSIGN(plain_run_, Search(workers()).run_one({*stored_, 1}));
     return {};
+  }
+
+  Result<int> run_experiment() const {
+    if (!stored_) return Error{ErrorCode::invalid_input, "--vary and --threshold need a SCENARIO"};
+    if (flags_.sweep || flags_.shrink || flags_.random_faults || flags_.shard.of > 1 ||
+        flags_.log || flags_.debug.is_asked_for() || !flags_.record.empty() ||
+        !flags_.trace.empty()) {
+      return Error{ErrorCode::invalid_input,
+                   "an experiment takes only --set, --seeds, --jobs, --fail-if, --html and --json"};
+    }
+    ExperimentFlags study = flags_.study;
+    study.experiment.counts = flags_.condition;
+    return study.run({{"", *stored_}}, stored_->description);
   }
 
   Trial trial_for(uint64_t seed) const {
@@ -101,7 +131,9 @@ class SimRun {
     if (stored_) return {*stored_, seed};
     Trial trial{draw_scenario(seed), seed};
     for (const std::string& setting : flags_.settings) {
-      VARVE_CHECK(set_option(trial.scenario, setting).ok());
+      // It fits the default scenario, and a drawn one that it does not fit runs without it.
+      Scenario changed = trial.scenario;
+      if (apply_setting(changed, setting).ok()) trial.scenario = std::move(changed);
     }
     return trial;
   }
@@ -113,8 +145,8 @@ class SimRun {
       if (!contents.empty()) return save(path, contents);
       return Error{ErrorCode::io, "the simulated server could write no recording"};
     };
-    VARVE_TRY(
-        write(flags_.html, [&](const Run& run) { return to_html(timeline_of(run, trial.seed)); }));
+    VARVE_TRY(write(flags_.study.html,
+                    [&](const Run& run) { return to_html(timeline_of(run, trial.seed)); }));
     VARVE_TRY(write(flags_.trace,
                     [&](const Run& run) { return to_trace(timeline_of(run, trial.seed)); }));
     return write(flags_.record, [](const Run& run) {
@@ -123,13 +155,12 @@ class SimRun {
   }
 
   Status run_seeds() {
-    return run_trials(flags_.seeds.count,
-                      [&](uint64_t job) { return trial_for(flags_.seeds.first + job); });
+    return run_trials(seeds_.count, [&](uint64_t job) { return trial_for(seeds_.first + job); });
   }
 
   Status sweep(faults::Kind kind) {
-    for (uint64_t i = 0; i < flags_.seeds.count; ++i) {
-      const Trial plain = trial_for(flags_.seeds.first + i);
+    for (uint64_t i = 0; i < seeds_.count; ++i) {
+      const Trial plain = trial_for(seeds_.first + i);
       VARVE_ASSIGN(const Report report, search_.run_one(plain));
       note(report, [&] { return Trial(plain); }, /*always_print=*/true);
       VARVE_TRY(run_trials(report.occasions[static_cast<size_t>(kind)], [&](uint64_t job) {
@@ -149,7 +180,7 @@ class SimRun {
   }
 
   void note(const Report& report, const std::function<Trial()>& trial, bool always_print) {
-    if (flags_.json) {
+    if (flags_.study.json) {
       fmt::print("{}\n", to_json(report));
     } else if (always_print || !report.passed()) {
       fmt::print("{}", to_text(report));
@@ -166,18 +197,21 @@ class SimRun {
     if (flags_.shrink) {
       fmt::print(stderr, "shrinking seed {}\n", trial.seed);
       Search quiet(workers());
+      quiet.fail_if(flags_.condition);
       VARVE_ASSIGN(trial, shrink(quiet, std::move(trial), report));
     }
     if (flags_.shrink || flags_.sweep || flags_.random_faults) {
       arguments = fmt::format("varve-failure-{}-{:016x}.json", report.seed, report.digest);
       VARVE_TRY(save(arguments, to_json(trial.scenario)));
     }
+    if (flags_.condition) arguments += fmt::format(" --fail-if '{}'", flags_.condition_text);
     fmt::print(for_people(), "To see the first failure again: varve sim {}{}--seed {} --log\n",
                arguments, arguments.empty() ? "" : " ", trial.seed);
     return {};
   }
 
   const SimFlags& flags_;
+  SeedRange seeds_;
   Search search_;
   std::optional<Scenario> stored_;
   std::optional<Report> plain_run_;  // over which random faults are drawn
@@ -199,35 +233,45 @@ int sim_command(const Arguments& arguments) {
   SimFlags flags;
   CommandLine line("sim", "Runs the server and the engine on a simulated machine, and checks them");
   line.value("SCENARIO", flags.scenario, "A scenario file; without one, each seed draws its own");
-  line.custom("--seed", "N", "The seed to run; the default is 1", into(flags.seeds, parse_seed));
-  line.custom("--seeds", "A..B", "Runs each of these seeds", into(flags.seeds, parse_seeds));
+  line.custom("--seed", "N", "The seed to run; the default is 1",
+              into(flags.study.seeds, parse_seed));
+  flags.study.add_to(line);
   line.custom("--shard", "I/N", "Runs every Nth, from the Ith on", into(flags.shard, parse_shard));
-  line.values("--set", flags.settings, "KEY=VALUE: an option of 'varve serve'");
+  line.values("--set", flags.settings,
+              "KEY=VALUE: an option of 'varve serve', a fault's KIND.FIELD, or a path such as "
+              "memory.ram_mib");
   line.custom("--sweep", "FAULT", "Runs each seed once for every occasion of this kind of fault",
               into(flags.sweep, parse_kind));
   line.flag("--random-faults", flags.random_faults, "Each seed adds faults of its own to SCENARIO");
   line.flag("--shrink", flags.shrink, "Cuts the first failure down, and writes it as a scenario");
-  line.value("--html", flags.html,
-             "Writes a timeline of the first failure, or else the first seed");
+  line.value("--html", flags.study.html,
+             "Writes a timeline of the first failure or else the first seed, or the experiment");
   line.value("--trace", flags.trace, "Writes the same as a Chrome trace, for Perfetto");
   line.value("--record", flags.record, "Writes that run's recording, for 'varve replay'");
-  line.value("--jobs", flags.jobs, "How many run at once; the default is one for each core");
-  line.flag("--json", flags.json, "Prints a JSON object for each run");
+  line.custom("--fail-if", "CONDITION",
+              "A run fails, and is shrunk, by this and not by the checkers: incident, "
+              "incident=KIND, log=TEXT, FIELD>N or FIELD<N",
+              [&](const std::string& text) {
+                return into(flags.condition, parse_condition)(flags.condition_text = text);
+              });
+  flags.debug.add_to(line);
+  line.flag("--bisect", flags.bisect,
+            "Exits with 125 for bad input, so that 'git bisect run' skips");
+  line.flag("--json", flags.study.json, "Prints a JSON object for each run");
   line.flag("--log", flags.log, "Prints the server's log and the faults, in virtual time");
   line.flag("--probes", flags.probes, "Prints how many runs reached each rare path");
   line.flag("--print", flags.print, "Prints the scenario and does not run it");
   line.flag("--list-faults", flags.list_faults, "Prints the catalogue of faults");
-  if (const auto status = line.parse(arguments)) return *status;
-  if (flags.jobs < 0 || flags.jobs > kMostJobs) {
-    return report_failure(
-        make_error(ErrorCode::invalid_input, "--jobs is from 1 to {}", kMostJobs));
-  }
+  const auto exit_with = [bisects = std::ranges::count(arguments, "--bisect") > 0](int status) {
+    return bisects && status == kExitBadInput ? kExitCannotTest : status;
+  };
+  if (const auto status = line.parse(arguments)) return exit_with(*status);
   if (flags.list_faults) {
     fmt::print("{}", faults::catalogue_table());
     return kExitOk;
   }
   const Result<int> status = SimRun(flags).run();
-  return status.ok() ? *status : report_failure(status.error());
+  return exit_with(status.ok() ? *status : report_failure(status.error()));
 }
 
 }  // namespace varve

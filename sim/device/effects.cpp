@@ -26,6 +26,19 @@ bool is_lost_between_gpus(const Allocation& source, const Context& context, cons
          context.board.spec.profile.gpus[unit.gpu].peer_access == PeerAccess::broken;
 }
 
+int32_t first_not_banned(const ops::Sample& sample, const ops::SampleRequest& request,
+                         int32_t token) {
+  constexpr float kBan = -100;
+  const std::span adjustments(sample.adjustments.data + request.first_adjustment,
+                              static_cast<size_t>(request.adjustment_count));
+  const auto bans_it = [&](const auto& one) { return one.token == token && one.bias <= kBan; };
+  for (size_t tries = 0; tries < adjustments.size() && std::ranges::any_of(adjustments, bans_it);
+       ++tries) {
+    token = (token + 1) % sample.vocabulary;
+  }
+  return token;
+}
+
 // Stands in for the kernels whose results the host, or the cost of later work, depends on.
 class ShapeKernels {
  public:
@@ -43,6 +56,7 @@ class ShapeKernels {
       }
       const bool is_draft = label_.stage == "draft";
       if (is_draft && !draw.chance(kDraftsRight)) token = (token + 1) % sample.vocabulary;
+      token = first_not_banned(sample, request, token);
       if (request.mask >= 0) {
         const int64_t words = (sample.vocabulary + 31) / 32;
         token = first_allowed(sample.masks.data + request.mask * words, token, sample.vocabulary);

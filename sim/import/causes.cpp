@@ -20,7 +20,11 @@ Trigger place_of(const Entry& entry, const Planned& planned) {
   Trigger trigger{.at = planned.at, .stage = failure.stage};
   if (failure.layer < kLayers) trigger.layer = failure.layer.value_or(-1);
   const int64_t generated = entry.request ? entry.request->generated.value_or(0) : 0;
-  if (failure.stage == "decode" && generated > 0) {
+  if (failure.symptom == Symptom::non_finite && failure.stage != "decode") {
+    trigger.stage.clear();
+  } else if (failure.stage == "decode" && failure.position) {
+    trigger.position = std::min(*failure.position, planned.prompt_tokens + planned.max_tokens - 2);
+  } else if (failure.stage == "decode" && generated > 0) {
     trigger.position = planned.prompt_tokens + generated;
   } else if (failure.stage == "prefill" && failure.position > planned.reused + kPositionSlack) {
     trigger.position = *failure.position - kPositionSlack;
@@ -56,6 +60,12 @@ std::vector<std::vector<Kind>> kinds_for(Symptom symptom) {
       return {{graph_fails, engine_exit}, {vram_taken, engine_exit}};
     case Symptom::out_of_memory:
       return {{vram_taken, engine_exit}, {ram_taken, engine_exit}, {bad_alloc}};
+    case Symptom::silence:
+      return {{engine_hang}, {stream_stall}, {engine_stop}};
+    case Symptom::non_finite:
+      return {{non_finite_logits}};
+    case Symptom::device_error:
+      return {{device_lost}, {engine_crash}};
     case Symptom::killed:
       return {{oom_kill}, {ram_taken, oom_kill}};
     case Symptom::crash:

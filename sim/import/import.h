@@ -27,8 +27,13 @@ struct Import {
 
 Result<Import> import_inputs(std::span<const Input> inputs);
 
-// Simulates each cause, and sorts them by how near they come to the logged figures.
+// Fits the scenario's timing to the logged rates, simulates each cause, and sorts them by how near
+// they come to the logged figures.
 Status rank_causes(Import& imported, const std::function<void(const Cause&)>& on_start);
+
+// What an experiment can suppose, with a name for each: the first cause wherever it fires, and the
+// same only while other programs leave too little VRAM, or too little RAM.
+std::vector<std::pair<std::string, sim::Scenario>> hypotheses_of(const Import& imported);
 
 // For people, and as `varve import --json` prints it.
 std::string to_text(const Import& imported);

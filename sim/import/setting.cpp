@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <boost/algorithm/string/predicate.hpp>
+#include <cctype>
 #include <cmath>
 
 #include "server/config/settings.h"
@@ -12,6 +13,7 @@ namespace varve::importer {
 namespace {
 
 constexpr int64_t kFlashNextContext = 262144;
+constexpr int64_t kLongestContext = 4 * kFlashNextContext;
 constexpr int64_t kLeastContext = 8192;
 constexpr std::string_view kUsualProfile = "rtx-5070";
 
@@ -42,7 +44,13 @@ void apply_flags(Evidence& evidence, sim::Scenario& scenario) {
   for (auto flag = words.begin(); flag != words.end();) {
     const auto next = std::find_if(flag + 1, words.end(),
                                    [](const auto& word) { return word.starts_with("--"); });
-    if (!apply_flag({flag, next}, scenario)) left_out += " " + *flag;
+    if (*flag == "--mtp") {
+      scenario.model.mtp = next == flag + 1 || (flag[1] != "off" && flag[1] != "none");
+    } else if (!apply_flag({flag, next}, scenario) &&
+               // What follows a switch in a sentence is no value.
+               !(next - flag == 2 && std::isalpha(flag[1].front() & 127) != 0 &&
+                 apply_flag({*flag}, scenario)))
+      left_out += " " + *flag;
     flag = next;
   }
   if (!left_out.empty()) evidence.note("these flags have no part in the scenario:" + left_out);
@@ -56,21 +64,47 @@ int64_t context_needed(const Evidence& evidence) {
     if (!entry.request || entry.request->outcome == Outcome::rejected) continue;
     const Request& request = *entry.request;
     const int64_t prompt = request.prompt_tokens.value_or(request.about_prompt_tokens.value_or(0));
-    needed = std::max(needed, prompt + request.generated.value_or(0));
+    needed =
+        std::max(needed, prompt + request.generated.value_or(request.about_generated.value_or(0)));
   }
   return needed;
 }
 
-void complete_options(Evidence& evidence, sim::Scenario& scenario) {
+// Beyond its trained length the model needs its positions stretched.
+void complete_context(Evidence& evidence, sim::Scenario& scenario) {
   const EngineOptions options = sim::options_of(scenario)->engine;
-  const int64_t needed = context_needed(evidence);
-  if (options.max_context < std::min(needed, kFlashNextContext) || options.max_context == 0 ||
-      options.max_context > kFlashNextContext) {
-    const auto context =
-        std::min<int64_t>(std::bit_ceil<uint64_t>(needed + kLeastContext), kFlashNextContext);
-    VARVE_CHECK(sim::set_option(scenario, fmt::format("max-context={}", context)).ok());
-    evidence.note(fmt::format("assumed: --max-context {}", context));
+  const auto assume = [&](std::string_view key, const auto& value) {
+    if (!sim::set_option(scenario, fmt::format("{}={}", key, value)).ok()) return;
+    evidence.note(fmt::format("assumed: --{} {}", key, value));
+  };
+  const int64_t needed = std::min(context_needed(evidence), kLongestContext);
+  const double stretched = kFlashNextContext * std::max(options.rope_scale, 1.0);
+  int64_t context = options.max_context;
+  if (context < needed || context == 0 || context > kLongestContext) {
+    const auto roomy = static_cast<int64_t>(std::bit_ceil<uint64_t>(needed + kLeastContext));
+    const auto allowed = static_cast<int64_t>(std::min<double>(stretched, kLongestContext));
+    context = std::min(roomy, needed <= allowed ? allowed : kLongestContext);
+    assume("max-context", context);
   }
+  if (static_cast<double>(context) <= stretched) return;
+  assume("rope-scaling", "yarn");
+  assume("rope-scale", std::ceil(10.0 * static_cast<double>(context) / kFlashNextContext) / 10);
+}
+
+// A report states what is installed, of which the system and the desktop hold a part.
+void apply_memory(const Setup& setup, const Profile& profile, sim::Scenario& scenario) {
+  const auto usable_mib = [](Count gb, uint64_t others_mib) -> int64_t {
+    const int64_t mib = std::min<int64_t>(gb.value_or(0), 1 << 14) * 1024;
+    return mib - std::min(static_cast<int64_t>(others_mib), mib / 10);
+  };
+  scenario.memory.ram_mib = usable_mib(setup.ram_gb, profile.other_ram_mib);
+  scenario.memory.vram_mib = usable_mib(setup.vram_gb, profile.gpus.front().other_vram_mib);
+  if (setup.gpus > std::ssize(profile.gpus)) scenario.memory.gpus = *setup.gpus;
+}
+
+void complete_options(Evidence& evidence, sim::Scenario& scenario) {
+  complete_context(evidence, scenario);
+  const EngineOptions options = sim::options_of(scenario)->engine;
   // The profile may have fewer GPUs than the reported machine.
   if (!options.layer_split.empty() && options.layer_split != "auto" &&
       options.layer_split != "off") {
@@ -116,6 +150,8 @@ sim::Scenario choose_setting(Evidence& evidence) {
   sim::Scenario scenario{.profile = nearest.name};
   scenario.model = {arch::Architecture::qwen4exp, sim::ModelSize::full, evidence.setup.pack};
   if (scenario.model.pack.empty()) evidence.note("assumed: Qwen3.8-Flash-Next in its Q2_0 pack");
+  scenario.model.mtp = evidence.setup.has_mtp;
+  apply_memory(evidence.setup, nearest, scenario);
   apply_flags(evidence, scenario);
   complete_options(evidence, scenario);
   return scenario;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -11,7 +12,8 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::array kOutcomes = {"completed", "cancelled", "rejected", "failed"};
 constexpr std::array kSymptoms = {
-    "stall", "stuck-gpu", "graph-out-of-memory", "out-of-memory", "killed", "crash", "exit"};
+    "stall", "stuck-gpu", "graph-out-of-memory", "out-of-memory", "device-error", "killed", "crash",
+    "exit",  "silence",   "non-finite"};
 constexpr size_t kUnparsedShown = 10;
 
 template <class T>
@@ -63,7 +65,7 @@ std::string requests_text(const Evidence& evidence) {
     if (!entry.request) continue;
     const Request& request = *entry.request;
     ++counts[request.outcome ? static_cast<size_t>(*request.outcome) : kOutcomes.size()];
-    prompt_tokens += request.reused ? *request.prompt_tokens : 0;
+    prompt_tokens += request.reused ? request.prompt_tokens.value_or(0) : 0;
     reused += request.reused.value_or(0);
   }
   std::string text;
@@ -82,10 +84,14 @@ std::string to_text(const Import& imported) {
   const Evidence& evidence = imported.evidence;
   std::string text = requests_text(evidence);
   for (const Entry& entry : evidence.entries) {
-    if (entry.failure) text += fmt::format("Engine exit: {}\n", failure_text(*entry.failure));
+    if (entry.failure)
+      text += fmt::format("{}: {}\n", entry.ends_engine() ? "Engine exit" : "Failure",
+                          failure_text(*entry.failure));
   }
+  for (const std::string& fact : evidence.facts) text += fact + "\n";
   if (!imported.causes.empty())
-    text += "Logs give no cause. These faults fit, and the scenario has the first:\n";
+    text +=
+        "Cannot tell the cause from a log. These hypotheses fit, and the scenario has the first:\n";
   for (const Cause& cause : imported.causes) {
     text += fmt::format("  {}{}\n", cause.name(),
                         cause.distance ? fmt::format(" (distance {:.1f})", *cause.distance) : "");
@@ -127,16 +133,18 @@ std::string to_json(const Import& imported) {
                          {"vram_gb", or_null(setup.vram_gb)},
                          {"ram_gb", or_null(setup.ram_gb)},
                          {"system", or_null(setup.system)}};
-  const Json summary = {{"requests", requests},
-                        {"engine_exits", failures.size()},
-                        {"failures", failures},
-                        {"causes", causes},
-                        {"pack", or_null(setup.pack)},
-                        {"options", options},
-                        {"hardware", hardware},
-                        {"notes", evidence.notes},
-                        {"unparsed_lines", evidence.unparsed_count},
-                        {"unparsed", unparsed}};
+  const Json summary = {
+      {"requests", requests},
+      {"engine_exits", std::ranges::count_if(evidence.entries, &Entry::ends_engine)},
+      {"failures", failures},
+      {"facts", evidence.facts},
+      {"causes", causes},
+      {"pack", or_null(setup.pack)},
+      {"options", options},
+      {"hardware", hardware},
+      {"notes", evidence.notes},
+      {"unparsed_lines", evidence.unparsed_count},
+      {"unparsed", unparsed}};
   return summary.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -35,6 +35,7 @@ class Planner {
     for (const Conversation& conversation : conversations_) {
       workload_.clients.push_back(conversation.client());
     }
+    add_concurrent_requests();
     if (too_long_ > 0) {
       evidence_.note(fmt::format("{} requests that exceed the context of {} tokens are left out",
                                  too_long_, max_context_));
@@ -47,6 +48,30 @@ class Planner {
   }
 
  private:
+  // A report that tells of many users quotes the lines of a few.
+  void add_concurrent_requests() {
+    std::optional<Planned> anchor;
+    for (size_t index = 0; index < evidence_.entries.size(); ++index) {
+      if (workload_.planned[index]) anchor = workload_.planned[index];
+      if (anchor && evidence_.entries[index].failure) break;
+    }
+    if (!anchor) return;
+    const auto is_beside = [&](const std::optional<Planned>& other) {
+      return other && std::chrono::abs(other->at - anchor->at) < 1s;
+    };
+    const int64_t missing =
+        std::min<int64_t>(evidence_.setup.concurrent_requests.value_or(0) -
+                              std::ranges::count_if(workload_.planned, is_beside),
+                          kMaxClients - workload_.clients.size());
+    if (missing <= 0) return;
+    const int64_t tokens = std::min(kAssumedNewTokens, max_context_ / 2);
+    workload_.clients.push_back(
+        {.copies = missing,
+         .turns = {{.tokens = tokens, .max_tokens = kAssumedAnswerTokens, .at = anchor->at}}});
+    evidence_.note(fmt::format(
+        "{} concurrent requests that no log shows are added, of {} tokens each", missing, tokens));
+  }
+
   std::optional<Planned> place(const Request& request, const std::optional<Failure>& failure) {
     Planned planned = fill_gaps(request, failure);
     const bool is_rejected = request.outcome == Outcome::rejected;
@@ -61,7 +86,7 @@ class Planner {
     const bool was_waiting = follows_failure_ && !failure &&
                              request.outcome.value_or(Outcome::failed) == Outcome::failed;
     const bool overlaps = request.overlaps || was_waiting;
-    follows_failure_ = failure || was_waiting;
+    follows_failure_ = (failure && failure->ends_engine()) || was_waiting;
 
     planned.client =
         request.client ? traced_client(*request.client, planned) : logged_client(planned, overlaps);
@@ -72,7 +97,7 @@ class Planner {
     sim::Turn turn{
         .max_tokens = planned.max_tokens, .pause = from_seconds(request.pause_s), .at = planned.at};
     const bool leaves = request.outcome == Outcome::cancelled && !(request.generated > 0);
-    if (leaves) turn.cancel_after = from_seconds(std::max(request.seconds.value_or(1), 0.1));
+    if (leaves) turn.cancel_after = from_seconds(std::clamp(request.seconds.value_or(1), 0.1, 1e6));
     Conversation& conversation = conversations_[planned.client];
     planned.turn = conversation.client().turns.size();
     const int64_t shared = conversation.add(turn, planned.prompt_tokens, planned.reused);
@@ -100,17 +125,17 @@ class Planner {
       planned.prompt_tokens =
           std::min(planned.prompt_tokens, max_context_ - 2 * kAssumedAnswerTokens);
     } else {
-      planned.prompt_tokens = kAssumedNewTokens;
+      planned.prompt_tokens = std::min(kAssumedNewTokens, max_context_ / 2);
       evidence_.note(fmt::format("prompts of unknown length are assumed to have {} tokens",
-                                 kAssumedNewTokens));
+                                 planned.prompt_tokens));
     }
     planned.prompt_tokens = std::max<int64_t>(planned.prompt_tokens, 1);
     planned.reused = std::min(planned.reused, planned.prompt_tokens - 1);
 
-    const bool has_ended =
-        request.generated && request.outcome && request.outcome != Outcome::failed;
-    planned.max_tokens = std::max<int64_t>(
-        1, request.generated.value_or(0) + (has_ended ? 0 : kAssumedAnswerTokens));
+    const Count generated = request.generated ? request.generated : request.about_generated;
+    const bool has_ended = generated && request.outcome && request.outcome != Outcome::failed;
+    planned.max_tokens =
+        std::max<int64_t>(1, generated.value_or(0) + (has_ended ? 0 : kAssumedAnswerTokens));
     if (!has_ended && request.outcome != Outcome::rejected) {
       evidence_.note(
           fmt::format("answers whose end is not known are assumed to go on for {} tokens",
@@ -129,17 +154,20 @@ class Planner {
       if (overlaps && index == last_client_) continue;
       if (conversations_[index].is_continued_by(planned.reused)) return index;
     }
-    if (planned.reused > 0 && conversations_.size() + 1 < kMaxClients &&
-        cached_.insert(planned.reused).second) {
+    if (evidence_.setup.is_one_session && !overlaps && planned.reused == 0 &&
+        !conversations_.empty() && conversations_[last_client_].client().system_tokens == 0) {
+      return last_client_;
+    }
+    const size_t client = new_client(planned.reused);
+    if (planned.reused > 0 && cached_.insert(planned.reused).second) {
       evidence_.note(
-          "some requests reuse tokens that no logged request has; a request is added to put them "
+          "some requests reuse tokens that no logged request has; a turn is added to put them "
           "in the cache");
       const Planned warm_up{.prompt_tokens = planned.reused, .max_tokens = 1};
-      const size_t client = new_client(planned.reused);
       conversations_[client].add({.max_tokens = 1, .at = next_time(warm_up, false)}, 0, 0);
       conversations_[client].forget_last();
     }
-    return new_client(planned.reused);
+    return client;
   }
 
   // What a new conversation shares with others becomes its system prompt.

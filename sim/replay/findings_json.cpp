@@ -31,8 +31,8 @@ Json divergence_json(const Findings& findings) {
           {"recorded", Json::parse(first.recorded)},    {"replayed", Json::parse(first.replayed)}};
 }
 
-Json pass_json(const std::optional<Pass>& pass) {
-  if (!pass) return nullptr;
+Json pass_json(const Pass* pass) {
+  if (pass == nullptr) return nullptr;
   const bool has_figures = pass->answer_tok_s > 0;
   return {{"incident", incident_json(pass->incident)},
           {"violation", text_or_null(pass->violation)},
@@ -40,17 +40,38 @@ Json pass_json(const std::optional<Pass>& pass) {
           {"answer_tok_s", has_figures ? Json(pass->answer_tok_s) : Json()}};
 }
 
+Json causes_json(const Rerun& rerun) {
+  Json causes = Json::array();
+  for (const Cause& cause : rerun.causes) {
+    Json options = Json::object();
+    for (const sim::Setting& option : cause.options) options[option.key] = option.value;
+    causes.push_back({{"faults", cause.fault_names()},
+                      {"distance", cause.distance},
+                      {"options", options},
+                      {"recorded", cause.is_recorded},
+                      {"reaches", cause.pass.is_same},
+                      {"detail", text_or_null(cause.detail)}});
+  }
+  return causes;
+}
+
 Json rerun_json(const Result<Rerun>& rerun) {
   if (!rerun.ok()) return {{"error", rerun.error().message}};
   const std::optional<bool> helps = rerun->helps();
+  const Fit& fit = rerun->fit;
   return {{"profile", rerun->unforced.scenario.profile},
           {"notes", rerun->notes},
-          {"reached", rerun->unforced.is_same ? "by_itself"
-                      : rerun->forced         ? Json("by_force")
-                                              : Json()},
-          {"unforced", pass_json(rerun->unforced)},
-          {"forced", pass_json(rerun->forced)},
-          {"changed", pass_json(rerun->changed)},
+          {"fit",
+           {{"prefill", fit.timing.prefill},
+            {"decode", fit.timing.decode},
+            {"recorded_s", fit.recorded_s},
+            {"misfit", fit.recorded_s > 0 ? Json(fit.misfit) : Json()}}},
+          {"reached", rerun->unforced.is_same      ? "by_itself"
+                      : rerun->forced() != nullptr ? Json("by_force")
+                                                   : Json()},
+          {"unforced", pass_json(&rerun->unforced)},
+          {"forced", pass_json(rerun->forced())},
+          {"changed", pass_json(rerun->changed ? &*rerun->changed : nullptr)},
           {"helps", helps ? Json(*helps) : Json()}};
 }
 
@@ -62,15 +83,24 @@ std::string to_json(const recorder::Recording& recording, const Findings& findin
     incidents.push_back(incident_json(incident));
     incidents.back()["time_s"] = to_seconds(incident.time - recording.start);
   }
-  const Json json = {{"events", findings.server.events + findings.engine.events},
-                     {"decisions", findings.server.decisions + findings.engine.decisions},
-                     {"engine_decisions", findings.engine.decisions},
-                     {"matched", findings.server.matched + findings.engine.matched},
-                     {"first_divergence", divergence_json(findings)},
-                     {"incidents", incidents},
-                     {"damage", text_or_null(recording.damage.empty() ? findings.engine.damage
-                                                                      : recording.damage)},
-                     {"rerun", findings.rerun ? rerun_json(*findings.rerun) : Json()}};
+  constexpr std::array kCertainties = {"reproduced", "suggested", "cannot_tell"};
+  const Rerun* ranked =
+      findings.incident && findings.rerun && findings.rerun->ok() ? &**findings.rerun : nullptr;
+  const Json json = {
+      {"events", findings.server.events + findings.engine.events},
+      {"decisions", findings.server.decisions + findings.engine.decisions},
+      {"engine_decisions", findings.engine.decisions},
+      {"matched", findings.server.matched + findings.engine.matched},
+      {"first_divergence", divergence_json(findings)},
+      {"incidents", incidents},
+      {"facts",
+       findings.incident ? Json(facts_of(recording, *findings.incident).sentences) : Json::array()},
+      {"causes", ranked != nullptr ? causes_json(*ranked) : Json::array()},
+      {"certainty",
+       ranked != nullptr ? Json(kCertainties.at(static_cast<size_t>(ranked->certainty))) : Json()},
+      {"damage",
+       text_or_null(recording.damage.empty() ? findings.engine.damage : recording.damage)},
+      {"rerun", findings.rerun ? rerun_json(*findings.rerun) : Json()}};
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "engine/seam/log_text.h"
@@ -35,8 +37,9 @@ void say_comparison(std::string& text, std::string_view process, const wire::Com
 }
 
 std::string outcome_of(const Pass& pass) {
-  std::string text =
-      pass.incident ? pass.incident->kind + ": " + pass.incident->message : "no incident";
+  std::string text = pass.incident  ? pass.incident->kind + ": " + pass.incident->message
+                     : pass.is_same ? "as slow as recorded"
+                                    : "no incident";
   if (pass.answer_tok_s > 0) {
     text += fmt::format("; {:.3g} s to a first token, then {:.3g} tok/s", pass.first_token_s,
                         pass.answer_tok_s);
@@ -44,20 +47,68 @@ std::string outcome_of(const Pass& pass) {
   return pass.violation.empty() ? text : text + "; a checker failed: " + pass.violation;
 }
 
-void say_cause(std::string& text, const Rerun& rerun) {
-  if (!rerun.recorded) return;
-  if (rerun.unforced.is_same) {
-    say(text, "The same incident arises by itself, so its cause is in the scenario.");
-  } else if (rerun.forced) {
-    say(text, "  With {} forced: {}", faults::info(rerun.forced->scenario.faults.back().kind).name,
-        outcome_of(*rerun.forced));
-    say(text,
-        "The same incident is reached only by force. As far as the simulation can tell, its cause "
-        "lies below the seam, in a kernel, a driver or the system, or in text, which is not "
-        "recorded.");
-  } else {
-    say(text, "The incident is not reached, by itself or by any fault that fits it.");
+void say_fit(std::string& text, const Rerun& rerun) {
+  const Fit& fit = rerun.fit;
+  say(text,
+      "Run again in shape mode on the profile {}, with the recorded options, requests, and free "
+      "memory over time. Tokens, routing and drafts are modelled.",
+      rerun.unforced.scenario.profile);
+  if (fit.recorded_s == 0) {
+    return say(text, "  No finished work was recorded, so the profile's speeds are not fitted.");
   }
+  say(text,
+      "  Fitted to {:.3g} s of healthy work: prompts take {:g} and answers {:g} times the "
+      "profile's time. The misfit is {:.1f}%.",
+      fit.recorded_s, fit.timing.prefill, fit.timing.decode, 100 * fit.misfit);
+}
+
+std::string needs_of(const Cause& cause) {
+  std::vector<std::string> needs;
+  needs.reserve(cause.faults.size() + cause.options.size());
+  for (const faults::Kind kind : cause.faults) {
+    needs.emplace_back(kind == faults::Kind::ram_taken ? "the shortage of RAM"
+                                                       : "the VRAM that others took");
+  }
+  for (const sim::Setting& option : cause.options) {
+    needs.push_back(fmt::format("--{} {}", option.key, option.value));
+  }
+  return fmt::format("{}", fmt::join(needs, ", nor without "));
+}
+
+void say_causes(std::string& text, const Rerun& rerun) {
+  if (!rerun.recorded) return;
+  if (!rerun.causes.empty()) say(text, "Hypotheses, the nearest to the recording first:");
+  for (const Cause& cause : rerun.causes) {
+    say(text, "  {:4.1f}  {}, {}{}{}", cause.distance, name_of(cause),
+        cause.is_recorded ? "as recorded" : "assumed",
+        cause.detail.empty() ? "" : " " + cause.detail,
+        cause.pass.is_same ? "" : "; it does not give this incident");
+  }
+  if (rerun.certainty == Certainty::reproduced) {
+    const std::string needs = needs_of(rerun.causes.front());
+    say(text, "In the model the incident arises from what was recorded, with nothing forced, {}.",
+        needs.empty() ? "and no one option accounts for it"
+                      : "and does not arise without " + needs);
+  } else if (rerun.certainty == Certainty::suggested) {
+    say(text,
+        "What was observed points to {}. That is not shown: the model reaches the incident only "
+        "with it forced.",
+        name_of(rerun.causes.front()));
+  } else if (rerun.forced() != nullptr || rerun.unforced.is_same) {
+    say(text,
+        "Cannot tell why it happened. A fault that is forced shows only that it would look alike. "
+        "To learn more, keep the system's log and the driver's for that moment, and the next "
+        "incident's file.");
+  } else {
+    say(text, "Cannot tell why it happened: nothing that was tried gives this incident.");
+  }
+}
+
+void say_evidence(std::string& text, const recorder::Evidence& evidence) {
+  say(text, "  {}", describe(evidence));
+  if (evidence.engine.stacks.empty()) return;
+  say(text, "  Of {} stacks, the first: {}", evidence.engine.stacks.size(),
+      evidence.engine.stacks.front());
 }
 
 void say_verdict(std::string& text, const Rerun& rerun) {
@@ -74,7 +125,17 @@ void say_verdict(std::string& text, const Rerun& rerun) {
 
 }  // namespace
 
-std::string describe_recording(const recorder::Recording& recording) {
+std::string name_of(const Cause& cause) {
+  std::vector<std::string> parts;
+  if (!cause.faults.empty()) parts.push_back(cause.fault_names());
+  for (const sim::Setting& option : cause.options) {
+    parts.push_back(fmt::format("--{} {}", option.key, option.value));
+  }
+  return parts.empty() ? "the work itself" : fmt::format("{}", fmt::join(parts, " + "));
+}
+
+std::string describe_recording(const recorder::Recording& recording,
+                               const std::optional<recorder::Incident>& examined) {
   const recorder::Header& header = recording.header;
   std::string text;
   say(text, "varve {} on {}, {:.1f} s", header.varve,
@@ -82,21 +143,19 @@ std::string describe_recording(const recorder::Recording& recording) {
       to_seconds(recording.end - recording.start));
   for (const auto& [name, value] : header.system) say(text, "  {}: {}", name, value);
   if (!recording.damage.empty()) say(text, "Read only as far as {}", recording.damage);
-  for (const recorder::Incident& incident : incidents_in(recording)) {
-    say(text, "At {:.3f} s, {}: {}", to_seconds(incident.time - recording.start), incident.kind,
-        incident.message);
+  for (int number = 1; const recorder::Incident& incident : incidents_in(recording)) {
+    say(text, "Incident {}, at {:.3f} s, {}: {}", number++,
+        to_seconds(incident.time - recording.start), incident.kind, incident.message);
   }
-  // That of the last incident, or else of the request for the recording.
-  const recorder::Evidence* shown = nullptr;
-  for (const recorder::Evidence& evidence : recording.evidence) {
-    if (shown == nullptr || evidence.kind != "request") shown = &evidence;
+  if (!examined) {
+    if (!recording.evidence.empty() && recording.evidence.back().kind == "request") {
+      say_evidence(text, recording.evidence.back());
+    }
+    return text;
   }
-  if (shown == nullptr) return text;
-  say(text, "  {}", describe(*shown));
-  if (!shown->engine.stacks.empty()) {
-    say(text, "  Of {} stacks, the first: {}", shown->engine.stacks.size(),
-        shown->engine.stacks.front());
-  }
+  say(text, "Observed at {:.3f} s:", to_seconds(examined->time - recording.start));
+  if (const auto evidence = evidence_of(recording, *examined)) say_evidence(text, *evidence);
+  for (const std::string& fact : facts_of(recording, *examined).sentences) say(text, "  {}", fact);
   return text;
 }
 
@@ -114,14 +173,10 @@ std::string describe_rerun(const Result<Rerun>& rerun) {
     say(text, "It cannot be run again in shape mode: {}", rerun.error().message);
     return text;
   }
-  say(text,
-      "In shape mode on the profile {}, with the recorded options, memory, and requests' lengths "
-      "and "
-      "times. Durations, tokens, routing and drafts are modelled, no longer recorded.",
-      rerun->unforced.scenario.profile);
+  say_fit(text, *rerun);
   for (const std::string& note : rerun->notes) say(text, "  Note: {}", note);
   say(text, "  With nothing forced: {}", outcome_of(rerun->unforced));
-  say_cause(text, *rerun);
+  say_causes(text, *rerun);
   say_verdict(text, *rerun);
   return text;
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "sim/import/conversation.h"
-
 namespace varve::replay {
 namespace {
 
@@ -15,9 +13,16 @@ using Faults = std::vector<Fault>;
 
 // A simulated prompt's chunks begin a few tokens from where the recorded ones did.
 constexpr int32_t kChunkSlack = 16;
+constexpr double kOperationsInALayer = 20;
 
-std::vector<Faults> faults_for_last_word(ErrorCode code) {
-  if (code == ErrorCode::timed_out) return {{{Kind::stream_stall}}};
+std::vector<Faults> faults_for_last_word(ErrorCode code, const Options& options) {
+  if (code == ErrorCode::timed_out) {
+    const Duration too_long = from_seconds(2 * options.engine.device_timeout_s);
+    return {{{Kind::stream_stall}},
+            {{Kind::stream_stuck}},
+            {{.kind = Kind::disk_slow, .duration = 1s, .delay = too_long}}};
+  }
+  if (code == ErrorCode::io) return {{{Kind::disk_read_error}}, {{Kind::model_touched}}};
   if (code == ErrorCode::device_failed) return {{{Kind::device_lost}}, {{Kind::device_open_fails}}};
   if (code != ErrorCode::out_of_memory) return {};
   // The engine plans again after each of the first few.
@@ -36,30 +41,32 @@ std::vector<Faults> faults_for_crawl(const ServerOptions& options) {
   return {slow(48), slow(24), slow(12), slow(6)};
 }
 
-std::vector<Faults> faults_for(const Incident& incident, const ServerOptions& options) {
+std::vector<Faults> faults_for(const Incident& incident, const Options& options) {
   const int signal = incident.status.value_or(ExitStatus()).signal;
-  if (incident.kind == "stall") {
-    if (signal == sim::kSigKill) return {{{Kind::engine_stop}}};
-    return {{{Kind::stream_stall}}, {{Kind::engine_hang}}};
+  if (incident.kind == "stall" || incident.kind == recorder::kSilence) {
+    const Duration too_long = from_seconds(2 * options.server.watchdog_s);
+    std::vector<Faults> ways = {{{Kind::engine_hang}},
+                                {{Kind::stream_stall}},
+                                {{Kind::engine_stop}},
+                                {{.kind = Kind::disk_slow, .duration = 1s, .delay = too_long}}};
+    if (signal == sim::kSigKill) ways.push_back({{Kind::engine_hang}, {Kind::sigterm_ignored}});
+    return ways;
   }
   if (incident.kind == "exit") {
     if (signal == sim::kSigKill) return {{{Kind::oom_kill}}};
-    return {{{signal == 0 ? Kind::engine_exit : Kind::engine_crash}}};
+    if (signal != 0) return {{{Kind::engine_crash}}};
+    return {{{Kind::engine_exit}}, {{Kind::link_breaks}}};
   }
   if (incident.kind == "fatal" && incident.last_word) {
-    return faults_for_last_word(incident.last_word->code);
+    return faults_for_last_word(incident.last_word->code, options);
   }
-  if (incident.kind == "crawl") return faults_for_crawl(options);
+  if (incident.kind == "protocol") return {{{Kind::link_breaks}}};
+  if (incident.kind == "crawl" || incident.kind == recorder::kSlowdown) {
+    return faults_for_crawl(options.server);
+  }
   if (incident.kind == "launch") return {{{Kind::child_start_fails}}};
   if (incident.kind != "undead") return {};
   return {{{Kind::engine_stop}, {.kind = Kind::slow_death, .delay = 2 * supervisor::kKillGrace}}};
-}
-
-const sim::EngineRequest* request_at(const TurnPlace& place, const sim::History& history) {
-  const sim::Attempt* attempt = importer::first_attempt(history, place.client, place.turn);
-  if (attempt == nullptr) return nullptr;
-  const auto found = history.requests.find({attempt->server, attempt->id.value_or(0)});
-  return found == history.requests.end() ? nullptr : &found->second;
 }
 
 // The exact place first, then anywhere in the stage.
@@ -91,9 +98,9 @@ Duration make_a_pause(const Plan& plan, const sim::History& unforced, sim::Scena
 
 }  // namespace
 
-std::vector<sim::Scenario> ways_to_force(const Incident& incident, const Plan& plan,
-                                         const sim::History& unforced) {
-  sim::Scenario base = plan.scenario;
+std::vector<std::vector<sim::Scenario>> ways_to_force(const Incident& incident, const Plan& plan,
+                                                      const sim::History& unforced) {
+  sim::Scenario base = unforced.scenario;
   std::vector<Trigger> triggers;
   if (incident.place.stage == wire::Stage::starting) {
     triggers = {{}, {.stage = "load"}};
@@ -105,18 +112,39 @@ std::vector<sim::Scenario> ways_to_force(const Incident& incident, const Plan& p
     triggers = triggers_in_a_step(incident, plan, unforced);
   }
 
-  std::vector<sim::Scenario> scenarios;
-  for (const Trigger& trigger : triggers) {
-    for (Faults faults : faults_for(incident, unforced.options.server)) {
-      const int64_t times = faults.front().trigger.times;
-      faults.front().trigger = trigger;
-      faults.front().trigger.times = times;
-      faults.front().note = "Symptom only: forced at the recorded place.";
-      std::vector<Fault>& all = scenarios.emplace_back(base).faults;
-      all.insert(all.end(), faults.begin(), faults.end());
+  std::vector<std::vector<sim::Scenario>> ways;
+  for (Faults faults : faults_for(incident, unforced.options)) {
+    std::vector<sim::Scenario>& scenarios = ways.emplace_back();
+    Fault& first = faults.front();
+    const std::string_view occasion = faults::info(first.kind).occasion;
+    const bool has_place = !occasion.starts_with("file") && !occasion.ends_with("link");
+    for (Trigger trigger : triggers) {
+      trigger.times = first.trigger.times;
+      first.trigger = has_place ? trigger : Trigger{.at = trigger.at};
+      first.note = "Symptom only: forced at the recorded place.";
+      std::ranges::copy(faults, std::back_inserter(scenarios.emplace_back(base).faults));
+      if (!has_place) break;
     }
   }
-  return scenarios;
+  return ways;
+}
+
+std::vector<Fault> ways_to_slow(const sim::Scenario& scenario, Duration at, double tokens,
+                                double excess_s) {
+  constexpr int64_t kAlways = 1'000'000'000;
+  const auto layers = static_cast<double>(std::max<int64_t>(scenario.model.shape.layers, 1));
+  const double operations = tokens * layers * kOperationsInALayer;
+  const auto fault = [&](Kind kind, int64_t times, double delays) {
+    return Fault{.kind = kind,
+                 .trigger = {.at = at, .times = times},
+                 .delay = std::max<Duration>(from_seconds(excess_s / delays), 1ns),
+                 .note = "Hypothesis: its delay is fitted to the recorded pace."};
+  };
+  return {fault(Kind::device_slow, 1, operations),
+          fault(Kind::late_worker, kAlways,
+                scenario.memory.vram_mib > 0 ? tokens * layers : operations),
+          fault(Kind::device_slowing, 1, operations * operations / 2),
+          fault(Kind::late_copy, kAlways, 4 * tokens), fault(Kind::disk_slow, 1, 4 * tokens)};
 }
 
 }  // namespace varve::replay

@@ -43,8 +43,12 @@ Ask ask_of(const RequestSummary& summary, const Incident& incident, int64_t cont
           .is_unfinished = summary.ended > incident.last_news};
   ask.prompt_tokens = std::clamp<int64_t>(summary.prompt_tokens + earlier, 1, context - 1);
   ask.reused = std::clamp<int64_t>(summary.reused_tokens, 0, ask.prompt_tokens - 1);
-  const int64_t wanted = std::min(summary.max_tokens - earlier,
-                                  generated + (ask.is_unfinished ? kTokensBeyondTheIncident : 0));
+  // A slowdown is noticed only after some seconds, so the answer must go on for those.
+  const int64_t lately = times.end() - std::ranges::lower_bound(times, incident.time - 3s);
+  const int64_t beyond =
+      kTokensBeyondTheIncident + (incident.kind == recorder::kSlowdown ? lately : 0);
+  const int64_t wanted =
+      std::min(summary.max_tokens - earlier, generated + (ask.is_unfinished ? beyond : 0));
   ask.max_tokens = std::clamp<int64_t>(wanted, 1, context - ask.prompt_tokens);
   return ask;
 }
@@ -125,6 +129,8 @@ class Clients {
         if (turn.at > 0s) turn.at += lead;
       }
     }
+    // The answers have their recorded lengths, whatever tokens are drawn.
+    for (sim::Client& client : clients) client.ignore_eos = true;
     return clients;
   }
 
@@ -149,6 +155,13 @@ Result<int64_t> question_overhead(const sim::ModelChoice& model, sim::Models& mo
 
 }  // namespace
 
+const sim::EngineRequest* request_at(const TurnPlace& place, const sim::History& history) {
+  const sim::Attempt* attempt = importer::first_attempt(history, place.client, place.turn);
+  if (attempt == nullptr) return nullptr;
+  const auto found = history.requests.find({attempt->server, attempt->id.value_or(0)});
+  return found == history.requests.end() ? nullptr : &found->second;
+}
+
 Result<Plan> plan_rerun(const recorder::Recording& recording, const Incident& incident,
                         sim::Models& models) {
   Plan plan;
@@ -169,6 +182,11 @@ Result<Plan> plan_rerun(const recorder::Recording& recording, const Incident& in
   double slow_s = 0;
   for (const Ask& ask : asks) {
     const TurnPlace place = clients.add(ask, clock(ask.summary->arrived));
+    const std::vector<Instant>& times = ask.summary->token_times;
+    const Instant submitted = std::max(ask.summary->arrived, ready);
+    plan.twins.push_back({place,
+                          submitted > recording.start ? std::optional(submitted) : std::nullopt,
+                          {times.end() - ask.generated, times.end()}});
     if (ask.is_unfinished) plan.unfinished.push_back(place);
     if (&ask == culprit) plan.culprit = place;
     slow_s += ask.prompt_tokens / kSlowPromptRate + ask.max_tokens / kSlowAnswerRate;
@@ -180,6 +198,7 @@ Result<Plan> plan_rerun(const recorder::Recording& recording, const Incident& in
   // Faults stop when the clients are done, so there must be one.
   if (asks.empty()) scenario.clients.push_back({.turns = {{.at = clock(incident.time)}}});
   clock.lead += warm_up;
+  plan.clock = clock;
   add_neighbours(recording, incident, clock, plan);
 
   scenario.description =

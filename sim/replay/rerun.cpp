@@ -1,115 +1,134 @@
 #include "sim/replay/rerun.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "sim/checkers/figures.h"
-#include "sim/replay/forcing.h"
-#include "sim/run/simulation.h"
+#include "sim/replay/causes.h"
+#include "sim/search/settings.h"
 
 namespace varve::replay {
 namespace {
 
 using recorder::Incident;
 
-// The catalogue has one fault for all the signals of a crash.
-auto symptom_of(const Incident& incident) {
-  const int signal = incident.status.value_or(ExitStatus()).signal;
-  const bool has_spoken = incident.kind == "fatal" && incident.last_word;
-  return std::tuple(incident.kind, incident.place.stage, signal != 0, signal == sim::kSigKill,
-                    has_spoken ? incident.last_word->code : ErrorCode::internal);
+constexpr int kMostFittingRuns = 3;
+
+bool came_later(const faults::Fault& fault) { return fault.trigger.at > 0s; }
+
+// Those before others took memory, unless that leaves too few to go by.
+std::vector<Stretch> undisturbed(const Plan& plan, const std::vector<Stretch>& healthy) {
+  Duration first_loan = Duration::max();
+  for (const faults::Fault& fault : plan.scenario.faults) {
+    if (came_later(fault)) first_loan = std::min(first_loan, fault.trigger.at);
+  }
+  std::vector<Stretch> before;
+  std::ranges::copy_if(healthy, std::back_inserter(before), [&](const Stretch& one) {
+    return plan.clock(one.start + from_seconds(one.seconds)) <= first_loan + 500ms;
+  });
+  return before.size() < 2 ? healthy : before;
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values.empty() ? 0 : values[values.size() / 2];
+// Finds where the recording slowed, and fits `calm`'s timing to what came before.
+Result<Fit> fit_machine(const Plan& plan, Comparer& comparer, sim::Scenario& calm) {
+  for (int runs = 1;; ++runs) {
+    VARVE_ASSIGN(const sim::Run* const run, comparer.run(calm));
+    comparer.pace = split_at_slowdown(plan, run->history);
+    const std::vector<Stretch> usual = undisturbed(plan, comparer.pace.healthy);
+    if (runs < kMostFittingRuns && fit_timing(usual, run->history, calm.timing)) continue;
+    const PaceComparison pace = compare_pace(usual, run->history);
+    return Fit{calm.timing, pace.recorded_s, pace.relative_error};
+  }
 }
 
-void add_figures(const sim::History& history, Pass& pass) {
-  std::vector<double> waits;
-  std::vector<double> rates;
-  for (const auto& [key, request] : history.requests) {
-    const std::vector<Duration>& times = request.token_times;
-    if (times.size() < 2 || request.submitted >= history.faults_stopped) continue;
-    waits.push_back(to_seconds(times.front() - request.submitted));
-    rates.push_back(static_cast<double>(times.size() - 1) /
-                    to_seconds(times.back() - times.front() + 1ns));
+// Memory is read once a second, and tokens are timed exactly. So what was taken within a reading of
+// a slowdown's start is taken right then.
+void align_with_slowdown(const Stretch& first_slowed, const sim::History& calm, Plan& plan) {
+  const std::optional<Period> simulated = period_in(calm, first_slowed);
+  if (!simulated) return;
+  const Duration recorded = plan.clock(first_slowed.start);
+  for (faults::Fault& fault : plan.scenario.faults) {
+    Duration& at = fault.trigger.at;
+    if (!came_later(fault) || at < recorded - 1s) continue;
+    at = simulated->from + (at < recorded + 1s ? 0s : at - recorded);
   }
-  pass.first_token_s = median(std::move(waits));
-  pass.answer_tok_s = median(std::move(rates));
 }
 
-// The simulated server's own recording says what it took for an incident.
-Pass pass_of(const sim::Run& run, const std::optional<Incident>& recorded) {
-  Pass pass{run.history.scenario};
-  add_figures(run.history, pass);
-  if (!run.violations.empty()) {
-    pass.violation = fmt::format("[{}] {}", run.violations[0].checker, run.violations[0].detail);
-  }
-  for (const std::string& bytes : run.recordings) {
-    const Result<recorder::Recording> recording = recorder::read_recording(bytes);
-    if (!recording.ok()) continue;
-    for (const Incident& incident : incidents_in(*recording)) {
-      const bool is_same = recorded && symptom_of(incident) == symptom_of(*recorded);
-      if (!pass.incident || (is_same && !pass.is_same)) pass.incident = incident;
-      pass.is_same = pass.is_same || is_same;
-    }
-  }
-  // So that the scenario passes only while it reaches the incident.
-  if (pass.is_same && pass.incident->status) {
-    const ExitStatus status = *pass.incident->status;
-    const std::string failure = fmt::format(
-        "engine_failed {}={} stage={}", status.signal == 0 ? "exit_code" : "signal",
-        status.signal == 0 ? status.code : status.signal, to_string(pass.incident->place.stage));
-    if (run.history.happened(failure)) pass.scenario.expect.events = {failure};
+Result<Pass> try_settings(sim::Scenario scenario, const std::vector<std::string>& settings,
+                          Comparer& comparer) {
+  scenario.expect.events.clear();
+  for (const std::string& setting : settings) VARVE_TRY(sim::apply_setting(scenario, setting));
+  VARVE_ASSIGN(Pass pass, comparer.pass(scenario));
+  VARVE_ASSIGN(const sim::Run* const run, comparer.run(scenario));
+  // Turning the work away averts any incident.
+  const int64_t refused = sim::figures_of(run->history).rejected;
+  if (refused > 0 && !pass.incident && pass.violation.empty()) {
+    pass.violation = fmt::format("[requests] {} that had been accepted are now refused", refused);
   }
   return pass;
 }
 
 }  // namespace
 
-std::optional<bool> Rerun::helps() const {
-  if (!changed || !unforced.is_same) return std::nullopt;
-  return !changed->incident && changed->violation.empty();
+std::string Cause::fault_names() const {
+  std::string text;
+  for (const faults::Kind kind : faults) {
+    text += fmt::format("{}{}", text.empty() ? "" : " + ", faults::info(kind).name);
+  }
+  return text.empty() ? "none" : text;
 }
 
-Result<Rerun> rerun(const recorder::Recording& recording, const std::vector<std::string>& settings,
-                    const std::function<void()>& heartbeat) {
-  Rerun result;
-  if (const auto incidents = incidents_in(recording); !incidents.empty()) {
-    result.recorded = incidents.back();
+const Pass* Rerun::forced() const {
+  const auto best = std::ranges::find_if(causes, [](const Cause& one) { return one.pass.is_same; });
+  return unforced.is_same || best == causes.end() ? nullptr : &best->pass;
+}
+
+std::optional<bool> Rerun::helps() const {
+  if (!changed || !unforced.is_same) return std::nullopt;
+  return !changed->incident && !changed->is_same && changed->violation.empty();
+}
+
+Result<std::optional<recorder::Incident>> choose_incident(const recorder::Recording& recording,
+                                                          int64_t number) {
+  const std::vector<recorder::Incident> incidents = incidents_in(recording);
+  if (number < 0 || number > std::ssize(incidents)) {
+    return make_error(ErrorCode::invalid_input, "there is no incident {}: the recording has {}",
+                      number, incidents.size());
   }
+  if (incidents.empty()) return std::optional<recorder::Incident>();
+  return std::optional(number == 0 ? incidents.back() : incidents[number - 1]);
+}
+
+Result<Rerun> rerun(const recorder::Recording& recording, const Question& question,
+                    const std::function<void()>& heartbeat) {
+  const std::vector<std::string>& settings = question.settings;
+  VARVE_ASSIGN(const std::optional<Incident> incident,
+               choose_incident(recording, question.incident));
   const Incident the_end{.time = recording.end + 1ns,
                          .launched = recording.start,
                          .ready = recording.start,
                          .last_news = recording.end};
   sim::Models models;
-  VARVE_ASSIGN(const Plan plan, plan_rerun(recording, result.recorded.value_or(the_end), models));
-  result.notes = plan.notes;
-  const auto simulate = [&](const sim::Scenario& scenario) {
-    return sim::simulate(scenario, kRerunSeed, models, {.heartbeat = heartbeat});
-  };
+  VARVE_ASSIGN(Plan plan, plan_rerun(recording, incident.value_or(the_end), models));
+  // A bad one is refused before the runs, which take a while.
+  sim::Scenario scratch = plan.scenario;
+  for (const std::string& setting : settings) VARVE_TRY(sim::apply_setting(scratch, setting));
 
-  VARVE_ASSIGN(const sim::Run unforced, simulate(plan.scenario));
-  result.unforced = pass_of(unforced, result.recorded);
-  if (result.recorded && !result.unforced.is_same) {
-    for (const sim::Scenario& scenario : ways_to_force(*result.recorded, plan, unforced.history)) {
-      VARVE_ASSIGN(const sim::Run run, simulate(scenario));
-      if (Pass pass = pass_of(run, result.recorded); pass.is_same) {
-        result.forced = std::move(pass);
-        break;
-      }
-    }
+  Rerun result{.recorded = incident, .notes = plan.notes};
+  Comparer comparer(recording, incident, models, heartbeat);
+  sim::Scenario calm = plan.scenario;
+  std::erase_if(calm.faults, came_later);
+  if (question.fits_machine) {
+    VARVE_ASSIGN(result.fit, fit_machine(plan, comparer, calm));
   }
-  if (settings.empty()) return result;
-  sim::Scenario scenario = plan.scenario;
-  for (const std::string& setting : settings) VARVE_TRY(sim::set_option(scenario, setting));
-  VARVE_ASSIGN(const sim::Run changed, simulate(scenario));
-  Pass& pass = result.changed.emplace(pass_of(changed, result.recorded));
-  // Turning the work away averts any incident.
-  const int64_t refused = sim::figures_of(changed.history).rejected;
-  if (refused > 0 && !pass.incident && pass.violation.empty()) {
-    pass.violation = fmt::format("[requests] {} that had been accepted are now refused", refused);
+  if (!comparer.pace.slowed.empty()) {
+    VARVE_ASSIGN(const sim::Run* const run, comparer.run(calm));
+    align_with_slowdown(comparer.pace.slowed.front(), run->history, plan);
+  }
+  plan.scenario.timing = calm.timing;
+  VARVE_ASSIGN(result.unforced, comparer.pass(plan.scenario));
+  if (incident) VARVE_TRY(rank_causes(recording, plan, calm, comparer, result));
+  if (!settings.empty()) {
+    VARVE_ASSIGN(result.changed, try_settings(result.unforced.scenario, settings, comparer));
   }
   return result;
 }

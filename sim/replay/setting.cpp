@@ -24,8 +24,6 @@ constexpr auto kOptionsLeftOut = std::to_array<std::string_view>(
 constexpr int64_t kLeastLoanMib = 256;
 constexpr uint64_t kMostMib = 1 << 24;
 
-int64_t mib_in(uint64_t bytes) { return static_cast<int64_t>(std::min(bytes / kMiB, kMostMib)); }
-
 std::string fact(const recorder::Facts& facts, const std::string& name) {
   const auto found = facts.find(name);
   return found == facts.end() ? "" : found->second;
@@ -141,11 +139,6 @@ std::optional<wire::Gauges> first_vram_reading(const Recording& recording, const
   return std::nullopt;
 }
 
-int64_t foreign_mib(const wire::Gauges& gauges) {
-  return mib_in(gauges.vram_total_bytes) - mib_in(gauges.vram_free_bytes) -
-         mib_in(gauges.vram_used_bytes);
-}
-
 std::string device_name(const Recording& recording) {
   for (const auto& [time, note] : recording.notes) {
     const auto* opened = std::get_if<wire::note::Opened>(&note);
@@ -179,7 +172,64 @@ void choose_machine(const Recording& recording, const Incident& incident, Plan& 
   plan.notes.push_back(fmt::format("the {} GPUs are taken to be alike", gpus));
 }
 
+// What went from the available RAM until the engine was ready, beyond all that varve asked for.
+int64_t ram_gone_while_loading(const Recording& recording, const Incident& incident,
+                               const recorder::Reading& when_ready) {
+  const Result<int64_t> cache_mib =
+      parse_integer(fact(recording.header.options, "conversation-cache-mib"));
+  int64_t own_mib = cache_mib.ok() ? std::clamp<int64_t>(*cache_mib, 0, kMostMib) : 0;
+  bool was_recorded = false;
+  for (const auto& [time, note] : recording.notes) {
+    if (time < incident.launched || time > when_ready.time) continue;
+    was_recorded = was_recorded || std::holds_alternative<wire::note::Opened>(note);
+    const auto* asked = std::get_if<wire::note::Allocated>(&note);
+    if (asked != nullptr && asked->ok && (asked->pinned || asked->device == "cpu")) {
+      own_mib += mib_in(asked->bytes);
+    }
+  }
+  if (!was_recorded) return 0;
+  return mib_in(recording.header.memory.available_bytes) - own_mib -
+         mib_in(when_ready.ram.available_bytes);
+}
+
+// Turns the rises and falls of what others hold into faults that take and give back.
+class Loans {
+ public:
+  Loans(faults::Kind kind, int64_t least_mib, std::vector<faults::Fault>& faults)
+      : kind_(kind), least_mib_(least_mib), faults_(faults) {}
+
+  void follow(Duration time, int64_t held_mib) {
+    level_ = level_.value_or(held_mib);
+    for (; !open_.empty() && *level_ - held_mib >= least_mib_; open_.pop_back()) {
+      faults::Fault& loan = faults_[open_.back()];
+      loan.duration = std::max<Duration>(time - loan.trigger.at, 1ms);
+      *level_ -= loan.mib;
+    }
+    if (held_mib - *level_ < least_mib_) return;
+    open_.push_back(faults_.size());
+    faults_.push_back({.kind = kind_,
+                       .trigger = {.at = std::max<Duration>(time, 1ms)},
+                       .mib = held_mib - *level_,
+                       .note = "Recorded: this much less was free."});
+    level_ = held_mib;
+  }
+
+ private:
+  faults::Kind kind_;
+  int64_t least_mib_;
+  std::vector<faults::Fault>& faults_;
+  std::vector<size_t> open_;  // not yet given back
+  std::optional<int64_t> level_;
+};
+
 }  // namespace
+
+int64_t mib_in(uint64_t bytes) { return static_cast<int64_t>(std::min(bytes / kMiB, kMostMib)); }
+
+int64_t foreign_mib(const wire::Gauges& gauges) {
+  return mib_in(gauges.vram_total_bytes) - mib_in(gauges.vram_free_bytes) -
+         mib_in(gauges.vram_used_bytes);
+}
 
 Status choose_setting(const Recording& recording, const Incident& incident, Plan& plan) {
   const Header& header = recording.header;
@@ -199,28 +249,25 @@ Status choose_setting(const Recording& recording, const Incident& incident, Plan
 
 void add_neighbours(const Recording& recording, const Incident& incident, const Clock& clock,
                     Plan& plan) {
-  std::vector<faults::Fault>& faults = plan.scenario.faults;
-  std::vector<size_t> loans;  // that are not yet given back
-  std::optional<int64_t> level;
-  for (const recorder::Reading& reading : recording.readings) {
-    if (reading.time < incident.ready.value_or(incident.time) || reading.time > incident.time ||
-        reading.gauges.vram_total_bytes == 0) {
-      continue;
+  const int64_t least_ram_mib =
+      std::max(kLeastLoanMib, mib_in(recording.header.memory.total_bytes) / 32);
+  Loans vram(faults::Kind::vram_taken, kLeastLoanMib, plan.scenario.faults);
+  Loans ram(faults::Kind::ram_taken, least_ram_mib, plan.scenario.faults);
+  const Instant ready = incident.ready.value_or(incident.time);
+  for (bool is_first = true;
+       const recorder::Reading& reading : readings_before(recording, incident)) {
+    if (reading.time < ready) continue;
+    const int64_t gone =
+        std::exchange(is_first, false) ? ram_gone_while_loading(recording, incident, reading) : 0;
+    if (gone >= 4 * least_ram_mib) {
+      plan.scenario.faults.push_back({.kind = faults::Kind::ram_taken,
+                                      .mib = gone,
+                                      .note = "Recorded: gone before the engine had loaded."});
     }
-    const int64_t foreign = foreign_mib(reading.gauges);
-    level = level.value_or(foreign);
-    for (; !loans.empty() && *level - foreign >= kLeastLoanMib; loans.pop_back()) {
-      faults::Fault& loan = faults[loans.back()];
-      loan.duration = std::max<Duration>(clock(reading.time) - loan.trigger.at, 1ms);
-      *level -= loan.mib;
-    }
-    if (foreign - *level < kLeastLoanMib) continue;
-    loans.push_back(faults.size());
-    faults.push_back({.kind = faults::Kind::vram_taken,
-                      .trigger = {.at = clock(reading.time)},
-                      .mib = foreign - *level,
-                      .note = "Recorded: free VRAM fell by this much."});
-    level = foreign;
+    // Readings are a second apart, so a change came half a second earlier on average.
+    const Duration time = clock(reading.time) - 500ms;
+    if (reading.gauges.vram_total_bytes > 0) vram.follow(time, foreign_mib(reading.gauges));
+    ram.follow(time, -mib_in(reading.ram.available_bytes));
   }
 }
 

@@ -10,6 +10,10 @@ namespace varve::replay {
 Status choose_setting(const recorder::Recording& recording, const recorder::Incident& incident,
                       Plan& plan);
 
+int64_t mib_in(uint64_t bytes);
+// What is neither free nor in varve's ledger.
+int64_t foreign_mib(const wire::Gauges& gauges);
+
 // When something that was recorded happens in the scenario.
 struct Clock {
   Instant origin;
@@ -20,7 +24,7 @@ struct Clock {
   }
 };
 
-// What other programs took of the GPU's memory while the incident's engine ran.
+// What went of the GPU's memory and of the available RAM while the incident's engine ran.
 void add_neighbours(const recorder::Recording& recording, const recorder::Incident& incident,
                     const Clock& clock, Plan& plan);
 

@@ -53,16 +53,32 @@ Result<std::string> Search::describe(const Trial& trial,
   return page;
 }
 
+Status Search::describe_each(uint64_t count, const std::function<Trial(uint64_t)>& trial_at,
+                             const std::function<std::string(const Result<Run>&)>& write,
+                             const JobDone& on_output) {
+  VARVE_TRY(models_.files(trial_at(0).scenario.model));
+  const Job job = [&](uint64_t index, const Heartbeat& heartbeat) {
+    const Trial trial = trial_at(index);
+    return write(simulate(trial.scenario, trial.seed, models_, {.heartbeat = heartbeat}));
+  };
+  return run_in_workers(workers_, count, job, on_output);
+}
+
 Report Search::run_here(const Trial& trial, const Heartbeat& heartbeat) {
   const auto started = posix::monotonic_now();
   // So every search and every gate also shows that no checker, probe or figure reads the wording.
   const Expectations& expect = trial.scenario.expect;
   const Hooks hooks{.heartbeat = heartbeat,
                     .on_log = on_log_,
-                    .blanks_log = expect.log.empty() && expect.not_in_log.empty()};
+                    .branch = trial.branch,
+                    .blanks_log = !condition_ && expect.log.empty() && expect.not_in_log.empty()};
   const Result<Run> run = simulate(trial.scenario, trial.seed, models_, hooks);
   Report report = run.ok() ? report_of(*run) : Report{.refusal = run.error().message};
   report.seed = trial.seed;
+  if (run.ok() && condition_) {
+    const std::optional<Violation> holds = condition_(*run, report);
+    report.violations = holds ? std::vector{*holds} : std::vector<Violation>();
+  }
   report.wall_time = posix::monotonic_now() - started;
   return report;
 }

@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "sim/search/condition.h"
 #include "sim/search/report.h"
 #include "sim/search/workers.h"
 
@@ -14,6 +15,7 @@ namespace varve::sim {
 struct Trial {
   Scenario scenario;
   uint64_t seed = 0;
+  std::optional<Branch> branch;
 };
 
 // Runs trials in forked workers, where a crash or an endless loop is one failing verdict.
@@ -23,6 +25,9 @@ class Search {
   explicit Search(WorkerSpec workers, std::function<void(const LogLine&)> on_log = {})
       : workers_(workers), on_log_(std::move(on_log)) {}
 
+  // From now on a run fails if this holds of it, or if it crashes, and for nothing else.
+  void fail_if(Condition condition) { condition_ = std::move(condition); }
+
   // Reports come in order; `on_report` returns false to stop.
   Status run(uint64_t count, const std::function<Trial(uint64_t index)>& trial_at,
              const std::function<bool(uint64_t index, const Report&)>& on_report);
@@ -30,12 +35,17 @@ class Search {
   // Runs it again, keeping samples, and has `write` describe that run. An error if it crashes.
   Result<std::string> describe(const Trial& trial,
                                const std::function<std::string(const Run&)>& write);
+  // The same for many, without samples. `on_output` gets an error for a run that crashed.
+  Status describe_each(uint64_t count, const std::function<Trial(uint64_t index)>& trial_at,
+                       const std::function<std::string(const Result<Run>&)>& write,
+                       const JobDone& on_output);
 
  private:
   Report run_here(const Trial& trial, const Heartbeat& heartbeat);
 
   WorkerSpec workers_;
   std::function<void(const LogLine&)> on_log_;
+  Condition condition_;
   Models models_;
 };
 

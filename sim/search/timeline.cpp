@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "server/recorder/recording_timeline.h"
+
 namespace varve::sim {
 namespace {
 
 using timeline::Lane;
 using timeline::Plot;
 using timeline::Remark;
+using Recordings = std::vector<recorder::Recording>;
 
 // A sample follows another as soon as the engine has completed something and one is due.
 bool shows_a_standstill(const Sample& sample, Duration end) {
@@ -36,14 +39,9 @@ std::vector<Lane> machine_lanes(const Run& run) {
   return lanes;
 }
 
-Lane health_lane(const History& history) {
-  Lane lane{"/health, as asked"};
-  for (size_t next = 1; next < history.health.size(); ++next) {
-    const HealthReading& reading = history.health[next - 1];
-    const bool loading = reading.status == "loading" || reading.status == "restarting";
-    const char* kind = reading.code == 200 ? "idle" : loading ? "loading" : "failed";
-    lane.add({reading.asked, history.health[next].asked, kind, reading.status});
-  }
+Lane health_lane(const Recordings& recordings) {
+  Lane lane{"health"};
+  for (const recorder::Recording& recording : recordings) add_health(recording, kBoot, lane);
   return lane;
 }
 
@@ -64,9 +62,9 @@ void add_spans(const History& history, const Attempt& attempt, Lane& lane) {
   lane.add({first_token, attempt.ended, attempt.completed() ? "decode" : "failed", text});
 }
 
-std::vector<Lane> lanes_of(const Run& run) {
+std::vector<Lane> lanes_of(const Run& run, const Recordings& recordings) {
   std::vector<Lane> lanes = machine_lanes(run);
-  lanes.push_back(health_lane(run.history));
+  lanes.push_back(health_lane(recordings));
   std::map<std::string, size_t> lane_of_client;
   for (const Attempt& attempt : run.history.attempts) {
     if (attempt.sent >= run.history.faults_stopped) continue;
@@ -78,18 +76,29 @@ std::vector<Lane> lanes_of(const Run& run) {
   return lanes;
 }
 
-std::vector<Plot> plots_of(const Run& run) {
-  std::vector<timeline::Point> tokens;
+std::vector<Plot> plots_of(const Run& run, const Recordings& recordings) {
+  std::vector<timeline::Point> answers;
   for (const auto& [key, request] : run.history.requests) {
-    for (const Duration time : request.token_times) tokens.push_back({time, 1});
+    for (const Duration time : request.token_times) answers.push_back({time, 1});
   }
-  Plot device{"device memory, MiB"};
-  Plot ram{"RAM in use, MiB"};
-  for (const Sample& sample : run.samples) {
-    device.add(sample.when, static_cast<double>(sample.device_bytes) / kMiB);
-    ram.add(sample.when, static_cast<double>(sample.ram_bytes) / kMiB);
+  std::vector<timeline::Point> prompts;
+  for (const recorder::Recording& recording : recordings) {
+    std::ranges::copy(timeline::prompt_tokens_in(recording, kBoot), std::back_inserter(prompts));
   }
-  return {timeline::rate_plot("answer tokens a second", tokens, run.virtual_time), device, ram};
+  std::vector<Plot> plots = {
+      timeline::rate_plot("answer tokens a second", answers, run.virtual_time),
+      timeline::rate_plot("prompt tokens a second", prompts, run.virtual_time)};
+  for (const auto& [name, bytes] : {std::pair("device memory, MiB", &Sample::device_bytes),
+                                    std::pair("others' VRAM, MiB", &Sample::others_vram_bytes),
+                                    std::pair("RAM in use, MiB", &Sample::ram_bytes),
+                                    std::pair("others' RAM, MiB", &Sample::others_ram_bytes)}) {
+    Plot plot{name};
+    for (const Sample& sample : run.samples) {
+      plot.add(sample.when, static_cast<double>(sample.*bytes) / kMiB);
+    }
+    if (std::ranges::any_of(plot.points, &timeline::Point::value)) plots.push_back(std::move(plot));
+  }
+  return plots;
 }
 
 std::vector<Remark> marks_of(const Run& run) {
@@ -106,8 +115,7 @@ std::vector<Remark> marks_of(const Run& run) {
   for (const Violation& violation : run.violations) {
     marks.push_back({violation.when, fmt::format("[{}] {}", violation.checker, violation.detail)});
   }
-  std::ranges::stable_sort(marks, {}, &Remark::time);
-  return marks;
+  return timeline::group_repeats(std::move(marks));
 }
 
 std::string description_of(const Scenario& scenario) {
@@ -121,6 +129,11 @@ std::string description_of(const Scenario& scenario) {
 }  // namespace
 
 timeline::Timeline timeline_of(const Run& run, uint64_t seed) {
+  Recordings recordings;
+  for (const std::string& bytes : run.recordings) {
+    if (auto read = recorder::read_recording(bytes); read.ok())
+      recordings.push_back(*std::move(read));
+  }
   std::vector<Remark> log;
   log.reserve(run.history.log.size());
   for (const LogLine& line : run.history.log) {
@@ -130,8 +143,8 @@ timeline::Timeline timeline_of(const Run& run, uint64_t seed) {
                                run.violations.empty() ? "pass" : "fail"),
           .description = description_of(run.history.scenario),
           .end = run.virtual_time,
-          .lanes = lanes_of(run),
-          .plots = plots_of(run),
+          .lanes = lanes_of(run, recordings),
+          .plots = plots_of(run, recordings),
           .marks = marks_of(run),
           .log = std::move(log)};
 }

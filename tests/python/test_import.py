@@ -1,4 +1,5 @@
-"""`varve import`. The logs and reports in data/import/ are made up, in Strata's grammar."""
+"""`varve import`. The logs and reports in data/import/ are made up, in Strata's grammar, but for
+llama-server.log, which is from a run of llama.cpp's server."""
 
 import json
 import random
@@ -160,6 +161,131 @@ def test_ranking_puts_last_a_cause_that_contradicts_the_log(read):
     causes = read("slowdown.md", flags=["--rank"])["causes"]
     assert causes[-1]["faults"] == "device-slow + device-lost"
     assert causes[-1]["distance"] > causes[0]["distance"] + 3
+
+
+def request_line(prompt, generated, reused=0, read=""):
+    return (
+        f"strata serve: prompt {prompt} tokens = {reused} reused + {read}{prompt - reused} read"
+        f" in 900 ms (1.0 tok/s), {generated} generated in 90 ms (1.0 tok/s), 1 checkpoints\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("RTX 3060 8 GB, 40 GB of RAM", {"memory": {"ram_mib": 36864, "vram_mib": 7592}}),
+        ("Memory: 32GB, a card with 16 GB VRAM", {"memory": {"ram_mib": 29492, "vram_mib": 15784}}),
+        ("`--kv int8`, `--spec 3`; I tried `--parallel 9`", {"options": {"kv": "int8", "spec": 3}}),
+        (
+            "`--max-context 400000 --rope-scale 1.6`",
+            {"options": {"max-context": 400000, "rope-scale": 1.6}},
+        ),
+        ("512K context with YaRN x2", {"options": {"max-context": 524288, "rope-scale": 2}}),
+        ("`--max-context 300000`", {"options": {"rope-scaling": "yarn", "rope-scale": 1.2}}),
+        ("`--spec 4 --mtp <rt>`", {"model": {"mtp": True}}),
+        ("MTP draft layer on", {"model": {"mtp": True}}),
+    ],
+)
+def test_what_a_report_states_reaches_the_scenario(read, words, expected):
+    scenario = read(f"{words}\n\n{request_line(300, 5)}".encode())["scenario"]
+    for key, fields in expected.items():
+        assert fields.items() <= scenario[key].items()
+    assert "parallel" not in scenario["options"]
+
+
+def test_a_batch_runs_together_and_a_session_is_one_client(read):
+    slots = "".join(
+        f"strata batch: slot {slot} takes {tokens} tokens\n{request_line(tokens, 1)}"
+        for slot, tokens in enumerate([200, 300])
+    )
+    batch = read(f"{slots}strata batch: 40 windows, avg 2.00 rows, 4.0 ms/window\n".encode())
+    turns = [client["turns"][0] for client in batch["scenario"]["clients"]]
+    assert [turn["max_tokens"] for turn in turns] == [41, 41]
+    assert turns[1]["at_s"] - turns[0]["at_s"] < 1
+
+    resumed = request_line(900, 5, reused=600) + request_line(1000, 5, reused=905)
+    session = b"All in the same session:\n" + (DATA / "no_log.md").read_bytes()
+    for report, turns in [(resumed.encode(), 3), (session, 4)]:
+        assert [len(client["turns"]) for client in read(report)["scenario"]["clients"]] == [turns]
+
+
+def test_a_silence_and_non_finite_logits_are_failures_and_no_exits(varve, read):
+    frozen = "".join(f"[strata] thinking: 9 of max 99 tokens, 1.0 tok/s, {s} s\n" for s in (5, 40))
+    logits = "strata serve: non-finite logits (#879) in a prompt window at position 290 (row 0)\n"
+    for text, symptom, fault in [
+        (frozen, "silence", "engine-hang"),
+        (logits + request_line(300, 0, read="290 of "), "non-finite", "non-finite-logits"),
+    ]:
+        summary = read(text.encode())
+        assert [failure["symptom"] for failure in summary["failures"]] == [symptom]
+        assert summary["engine_exits"] == 0 and len(summary["requests"]) == 1
+        assert [fault["kind"] for fault in summary["scenario"]["faults"]] == [fault]
+    assert rows(summary) == [(300, 0, 0, "failed")]
+
+
+def test_the_log_of_llama_cpps_server(read):
+    summary = read("llama-server.log")
+    # The completed ones are as the server's responses gave them.
+    assert rows(summary) == [
+        (110, 0, 6, "completed"),
+        (131, 115, 5, "completed"),
+        (68, 54, 7, "completed"),
+        (76, 54, 9, "completed"),
+        (960, None, None, "rejected"),
+        (None, None, None, "cancelled"),
+        (None, None, None, None),
+    ]
+    assert summary["options"] == {"max-context": "512", "parallel": "2"}
+    assert summary["unparsed_lines"] == summary["engine_exits"] == 0
+
+
+def test_ollamas_log(read):
+    def line(message, fields):
+        return f'time=2026-03-02T09:15:00.120Z level=INFO source=x.go:1 msg="{message}" {fields}\n'
+
+    def access(status):
+        return (
+            f'[GIN] 2026/03/02 - 09:15:01 | {status} |  1m2.5s | 127.0.0.1 | POST     "/api/chat"\n'
+        )
+
+    task = (
+        "slot   operator(): id  0 | task 4 | new prompt, n_ctx_slot = 4096, task.n_tokens = 700\n"
+    )
+    log = (
+        line(
+            "inference compute", 'name=CUDA0 description="NVIDIA GeForce RTX 3060" total="12.0 GiB"'
+        )
+        + line("system memory", 'total="31.2 GiB" free="20.0 GiB"')
+        + access(200)
+        + task
+        + "CUDA error: out of memory\n"
+        + line("llama-server terminated", 'error="exit status 2" exit=2')
+        + access(500)
+    )
+    summary = read(log.encode())
+    assert rows(summary) == [(None, None, None, "completed"), (700, None, None, "failed")]
+    assert summary["requests"][0]["seconds"] == 62.5
+    assert [(one["symptom"], one["exit_code"]) for one in summary["failures"]] == [
+        ("out-of-memory", 2)
+    ]
+    assert (summary["hardware"]["vram_gb"], summary["hardware"]["ram_gb"]) == (12, 31)
+
+
+def test_varves_own_log_and_its_recording(varve, read, tmp_path):
+    scenario = {
+        "version": 1,
+        "options": {"device-timeout-s": 1},
+        "clients": [{"turns": [{"tokens": 40, "max_tokens": 6}] * 2}],
+        "faults": [{"kind": "stream-stall", "stage": "decode", "position": 90}],
+    }
+    (tmp_path / "s.json").write_text(json.dumps(scenario))
+    log = varve.run("sim", tmp_path / "s.json", "--log", "--record", tmp_path / "r.gz").stderr
+    summary = read(log.encode())
+    assert [row[3] for row in rows(summary)] == ["completed"] * 3 and rows(summary)[0][2] == 6
+    [failure] = summary["failures"]
+    assert (failure["symptom"], failure["request"], failure["stage"]) == ("stuck-gpu", 1, "decode")
+    [replayed] = varve.json("import", tmp_path / "r.gz")
+    assert replayed["causes"][0]["faults"] == "stream-stall"
 
 
 def test_a_session_keeps_the_reuse_that_its_hashes_allow(varve, read):

@@ -299,6 +299,8 @@ def command_lines(model, hollow, folder):
         ["sim", "short/s.json", "--record", "short.gz"],
         ["drill", "failing/s.json", "--device", "cpu"],
         ["replay", "failing.gz"],
+        ["explain", "failing/s.json"],
+        ["sim", "short/s.json", "--vary", "vram-reserve-mib=450", "--seeds", "1..1"],
         ["replay", "short.gz", "--set", "vram-reserve-mib=450"],
         ["replay", DATA / "stall-format-1.jsonl", "--set", "watchdog-s=60", "--decisions-only"],
         [*gate, "plain", "--baseline", "base.json", "--update-baseline"],

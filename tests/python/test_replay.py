@@ -72,6 +72,7 @@ def test_a_stall_leaves_files_that_replay_and_hold_no_text(varve, tiny_model, tm
         assert result["matched"] == result["decisions"] > 0
         assert [failure["kind"] for failure in result["incidents"]] == ["stall"]
         assert result["rerun"]["reached"] == "by_force"
+        assert (result["causes"][0]["faults"], result["certainty"]) == ("engine-stop", "suggested")
         assert "quagga" not in text_of(path)
         assert salt not in text_of(path)
     assert result["engine_decisions"] > 0
@@ -93,6 +94,7 @@ def test_a_crash_leaves_stacks_and_the_last_operations(varve, tiny_model, tmp_pa
     assert evidence["engine"]["stacks"]
     for stack in evidence["engine"]["stacks"]:
         assert re.fullmatch(r"[\w ]+:( <)?( [\w.+-]+\([\w+]*\)( <)?)+", stack)
+    assert "varve::" in varve.run("replay", incident, "--decisions-only").stdout
     (stream,) = evidence["reading"]["streams"]
     assert stream["completed"] == stream["submitted"] > len(stream["last_submitted"]) == 8
     assert any(
@@ -141,6 +143,57 @@ def test_an_option_gets_a_verdict_where_the_incident_arises_by_itself(varve, tmp
         assert (result["rerun"]["reached"], result["rerun"]["helps"]) == ("by_itself", helps)
 
 
+SMALL_MOE = {
+    "profile": "cpu-only",
+    "model": {"arch": "qwen3moe", "size": "full", "shape": {"layers": 2, "vocabulary": 1024}},
+    "memory": {"ram_mib": 4000},
+    "options": {"max-context": 1024, "spec": 0},
+    "timing": {"decode": 20},
+    "clients": [{"ignore_eos": True, "turns": [{"tokens": 20, "max_tokens": 300, "at_s": 5}]}],
+}
+LATER = {"stage": "decode", "position": 220}
+
+
+@pytest.mark.parametrize(
+    ("change", "faults", "certainty"),
+    [
+        ({"faults": [{"kind": "ram-taken", "mib": 3500, **LATER}]}, "ram-taken", "reproduced"),
+        (
+            {"faults": [{"kind": "device-slow", "delay_s": 0.02, **LATER}]},
+            "device-slow",
+            "cannot_tell",
+        ),
+        ({"faults": [{"kind": "engine-hang", **LATER}]}, "engine-hang", "cannot_tell"),
+    ],
+)
+def test_the_hidden_cause_comes_first_and_is_no_surer_than_shown(
+    varve, tmp_path, change, faults, certainty
+):
+    (result,) = varve.json("replay", simulate(varve, tmp_path, SMALL_MOE | change))
+    assert (result["causes"][0]["faults"], result["certainty"]) == (faults, certainty)
+    assert result["rerun"]["fit"]["decode"] == pytest.approx(20, rel=0.1)
+    assert result["rerun"]["fit"]["misfit"] < 0.1
+
+
+def test_an_option_that_was_the_cause_is_named_and_can_be_varied(varve, tmp_path):
+    scenario = {
+        **SMALL_MOE,
+        "timing": {},
+        "options": {"max-context": 1024, "device-timeout-s": 0.01},
+        "clients": [{"turns": [{"tokens": 900, "max_tokens": 2}]}],
+    }
+    (tmp_path / "s.json").write_text(json.dumps({"version": 1, **scenario}))
+    varve.run("sim", tmp_path / "s.json", "--record", tmp_path / "r.gz", status=None)
+    (result,) = varve.json("replay", tmp_path / "r.gz", "--incident", 1)
+    assert result["causes"][0]["options"] == {"device-timeout-s": "0.01"}
+    flags = ["--incident", 1, "--vary", "device-timeout-s=0.01,20", "--seeds", "1..2"]
+    assert [line["incidents"] for line in varve.json("replay", tmp_path / "r.gz", *flags)] == [2, 0]
+    assert (
+        "no incident 99"
+        in varve.run("replay", tmp_path / "r.gz", "--incident", 99, status=2).stderr
+    )
+
+
 def test_an_edited_recording_gives_a_difference_or_an_error(varve, stalled, tmp_path):
     def edited(old, new, status):
         (tmp_path / "e.jsonl").write_text(text_of(stalled).replace(old, new))
@@ -158,7 +211,8 @@ def test_traces_have_lanes_counters_and_the_failure(varve, stalled, tmp_path):
     for name in ["recorded.json", "simulated.json"]:
         events = json.loads((tmp_path / name).read_text())["traceEvents"]
         lanes = {event["args"]["name"] for event in events if event["name"] == "thread_name"}
-        assert {"engine", "gpu0/compute"} <= lanes
+        assert {"engine", "gpu0/compute", "health"} <= lanes
+        assert "prompt tokens a second" in {event["name"] for event in events}
         assert any(event["ph"] == "C" and event["args"]["value"] > 0 for event in events)
         assert any(event["ph"] == "i" and "layer 2" in event["name"] for event in events)
 

@@ -117,6 +117,49 @@ TEST(Recorder, IncidentsAreBoundedAndTheFirstOfEachKindIsKept) {
   });
 }
 
+TEST(Recorder, IncidentsInQuickSuccessionEachEndAFileOfTheirOwn) {
+  in_flight([](Flight& flight) {
+    for (int round = 0; round < 3; ++round) {
+      flight.rig.crash();
+      flight.rig.restart();
+    }
+    flight.let_it_write();
+    const std::vector<FileInfo> files = flight.files("incidents");
+    ASSERT_THAT(files, SizeIs(3));
+    for (size_t number = 1; const FileInfo& file : files) {
+      const std::string path = "/state/incidents/" + file.name;
+      const std::string bytes = must(read_file(flight.runtime.files(), path, kMiB));
+      EXPECT_THAT(incidents_in(must(read_recording(bytes))), SizeIs(number++));
+    }
+  });
+}
+
+TEST(Recorder, ASilenceIsAnIncidentUnlessTheEngineGoesOn) {
+  in_flight([](Flight& flight) {
+    flight.rig.arrive(1);
+    flight.rig.feed(wire::Started{1, 0});
+    flight.rig.pass(800ms);
+    ASSERT_THAT(flight.incidents(), SizeIs(1));
+    EXPECT_EQ(flight.incidents()[0].kind, kSilence);
+    flight.rig.feed(event::Token{1, Rig::kPrompt});
+    EXPECT_THAT(flight.incidents(), SizeIs(0));
+  });
+}
+
+TEST(Recorder, AnIncidentHasTheRamOfWhenItsEngineLived) {
+  in_flight(
+      [](Flight& flight) {
+        auto engines_ram = must(flight.runtime.allocate(48 * kMiB));
+        flight.rig.arrive(1);
+        flight.decode_for(2s, 1ms);
+        engines_ram.reset();
+        flight.rig.crash();
+        const Recording recording = must(read_recording(flight.recorder.contents()));
+        EXPECT_LE(recording.evidence.at(0).reading.ram.available_bytes, 16 * kMiB);
+      },
+      {.ram_bytes = 64 * kMiB});
+}
+
 TEST(Recorder, AFullDiskCostsOnlyTheFiles) {
   in_flight(
       [](Flight& flight) {

@@ -12,6 +12,13 @@ constexpr size_t kMaxShownBytes = 200;
 
 }  // namespace
 
+void Setup::add_flag(const std::string& name, const std::string& value) {
+  const auto is_it = [&](const std::string& word) { return word == name; };
+  if (std::ranges::any_of(flags, is_it)) return;
+  flags.push_back(name);
+  if (!value.empty()) flags.push_back(value);
+}
+
 void Evidence::note(const std::string& text) {
   if (notes.size() < kMaxListed && std::ranges::count(notes, text) == 0) notes.push_back(text);
 }

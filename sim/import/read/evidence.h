@@ -22,6 +22,7 @@ struct Request {
   std::optional<Outcome> outcome;
 
   Count about_prompt_tokens;  // a round figure from prose
+  Count about_generated;      // its share of a batch's rows
   Count read_tokens;          // how far a prompt was seen to get, with what was reused
   std::optional<double> seconds;
   // Tokens a second, over one stretch after another.
@@ -35,21 +36,38 @@ struct Request {
   double pause_s = 0;
 };
 
-enum class Symptom { stall, stuck_gpu, graph_out_of_memory, out_of_memory, killed, crash, exit };
+// From the one that says most to the one that says least.
+enum class Symptom {
+  stall,
+  stuck_gpu,
+  graph_out_of_memory,
+  out_of_memory,
+  device_error,
+  killed,
+  crash,
+  exit,
+  // The engine is not seen to end in these two.
+  silence,
+  non_finite,
+};
 
-// An engine's end.
+// An engine's end, a request that stands still for good, or logits that are not finite.
 struct Failure {
   Symptom symptom = Symptom::exit;
   Count exit_code;
   std::string stage;  // "prefill", "decode", or empty
   Count layer;
   Count position;
+
+  bool ends_engine() const { return symptom < Symptom::silence; }
 };
 
 // A request, a failure, or a request and the failure that ended it.
 struct Entry {
   std::optional<Request> request;
   std::optional<Failure> failure;
+
+  bool ends_engine() const { return failure && failure->ends_engine(); }
 };
 
 struct Setup {
@@ -60,6 +78,13 @@ struct Setup {
   Count vram_gb;
   Count ram_gb;
   std::string system;  // "linux" or "windows"
+  Count gpus;
+  bool has_mtp = false;
+  bool is_one_session = false;  // its requests came one after another from one client
+  Count concurrent_requests;
+
+  // Unless the flag is there already.
+  void add_flag(const std::string& name, const std::string& value);
 };
 
 struct UnparsedLine {
@@ -73,6 +98,7 @@ struct Evidence {
   Setup setup;
   size_t unparsed_count = 0;
   std::vector<UnparsedLine> unparsed;  // the first hundred
+  std::vector<std::string> facts;      // what was logged of the machine at a failure
   std::vector<std::string> notes;      // doubts and assumptions, each once
 
   void note(const std::string& text);

@@ -14,9 +14,11 @@ bool differ(Count one, Count other) { return one && other && one != other; }
 bool agree(Count one, Count other) { return one && one == other; }
 
 bool are_the_same(const Entry& engine, const Entry& server) {
-  if (engine.failure || !server.request) return engine.failure && server.failure;
+  if (engine.ends_engine() || !server.request) return engine.ends_engine() && server.failure;
   const Request& ours = *engine.request;
   const Request& theirs = *server.request;
+  // A batch's line has the prompt alone, and a short prompt has no line of the server's.
+  if (ours.about_generated && !theirs.prompt_tokens) return ours.outcome == theirs.outcome;
   if (ours.outcome == Outcome::failed || theirs.outcome == Outcome::failed) {
     return ours.outcome == theirs.outcome;
   }
@@ -37,10 +39,10 @@ Entry merged(Entry entry, const Entry& server) {
   fill_in(request.generated, theirs.generated);
   fill_in(request.read_tokens, theirs.read_tokens);
   fill_in(request.seconds, theirs.seconds);
-  if (theirs.outcome) request.outcome = theirs.outcome;
+  if (theirs.outcome && !entry.failure) request.outcome = theirs.outcome;
   if (request.prompt_rates.empty()) request.prompt_rates = theirs.prompt_rates;
   if (request.decode_rates.empty()) request.decode_rates = theirs.decode_rates;
-  request.overlaps = theirs.overlaps;
+  request.overlaps = request.overlaps || theirs.overlaps;
   return entry;
 }
 

@@ -10,13 +10,13 @@ namespace varve::importer {
 void read_command_line(Patterns& patterns, std::string_view line, Setup& setup);
 
 // Fills in what `setup` lacks. Of several mentions the first counts, and of several runs of flags
-// the longest.
+// the longest comes first.
 void read_setup(Patterns& patterns, std::string_view prose, Setup& setup);
 
 // From list items such as "1. Three 4,196-token requests processed normally."
 std::vector<Entry> read_listed_requests(Patterns& patterns, std::string_view prose);
 
-// An exit that left no line in any log, or the exit code of one that did.
+// An exit that left no line in any log, the exit code of one that did, or a hang.
 std::optional<Failure> read_told_failure(Patterns& patterns, std::string_view prose);
 
 }  // namespace varve::importer

@@ -1,6 +1,6 @@
 #include "sim/import/read/read.h"
 
-#include "sim/import/read/strata.h"
+#include "sim/import/read/logs.h"
 #include "sim/import/read/text.h"
 #include "sim/import/read/traces.h"
 
@@ -8,7 +8,7 @@ namespace varve::importer {
 
 Result<Evidence> read_evidence(std::span<const Input> inputs) {
   Evidence evidence;
-  StrataReader strata(evidence);
+  LogReader logs(evidence);
   std::optional<bool> are_traces;
   const auto read = [&](const Input& input) -> Status {
     VARVE_ASSIGN(const std::string text, plain_text(input.bytes));
@@ -16,16 +16,17 @@ Result<Evidence> read_evidence(std::span<const Input> inputs) {
     if (is_trace(text) != are_traces) {
       return Error{ErrorCode::invalid_input, "traces and logs do not go into one scenario"};
     }
-    return *are_traces ? read_trace(input.name, text, evidence) : strata.read(input.name, text);
+    return *are_traces ? read_trace(input.name, text, evidence) : logs.read(input.name, text);
   };
   for (const Input& input : inputs) {
     if (const Status status = read(input); !status.ok()) return status.error().within(input.name);
   }
-  if (are_traces == false) strata.finish();
+  if (are_traces == false) logs.finish();
   if (!evidence.entries.empty()) return evidence;
 
   std::string message =
-      "found no request and no failure; varve reads Strata's logs, bug reports that quote them, "
+      "found no request and no failure; varve reads its own log, those of Strata, llama.cpp and "
+      "Ollama, bug reports that quote them, "
       "and the traces of kv-cache-tester and Mooncake";
   if (!evidence.unparsed.empty()) {
     const UnparsedLine& first = evidence.unparsed.front();

@@ -1,7 +1,11 @@
 #include "sim/import/read/server_log.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
+#include <span>
+#include <utility>
 
 #include "sim/import/read/symptoms.h"
 
@@ -9,6 +13,9 @@ namespace varve::importer {
 namespace {
 
 constexpr size_t kMaxOpen = 256;
+// Strata's own watchdog waits as long, and a chunk of a prompt may take half of it.
+constexpr double kSilenceInAPromptS = 60;
+constexpr double kSilenceInAnAnswerS = 20;
 
 Outcome outcome_of(std::string_view reason) {
   if (reason == "error") return Outcome::failed;
@@ -42,6 +49,7 @@ bool ServerLog::read_prompt_progress(std::string_view line) {
     if (step > 0 && read != request.prompt_tokens)
       fill_in(evidence_.setup.chunk_tokens, Count(step));
   }
+  if (read > request.read_tokens) seen.moved_at_s = age_s.value_or(seen.age_s);
   request.read_tokens = std::max(request.read_tokens, read);
   seen.age_s = age_s.value_or(seen.age_s);
   return true;
@@ -64,8 +72,8 @@ bool ServerLog::read_answer_progress(std::string_view line) {
   } else if (age_s > seen->age_s) {
     request.decode_rates.push_back((*found->count(1) - *request.generated) / (age_s - seen->age_s));
   }
-  request.generated = found->tokens(1);
-  *seen = {seen->entry, age_s, true};
+  const bool has_moved = std::exchange(request.generated, found->tokens(1)) != found->tokens(1);
+  *seen = {seen->entry, age_s, true, has_moved ? age_s : seen->moved_at_s};
   down_.reset();
   return true;
 }
@@ -119,6 +127,25 @@ bool ServerLog::read_restart(std::string_view line) {
   add_failure(last_error_ ? last_error_->first : entries.size() - 1,
               failure_from(patterns_, "", stopped->count(1)));
   return true;
+}
+
+void ServerLog::finish() {
+  for (const Open& request : open_) {
+    const double still_s = request.age_s - request.moved_at_s;
+    if (still_s < (request.is_decoding ? kSilenceInAnAnswerS : kSilenceInAPromptS)) continue;
+    // Those that hang after an exit are taken for its waiters, and those with no count may be
+    // queued.
+    const auto before = std::span(entries).first(request.entry);
+    const bool is_first =
+        &request == &open_.front() && request.entry + open_.size() == entries.size();
+    const bool has_a_count = request.is_decoding || request_of(request).read_tokens;
+    const bool is_a_waiter = !has_a_count && std::ranges::any_of(before, &Entry::ends_engine);
+    if (!is_a_waiter && !has_a_count && !is_first) continue;
+    evidence_.facts.push_back(
+        fmt::format("A request had shown no progress for {:.0f} s when the log ends", still_s));
+    if (!is_a_waiter) entries[request.entry].failure = {.symptom = Symptom::silence};
+    return;
+  }
 }
 
 ServerLog::Open& ServerLog::open() {

@@ -14,6 +14,9 @@ class ServerLog {
   // `line` is what follows "[strata] ". False if it is none of this log's.
   bool read(std::string_view line);
 
+  // After the last line: a request that stood still to the end of the log is a silence.
+  void finish();
+
   std::vector<Entry> entries;
 
  private:
@@ -22,6 +25,7 @@ class ServerLog {
     size_t entry = 0;
     double age_s = 0;
     bool is_decoding = false;
+    double moved_at_s = 0;  // its age when its count last changed
   };
 
   bool read_prompt_progress(std::string_view line);

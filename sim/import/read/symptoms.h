@@ -5,7 +5,7 @@
 
 namespace varve::importer {
 
-// What one of Strata's error messages, and the exit code if there is one, show.
+// What an error message, and the exit code if there is one, show.
 Failure failure_from(Patterns& patterns, std::string_view message, Count exit_code = {});
 
 // Adds to a failure what another account of it says.

@@ -1,4 +1,4 @@
-#include "sim/import/read/strata.h"
+#include "sim/import/read/logs.h"
 
 #include <algorithm>
 
@@ -32,7 +32,7 @@ void place_failure(Entry& entry) {
 
 }  // namespace
 
-Status StrataReader::read(const std::string& file, std::string_view text) {
+Status LogReader::read(const std::string& file, std::string_view text) {
   std::vector<std::string_view> lines = lines_of(text);
   for (std::string_view& line : lines) line = line.substr(0, kMaxLineBytes);
   const auto is_marked = [&](std::string_view line) {
@@ -61,25 +61,32 @@ Status StrataReader::read(const std::string& file, std::string_view text) {
     if (in_log || is_marked(line)) evidence_.could_not_parse(file, number, line);
     if (prose_.size() < kMaxProseBytes) prose_ += line + "\n";
   }
-  if (std::max(engine_.entries.size(), server_.entries.size()) <= kMaxRequests) return {};
+  if (std::max({engine_.entries.size(), server_.entries.size(), varve_.entries.size(),
+                llama_.size()}) <= kMaxRequests)
+    return {};
   return make_error(ErrorCode::invalid_input, "it has more than {} requests", kMaxRequests);
 }
 
-bool StrataReader::read_log_line(std::string_view line) {
+bool LogReader::read_log_line(std::string_view line) {
   if (engine_.read(line)) return true;
   const auto rest = patterns_.find(R"(\[strata\] +(.*))", line);
-  return rest && server_.read(rest->text(1));
+  return rest ? server_.read(rest->text(1)) : llama_.read(line) || varve_.read(line);
 }
 
-void StrataReader::finish() {
+void LogReader::finish() {
+  server_.finish();
   evidence_.entries = merge_logs(engine_.entries, server_.entries);
+  std::ranges::copy(varve_.entries, std::back_inserter(evidence_.entries));
+  std::ranges::copy(llama_.finish(), std::back_inserter(evidence_.entries));
   add_what_prose_tells();
   read_setup(patterns_, prose_, evidence_.setup);
+  for (const auto& [name, value] : varve_.flags) evidence_.setup.add_flag(name, value);
+  for (const auto& [name, value] : llama_.flags) evidence_.setup.add_flag(name, value);
   for (Entry& entry : evidence_.entries) place_failure(entry);
 }
 
 // Prose often repeats the logs, so it adds only what they lack altogether.
-void StrataReader::add_what_prose_tells() {
+void LogReader::add_what_prose_tells() {
   std::vector<Entry>& entries = evidence_.entries;
   if (entries.empty()) {
     entries = read_listed_requests(patterns_, prose_);
@@ -93,15 +100,21 @@ void StrataReader::add_what_prose_tells() {
   const std::optional<Failure> told = read_told_failure(patterns_, prose_);
   if (!told) return;
   for (Entry& entry : entries) {
-    if (!entry.failure) continue;
+    if (!entry.failure || (told->ends_engine() && entry.failure->symptom == Symptom::non_finite))
+      continue;
     fill_in(entry.failure->exit_code, told->exit_code);
-    return;
+    if (entry.failure->symptom != Symptom::silence || !told->ends_engine()) return;
+    entry.failure.reset();
   }
-  evidence_.note("no log shows the engine's exit; it comes from the report's words");
+  // The word alone is no report.
+  if (entries.empty() && !told->ends_engine()) return;
+  evidence_.note(fmt::format("no log shows the {}; it comes from the report's words",
+                             told->ends_engine() ? "engine's exit" : "silence"));
   if (entries.empty() || !entries.back().request || entries.back().request->outcome)
     entries.emplace_back();
   entries.back().failure = told;
-  if (entries.back().request) entries.back().request->outcome = Outcome::failed;
+  if (entries.back().request && told->ends_engine())
+    entries.back().request->outcome = Outcome::failed;
 }
 
 }  // namespace varve::importer

@@ -4,15 +4,21 @@
 
 #include "engine/seam/status.h"
 #include "sim/import/read/engine_log.h"
+#include "sim/import/read/llama_log.h"
 #include "sim/import/read/server_log.h"
+#include "sim/import/read/varve_log.h"
 
 namespace varve::importer {
 
-// Strata's two logs, alone, mixed, or pasted into a bug report.
-class StrataReader {
+// The logs of Strata, varve, llama.cpp and Ollama: alone, mixed, or pasted into a bug report.
+class LogReader {
  public:
-  explicit StrataReader(Evidence& evidence)
-      : evidence_(evidence), engine_(patterns_, evidence), server_(patterns_, evidence) {}
+  explicit LogReader(Evidence& evidence)
+      : evidence_(evidence),
+        engine_(patterns_, evidence),
+        server_(patterns_, evidence),
+        varve_(patterns_, evidence),
+        llama_(patterns_, evidence) {}
 
   Status read(const std::string& file, std::string_view text);
   // Once, after the last file.
@@ -26,6 +32,8 @@ class StrataReader {
   Patterns patterns_;
   EngineLog engine_;
   ServerLog server_;
+  VarveLog varve_;
+  LlamaLog llama_;
   std::string prose_;
 };
 
