@@ -4,6 +4,7 @@ namespace varve::sim {
 
 std::vector<Violation> check_all(const History& history, const Reference& reference) {
   std::vector<Violation> violations;
+  check_prompts(history, reference, {violations, "prompts"});
   check_tokens(history, reference, {violations, "tokens"});
   check_texts(history, reference, {violations, "texts"});
   check_privacy(history, {violations, "privacy"});

@@ -13,11 +13,19 @@
 
 namespace varve::sim {
 
+// A prompt as its client's request spells it.
+struct ClientsPrompt {
+  std::vector<wire::TokenId> tokens;
+  std::vector<int32_t> boundaries;
+  std::vector<uint64_t> picture_hashes;
+};
+
 // What the checkers know besides the history.
 struct Reference {
   const chat::ChatModel& chat;
   // The tokens of each request run cold and alone, as far as the run got. Empty in shape mode.
   std::map<RequestKey, std::vector<wire::Token>> solo;
+  std::map<size_t, ClientsPrompt> prompts;  // by index into History::attempts; likewise
 };
 
 class Findings {
@@ -39,6 +47,8 @@ class Findings {
 void check_endings(const History& history, Findings findings);
 // Responses follow HTTP and their API, and a stream is never silent for long.
 void check_streams(const History& history, Findings findings);
+// The engine is given the prompt and the settings that the client sent.
+void check_prompts(const History& history, const Reference& reference, Findings findings);
 // Tokens and logit hashes equal those of the request run cold and alone.
 void check_tokens(const History& history, const Reference& reference, Findings findings);
 // Each client gets the text of its own request's tokens: none lost, none twice.

@@ -44,6 +44,22 @@ struct Reply {
   std::string malformed;  // the first breach of HTTP or of the API
 };
 
+struct Exchange {
+  std::string question;
+  std::string answer;
+  int64_t picture = 0;
+  std::string reasoning;
+};
+
+// All that a request holds besides its last message.
+struct Asked {
+  Client client;  // without its turns
+  std::string system;
+  std::vector<Exchange> past;
+  int64_t max_tokens = 0;
+  int64_t picture = 0;
+};
+
 // One HTTP request for an answer.
 struct Attempt {
   enum class End {
@@ -79,6 +95,7 @@ struct Attempt {
   Duration line_time{};
   Duration first_token_within{};
 
+  std::optional<Asked> asked;  // of a tiny model
   bool half_closed = false;
   std::string owner;  // its key and salt
   size_t server = 0;

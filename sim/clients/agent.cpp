@@ -166,6 +166,10 @@ Duration Agent::send(const Turn& turn, Attempt& attempt) {
   attempt.line_time = client_.line_time;
   attempt.first_token_within = turn.first_token_within;
   attempt.wants_answer = turn.max_tokens > 0;
+  if (outside_.history.scenario.model.size == ModelSize::tiny) {
+    attempt.asked = {client_, system_, past_, turn.max_tokens, turn.picture};
+    attempt.asked->client.turns = std::vector<Turn>();
+  }
   HttpResponse response;
   arrivals_.clear();
   if (line_.open(outside_)) {

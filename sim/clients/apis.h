@@ -9,13 +9,6 @@
 // The APIs from a client's side. Responses are held to what the official SDKs demand of them.
 namespace varve::sim {
 
-struct Exchange {
-  std::string question;
-  std::string answer;
-  int64_t picture = 0;
-  std::string reasoning;
-};
-
 struct Question {
   const Client& client;
   std::string_view system;

@@ -165,7 +165,7 @@ class ErrandRunner {
     const bool is_unloaded = call("POST", "/unload", "", {200, 409}).has_value();
     const auto lives_on = [&](const EngineLife& engine) {
       return engine.server == attempt_.server && engine.started < attempt_.sent &&
-             engine.died == kNever;
+             engine.exited == kNever;
     };
     insist(!is_unloaded || std::ranges::none_of(outside_.history.engines, lives_on),
            "the engine is still there");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/recorder/recording_folder.h"
+#include "sim/run/clients_prompts.h"
 #include "sim/run/pool_trial.h"
 #include "sim/run/recordings.h"
 #include "sim/run/solo.h"
@@ -277,6 +278,7 @@ Result<Run> simulate(const Scenario& scenario, uint64_t seed, Models& models, co
   Run run{.history = {.scenario = scenario, .options = options}, .reference = {*chat}};
   Simulation(run, seed, profile, models, hooks).run(*model);
   if (scenario.model.size == ModelSize::tiny) {
+    run.reference.prompts = write_clients_prompts(run.history, *chat, *model);
     run.reference.solo = run_cold_and_alone(run.history, *model, models, hooks.heartbeat);
   }
   try_pool(Random(seed).derive("pool"), *models.stacks(), {run.violations, "pool"});

@@ -92,6 +92,7 @@ def test_a_server_that_cannot_start_says_so_in_json(varve, tmp_path, wrong):
 )
 def test_a_scenario_expects_events_or_words(varve, tmp_path, expect, status, words):
     path = tmp_path / "scenario.json"
-    path.write_text(json.dumps({"version": 1, "clients": [{"turns": [{}]}], "expect": expect}))
+    clients = [{"turns": [{"tokens": 4, "max_tokens": 2}]}]
+    path.write_text(json.dumps({"version": 1, "clients": clients, "expect": expect}))
     done = varve.run("sim", path, status=status)
     assert words in done.stdout + done.stderr

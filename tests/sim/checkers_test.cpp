@@ -89,6 +89,13 @@ std::vector<Spoiler> spoilers() {
          h.attempts.push_back(h.attempts[0]);
          add_fault(h, {Kind::connection_reset}, h.attempts[0].ended);
        }},
+      {"prompts", "its request spells", [](History& h) { ++first_request(h).submit.tokens[1]; }},
+      {"prompts", "its request spells",
+       [](History& h) {
+         h.requests.at({0, 2}).submit.tokens[first_request(h).submit.prompt_tokens] ^= 1;
+       }},
+      {"prompts", "other sampling", [](History& h) { first_request(h).submit.sampling.top_k = 0; }},
+      {"prompts", "other limits", [](History& h) { --first_request(h).submit.max_tokens; }},
       {"endings", "has 0 endings", [](History& h) { erase_lines(h, "request_ended"); }},
       {"endings", "has 2 endings",
        [](History& h) {
