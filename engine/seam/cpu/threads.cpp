@@ -9,6 +9,8 @@
 
 namespace varve::cpu {
 
+constinit thread_local Interleaver* InterleavedThreads::interleaver = nullptr;
+
 std::thread SystemThreads::start(const Core& core, std::function<void()> body) {
   return std::thread([core, body = std::move(body)] {
     if (!core.empty()) pin_to(core);

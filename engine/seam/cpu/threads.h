@@ -43,7 +43,7 @@ class Interleaver {
 
 // Each atomic operation is a step. They are sequentially consistent, whatever order they ask for.
 struct InterleavedThreads {
-  static inline thread_local Interleaver* interleaver = nullptr;
+  static constinit thread_local Interleaver* interleaver;
 
   template <class T>
   class Atomic {
