@@ -34,7 +34,9 @@ REAL = re.compile(r"engine/seam/(posix/|cpu/|gpu/|hardware/real_devices\.)|kerne
 # Commands create those, and print.
 COMMANDS = re.compile(r".*/command/|.*_command\.(cpp|h)$|engine/protocol/command_line\.cpp$")
 # Simulations need real stacks, memory and processes to run in, and one runs the real CPU pool.
-HOSTS_OF_SIMULATIONS = re.compile(r"sim/runtime/|sim/search/(search|workers)\.cpp$|sim/run/pool_trial\.cpp$")
+HOSTS_OF_SIMULATIONS = re.compile(
+    r"sim/runtime/|sim/search/(search|workers)\.cpp$|sim/run/pool_trial\.cpp$"
+)
 
 SYSTEM_INCLUDE = re.compile(
     r"^\s*#\s*include\s+<((?:sys|linux|net|netinet|arpa|curl|boost/asio)/.*|csignal|fstream|thread"

@@ -129,7 +129,6 @@ constexpr LogEvent kLogEvents[] = {
     {"machine_simulated", "profile", "The engine runs on a simulated machine."},
     {"simulator_violation", "", "That machine found a bug."},
     {"drill_failed", "error reason", "A drill could not inject a fault."},
-    {"unnamed", "", "A line that has no event yet."},
 };
 
 }  // namespace

@@ -90,8 +90,6 @@ class Runtime {
            const LogFields& fields = {}) noexcept {
     write_log({level, event, text, fields});
   }
-  // Goes once every line has its event. Do not add calls.
-  void log(LogLevel level, std::string_view text) noexcept { log(level, "unnamed", text); }
 
   Wait within(Duration limit, std::string_view what) noexcept { return {what, now() + limit}; }
 };

@@ -22,7 +22,7 @@ def test_the_table_lists_exactly_the_events_that_are_logged(varve):
     for folder in ("engine", "server", "sim"):
         for path in (ROOT / folder).rglob("*.cpp"):
             logged |= set(re.findall(r'LogLevel::\w+,\s*"(\w+)",', path.read_text()))
-    assert sorted(name for name, _ in listed if name != "unnamed") == sorted(logged)
+    assert sorted(name for name, _ in listed) == sorted(logged)
     for _, fields in listed:
         assert not {"time", "level", "process", "event", "message"} & set(fields.split())
 
