@@ -15,7 +15,7 @@ namespace varve::recorder {
 // decisions, as far as the reader has such a function. If it has `after()`, that then gets the
 // supervisor's state.
 void for_each_event(const Recording& recording, auto& reader, Instant until = Instant::max()) {
-  const auto visitor = [&](const auto& body) {
+  const auto visitor = [&]([[maybe_unused]] const auto& body) {
     if constexpr (requires { reader.on(body); }) reader.on(body);
   };
   for (const Segment& segment : recording.segments) {
