@@ -3,10 +3,10 @@
 #include "engine/seam/gpu_limits.h"
 
 namespace varve {
-namespace {
 
-void add_step(const Assembly& assembly, LayerRange held, ops::Pass pass, int32_t rows,
-              Program& program) {
+Program operations_of_step(const Assembly& assembly, LayerRange held, ops::Pass pass,
+                           int32_t rows) {
+  Program program;
   const Model& model = *assembly.model;
   const Batch batch{pass, {nullptr, static_cast<uint64_t>(rows)}};
   if (held.has_embedding()) model.embed(batch, program);
@@ -16,15 +16,14 @@ void add_step(const Assembly& assembly, LayerRange held, ops::Pass pass, int32_t
   }
   if (pass == ops::Pass::decode) model.replay(batch, program);
   program.label.layer = Label().layer;
-  if (!held.has_head()) return;
+  if (!held.has_head()) return program;
   model.head(batch, 1, assembly.buffers.logits_of(1), program);
   if (pass == ops::Pass::decode && model.shape().drafts) {
     model.draft(batch, assembly.buffers.logits_of(rows), program);
   }
   assembly.buffers.sample(1, program);
+  return program;
 }
-
-}  // namespace
 
 Status check_operations(const Program& program, const DeviceInfo& device) {
   if (device.is_cpu) return {};  // its kernels take all that a file's geometry may ask for
@@ -44,9 +43,7 @@ Status check_operations(const gguf::ModelFile& file, const Layout& layout,
   for (const ops::Pass pass : {ops::Pass::decode, ops::Pass::prefill}) {
     // Operations differ only between a few rows and many.
     for (const int32_t rows : {1, layout.capacity.rows(pass)}) {
-      Program program;
-      add_step(*assembly, layout.layers, pass, rows, program);
-      VARVE_TRY(check_operations(program, device));
+      VARVE_TRY(check_operations(operations_of_step(*assembly, layout.layers, pass, rows), device));
     }
   }
   return {};

@@ -25,8 +25,9 @@ void Launcher::flush_raise() {
 
 void Launcher::launch(const void* kernel, const Grid& grid, void** arguments) {
   flush_raise();
-  if (error_ != cudaSuccess) return;
   if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
+  ++launches_;
+  if (error_ != cudaSuccess) return;
 #ifdef VARVE_HIP
   error_ = hipLaunchKernel(kernel, grid.blocks, dim3(grid.threads), arguments, grid.shared_bytes,
                            stream_);

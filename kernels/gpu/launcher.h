@@ -47,6 +47,13 @@ class Launcher {
  public:
   Launcher(cudaStream_t stream, const Card& card) : stream_(stream), card_(card) {}
 
+  // One that launches nothing and only counts, which needs no GPU.
+  static Launcher counting(const Card& card) {
+    Launcher launcher(nullptr, card);
+    launcher.error_ = cudaErrorNotReady;
+    return launcher;
+  }
+
   // An empty grid is no work.
   template <class... Parameters>
   void run(void (*kernel)(Parameters...), const Grid& grid,
@@ -66,6 +73,7 @@ class Launcher {
 
   const Card& card() const { return card_; }
   cudaError_t error() const { return error_; }
+  int32_t launches() const { return launches_; }
 
  private:
   void launch(const void* kernel, const Grid& grid, void** arguments);
@@ -73,6 +81,7 @@ class Launcher {
   cudaStream_t stream_;
   Card card_;
   Raise raise_;
+  int32_t launches_ = 0;
   cudaError_t error_ = cudaSuccess;
 };
 

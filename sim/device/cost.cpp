@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/gpu_launches.h"
 #include "kernels/math.h"
 
 namespace varve::sim {
@@ -83,10 +84,7 @@ class Meter {
   }
 
   void operator()(const ops::Embed& embed) { use(embed.output, 2); }
-  void operator()(const ops::Sample& sample) {
-    kernels_ = 3;
-    use(sample.logits, kSamplingPasses);
-  }
+  void operator()(const ops::Sample& sample) { use(sample.logits, kSamplingPasses); }
   void operator()(const ops::RopeAndStore& rope) {
     use(rope.queries, 2), use(rope.keys, 2), use(rope.values, 2);
   }
@@ -96,19 +94,16 @@ class Meter {
   }
 
   void operator()(const ops::MatMul& product) {
-    launch(product.pass, 1, 3);
     use_all(product);
     for (const ops::Product& one : product.products)
       multiply(product.pass, product.rows, one.weights);
   }
   void operator()(const ops::GatedMatMul& product) {
-    launch(product.pass, 1, 3);
     use_all(product);
     multiply(product.pass, product.rows, product.gate);
     multiply(product.pass, product.rows, product.up);
   }
   void operator()(const ops::HyperRead& read) {
-    launch(read.pass, 2, 6);
     use_all(read);
     for (const auto* matrix : {&read.down, &read.up, &read.inject}) {
       multiply(read.pass, read.update.rows, *matrix);
@@ -116,7 +111,6 @@ class Meter {
   }
 
   void operator()(const ops::DeltaNet& net) {
-    launch(net.pass, 2, 3);
     const auto rows = static_cast<double>(net.rows.count);
     const double state = double{1} * net.value_heads * net.head_size * net.head_size;
     use(net.mixed, 2), use(net.gates), use(net.output);
@@ -126,7 +120,6 @@ class Meter {
   }
 
   void operator()(const ops::Attention& attention) {
-    launch(attention.pass, 2, 3);
     double tokens = 0;
     for (const ops::Row& row : std::span(attention.rows.data, attention.rows.count)) {
       tokens += attention.selection.count(std::max(row.position, 0));
@@ -145,7 +138,6 @@ class Meter {
       if (i + 1 == rows.size() || rows[i + 1].slot != rows[i].slot) context += position + 1;
       tokens += fetch.selection.count(position);
     }
-    if (fetch.pass == ops::Pass::decode) kernels_ = 2;
     if (fetch.pass == ops::Pass::prefill) {
       const double unselected = math::exp(static_cast<float>(-tokens / context));
       tokens = fetch.skips_unselected() ? (1 - unselected) * context : context;
@@ -158,7 +150,6 @@ class Meter {
     use_bytes(fetch.fetched, 2 * tokens * each);
   }
   void operator()(const ops::SelectBlocks& select) {
-    launch(select.pass, 2, 3);
     double tokens = 0;
     for (const ops::Row& row : std::span(select.rows.data, select.rows.count)) {
       tokens += std::max(row.position, 0);
@@ -167,7 +158,6 @@ class Meter {
   }
 
   void operator()(const ops::Experts& experts) {
-    launch(experts.pass, 2, 5);
     for (const ops::ExpertGroup& group : std::span(experts.groups.data, experts.groups.count)) {
       const int32_t index = group.expert - experts.first_expert;
       if (group.count > 0 && group.worker == experts.worker && index >= 0 &&
@@ -185,19 +175,15 @@ class Meter {
   // Whatever else there is goes once over its regions.
   void operator()(const auto& work) { use_all(work); }
 
-  void finish() {
+  void finish(int32_t launches) {
     Demand demand;
     demand.busy[ram] = (host_read_ + host_written_) / profile_.cpu.ram_gb_s;
-    demand.total = unit_.is_cpu() ? time_on_cpu(demand) : time_on_gpu(demand);
+    demand.total = unit_.is_cpu() ? time_on_cpu(demand) : time_on_gpu(demand, launches);
     cost_.demand += demand;
     cost_.vram_bytes += vram_;
   }
 
  private:
-  void launch(ops::Pass pass, int32_t in_decode, int32_t in_prefill) {
-    kernels_ = pass == ops::Pass::decode ? in_decode : in_prefill;
-  }
-
   double threads() const { return std::min(unit_.threads, profile_.cpu.cores); }
   double cpu_read_rate() const {
     return std::min(profile_.cpu.ram_gb_s, profile_.cpu.core_gb_s * threads()) * efficiency_.memory;
@@ -212,7 +198,7 @@ class Meter {
     return time;
   }
 
-  double time_on_gpu(Demand& demand) const {
+  double time_on_gpu(Demand& demand, int32_t launches) const {
     const GpuProfile& gpu = profile_.gpus[unit_.gpu];
     const double link_rate = gpu.link_gb_s / (pageable_ ? kPageableSlowdown : 1);
     demand.busy[link_in] = host_read_ / link_rate;
@@ -221,7 +207,7 @@ class Meter {
         std::max(vram_ / (gpu.vram_gb_s * efficiency_.memory), arithmetic_ns(gpu));
     const double work =
         std::max(std::ranges::max(demand.busy), demand.busy[link_in] / efficiency_.fetch);
-    const double time = kernels_ * gpu.kernel_us * 1e3 * efficiency_.fixed + work;
+    const double time = launches * gpu.kernel_us * 1e3 * efficiency_.fixed + work;
     if (is_kernel_) cost_.longest_kernel_ns = std::max(cost_.longest_kernel_ns, time);
     return time;
   }
@@ -315,7 +301,6 @@ class Meter {
   double host_written_ = 0;
   double multiply_adds_ = 0;
   double unpacked_ = 0;  // quantised weights
-  int32_t kernels_ = 1;  // of which a GPU makes the operation
   bool pageable_ = false;
   bool is_kernel_ = true;
 };
@@ -332,8 +317,10 @@ bool cost_depends_on_data(const Operation& operation) {
 
 void add_cost(const Operation& operation, const Context& context, const Unit& unit, Cost& cost) {
   Meter meter(context, unit, operation.label, cost);
-  visit_work(operation, meter);
-  meter.finish();
+  visit_work(operation, [&](const auto& work) {
+    meter(work);
+    meter.finish(gpu::launch_count(work));
+  });
 }
 
 Demand demand_now(const Cost& cost, const Context& context, const Unit& unit) {
