@@ -1,3 +1,6 @@
+// The CPU's kernels. An operation runs as phases, and each phase as disjoint shares, which the
+// caller hands to its threads: nothing here starts a thread or allocates. routines.h has the inner
+// loops, once for each instruction set.
 #pragma once
 
 #include <cstdint>

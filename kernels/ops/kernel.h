@@ -1,3 +1,6 @@
+// The operations that a model is made of. Each is a plain struct of regions and sizes, which owns
+// nothing: the arguments of the CPU's kernel, of the GPU's, and of the simulator's cost model.
+// operands.h has what they share; start with dense.h.
 #pragma once
 
 #include <variant>

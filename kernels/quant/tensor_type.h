@@ -1,3 +1,5 @@
+// The block formats in which GGUF stores weights. This file has their names and sizes; the
+// *_formats.h beside it say how each is unpacked, for the CPU and the GPU alike.
 #pragma once
 
 #include <array>
