@@ -1,3 +1,6 @@
+// What a simulation is asked to do: a machine, a model, options, clients, faults and expectations.
+// Its seed decides the rest. A Scenario is plain data, which comes from a user's JSON
+// (scenario_json.cpp), from the files that the binary holds (stored.h), or from a seed (draw.cpp).
 #pragma once
 
 #include <array>
@@ -14,8 +17,6 @@
 #include "sim/profiles/profiles.h"
 #include "sim/scenario/figure_kinds.h"
 
-// What a simulation is asked to do; its seed decides the rest. docs/simulation.md describes the
-// JSON form.
 namespace varve::sim {
 
 inline constexpr int64_t kScenarioVersion = 1;

@@ -108,7 +108,7 @@ arch::Attention read_attention(const Field& config, const Geometry& geometry) {
   if (features.pictures) attention.rope_sections = rope_sections(rope);
 
   const std::string type = text_or(rope["rope_type"], text_or(rope["type"], "default"));
-  if (type == "llama3" && geometry.architecture == Architecture::llama) {
+  if (type == "llama3" && features.rope_factors) {
     attention.rope_factors = llama3_factors(rope, attention);
   } else if (type == "yarn") {
     attention.scaling = read_yarn(rope, count_of(config["max_position_embeddings"]));

@@ -29,6 +29,7 @@ struct Features {
 
   // Attention
   bool adjacent_rope = false;  // files put a RoPE pair side by side, not half a head apart
+  bool rope_factors = false;   // files may hold a divisor for each frequency, as Llama 3 does
   bool qkv_bias = false;
   bool qk_norm = false;          // each head's queries and keys are normalised
   bool gated_attention = false;  // attn_q also gives a gate for the output
@@ -63,7 +64,8 @@ inline constexpr auto kArchitectures = std::to_array<Features>({
     {.architecture = Architecture::llama,
      .name = "llama",
      .model_type = "llama",
-     .adjacent_rope = true},
+     .adjacent_rope = true,
+     .rope_factors = true},
     {.architecture = Architecture::qwen2, .name = "qwen2", .model_type = "qwen2", .qkv_bias = true},
     {.architecture = Architecture::qwen3, .name = "qwen3", .model_type = "qwen3", .qk_norm = true},
     {.architecture = Architecture::qwen3moe,

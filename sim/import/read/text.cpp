@@ -1,24 +1,23 @@
 #include "sim/import/read/text.h"
 
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
+
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
-#include <boost/locale/encoding_utf.hpp>
-#include <cstring>
 
 namespace varve::importer {
 namespace {
 
 constexpr size_t kSampleBytes = 1024;
 
-// UTF-16 begins with a mark that tells its byte order.
 std::string as_utf8(std::string_view bytes) {
-  if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
-  std::u16string units(bytes.size() / 2, 0);
-  std::memcpy(units.data(), bytes.data(), 2 * units.size());
-  if (units[0] != u'\uFEFF') {
-    for (char16_t& unit : units) unit = unit << 8 | unit >> 8;
-  }
-  return boost::locale::conv::utf_to_utf<char>(units);
+  const auto size = static_cast<int32_t>(bytes.size());
+  UErrorCode status = U_ZERO_ERROR;
+  const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status);
+  std::string text;
+  return icu::UnicodeString(bytes.data(), size, marked != nullptr ? marked : "UTF-8")
+      .toUTF8String(text);
 }
 
 std::string without_controls(std::string_view text) {
