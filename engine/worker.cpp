@@ -133,7 +133,10 @@ Status Worker::step() {
 }
 
 Status Worker::stop(Wait wait) {
-  requests_.clear();
+  // One by one, so that those which wait let go of their cache blocks too.
+  while (!requests_.empty()) {
+    VARVE_TRY(tell(schedule::Cancelled{requests_.extract(requests_.begin()).key()}));
+  }
   VARVE_TRY(tell(schedule::Stopping{}));
   while (true) {
     VARVE_TRY(tell(schedule::DeviceIdle{watch_.runtime.now()}));

@@ -107,6 +107,11 @@ Symptom symptom_of_sigterm(const ServerOptions& options, const LogLine& line) {
           from_seconds(std::min(options.watchdog_s, 1 / options.min_progress_rate))};
 }
 
+bool driver_may_have_reset(const History& history, const EngineLife& engine, Duration when) {
+  return profile_of(history.scenario)->system == System::windows &&
+         held_up(history, engine, when - kDriverPatience - kLongestQueue, when) >= kDriverPatience;
+}
+
 bool explains_sudden_death(const History& history, const EngineLife& engine) {
   const auto struck_by = [&](Kind kind) {
     return acted(history, engine, {kind}, engine.died, engine.died);
@@ -187,7 +192,8 @@ bool is_explained(const History& history, const EngineLife& engine, const Sympto
                    lately, when);
     case Symptom::Kind::device_error:
       return acted(history, engine, {Kind::device_lost, Kind::device_open_fails}, engine.started,
-                   when);
+                   when) ||
+             driver_may_have_reset(history, engine, when);
     case Symptom::Kind::read_error:
       return acted(history, engine, {Kind::disk_read_error}, lately, when);
     case Symptom::Kind::other_model:

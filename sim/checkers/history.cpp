@@ -46,7 +46,9 @@ bool History::failed(const EngineLife& engine) const {
   const bool was_unloaded = !engine.asked_to_exit && engine.status.signal != 0 &&
                             happened("unload_asked", engine.started, engine.died) &&
                             happened("engine_exited", engine.died, engine.exited + 1s);
-  return !unwanted && !was_unloaded;
+  // While the server drains, an engine can still crash.
+  const bool was_reported = happened("engine_failed", engine.died, engine.exited + 10ms);
+  return (!unwanted || was_reported) && !was_unloaded;
 }
 
 int64_t History::engine_failures(Duration from, Duration to) const {

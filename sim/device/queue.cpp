@@ -8,8 +8,6 @@
 namespace varve::sim {
 namespace {
 
-// After this long in one kernel, Windows resets a GPU.
-constexpr Duration kDriverPatience = 2s;
 constexpr Duration kLongestLimit = 24h * 365;
 constexpr double kFlagNs = 850;  // for a change to be seen on the other side of the link
 

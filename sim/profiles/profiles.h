@@ -8,8 +8,12 @@
 
 #include "engine/protocol/profile.h"
 #include "engine/seam/files.h"
+#include "engine/seam/time.h"
 
 namespace varve::sim {
+
+// After this long in one kernel, Windows resets a GPU.
+inline constexpr Duration kDriverPatience = 2s;
 
 std::vector<std::string> profile_names();
 Result<Profile> find_profile(std::string_view name);
