@@ -46,8 +46,11 @@ bool History::failed(const EngineLife& engine) const {
   const bool was_unloaded = !engine.asked_to_exit && engine.status.signal != 0 &&
                             happened("unload_asked", engine.started, engine.died) &&
                             happened("engine_exited", engine.died, engine.exited + 1s);
-  // While the server drains, an engine can still crash.
-  const bool was_reported = happened("engine_failed", engine.died, engine.exited + 10ms);
+  // While the server drains, an engine can still fail. To outlive a signal is no failure of its
+  // own.
+  const Duration noticed = engine.exited + 10ms;
+  const bool was_reported = happened("engine_failed", engine.died, noticed) &&
+                            !happened("engine_failed kind=undead", engine.died, noticed);
   return (!unwanted || was_reported) && !was_unloaded;
 }
 

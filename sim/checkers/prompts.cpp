@@ -32,7 +32,9 @@ bool is_an_answer_as_drawn(const History& history, const Attempt& attempt, Token
                            const gguf::Vocabulary& vocabulary) {
   const std::string text = chat::spell(due, vocabulary);
   const auto drawn_for = [&](const Reply& reply, const EngineRequest& request) {
-    const size_t start = std::min(reply.text.find_first_not_of(" \t\r\n"), reply.text.size());
+    // Templates trim what Python takes for white space.
+    constexpr std::string_view kSpace = " \t\n\v\f\r\x1c\x1d\x1e\x1f";
+    const size_t start = std::min(reply.text.find_first_not_of(kSpace), reply.text.size());
     if (request.tokens.empty() || text.find(reply.text.substr(start, 1)) == text.npos) return false;
     const Tokens opening = turns_of(prompt_of(request.submit), request.submit.boundaries).back();
     std::vector<wire::TokenId> drawn(opening.begin(), opening.end());
