@@ -31,7 +31,7 @@ TEST(Launches, TheSimulatorChargesForThoseOfADecodeStep) {
       charged += std::visit([](const auto& op) { return gpu::launch_count(op); }, *kernel);
     }
     ASSERT_GT(charged, 500);
-    EXPECT_NEAR(charged, launcher.launches(), charged / 50);
+    EXPECT_NEAR(charged, launcher.launches(), 0.02 * charged);
   });
 }
 

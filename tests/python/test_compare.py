@@ -44,5 +44,6 @@ def test_both_read_as_many_tokens_and_the_hit_rate_is_given(varve, build_dir, ti
 
 
 def test_an_engine_that_cannot_start_ends_it_with_the_cause(build_dir, tiny_model):
-    result = compare(build_dir, tiny_model("qwen4exp"), "never-run", "--device", "sim:small")
-    assert result.returncode == 1 and "no room for" in result.stderr.splitlines()[-1]
+    no_room = ["--device", "sim:small", "--vram-limit-mib", "1"]
+    result = compare(build_dir, tiny_model("qwen4exp"), "never-run", *no_room)
+    assert result.returncode == 1 and "1 MiB can be used" in result.stderr.strip().splitlines()[-1]

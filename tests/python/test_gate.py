@@ -97,7 +97,7 @@ def test_recordings_are_held_to_their_outcomes(varve: Varve) -> None:
 
     for context in (32, 90):  # too short for both turns, and for the second
         failed = failures(varve.json(*gate, "--set", f"max-context={context}", status=1))
-        assert "prompt is too long" in failed["crash.gz 1"]
+        assert "reason=prompt_too_long" in failed["crash.gz 1"]
 
     Path("own/other.gz").write_text("no recording")
     assert "own/other.gz" in varve.run(*gate, status=2).stderr

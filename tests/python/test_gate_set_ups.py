@@ -77,8 +77,9 @@ def test_a_lighter_workload_does_not_pass_for_a_gain(varve):
     baseline_of(varve, WORK | CRASH)
     write("own/work.json", WORK | {"faults": [{"kind": "clock-step", "delay_s": 1}]})
     assert "other clients or faults" in failures(varve)
-    write("own/work.json", WORK | CRASH)
-    assert "another cpu-isa" in failures(varve, "--set", "cpu-isa=scalar")
+    options = WORK.get("options", {}) | {"cpu-isa": "scalar"}
+    write("own/work.json", WORK | CRASH | {"options": options})
+    assert "another cpu-isa" in failures(varve)
 
 
 def test_of_another_cost_model_only_counts_are_judged(varve):
