@@ -103,9 +103,10 @@ def first_catch(program: Path, seeds: str) -> str:
 
 
 def gate_failure(program: Path, figure: str) -> str:
-    command = [str(program), "gate", "--json", "--fail-fast", "--no-shrink", "--commit", "mutants"]
-    # Figures are judged at the end, so a short gate goes first for what only makes things slower.
-    for seeds in ("200", "5000"):
+    command = [str(program), "gate", "--json", "--no-shrink", "--commit", "mutants"]
+    # Figures need no seeds. They are judged last, so no other failure may stop the gate.
+    command += [] if figure else ["--fail-fast"]
+    for seeds in ("0",) if figure else ("200", "5000"):
         done = subprocess.run(
             [*command, "--seeds", seeds], cwd=program.parent, capture_output=True, check=False
         )
