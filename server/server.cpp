@@ -6,13 +6,16 @@
 #include "engine/formats/gguf/mmproj.h"
 #include "engine/formats/gguf/mtp_file.h"
 #include "engine/formats/gguf/shard_names.h"
+#include "server/api/routes.h"
 #include "server/cache_memory.h"
 #include "server/exit_deadline.h"
 #include "server/front_door.h"
 #include "server/hub/state_directory.h"
 #include "server/model_parts.h"
+#include "server/pictures/pixel_cache.h"
 #include "server/recorder/header.h"
 #include "server/stored_conversations.h"
+#include "server/supervisor/supervisor.h"
 
 namespace varve {
 namespace {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/seam/random.h"
+#include "sim/scenario/scenario.h"
 
 namespace varve::sim {
 
