@@ -158,3 +158,9 @@ def test_the_timeline_shows_the_failure_and_keeps_text_as_text(
     shown = subprocess.run(command, check=True, capture_output=True, text=True, timeout=600).stdout
     assert '<p id="description">&lt;/script&gt;&lt;img&gt;</p>' in shown
     assert re.search(r"<li>[0-9.]+ s: fault stream-stuck at prefill", shown)
+
+
+def test_a_draft_that_equals_a_forced_ending_changes_no_answer(varve: Varve) -> None:
+    # About one seed in twenty draws such a draft.
+    scenario = ROOT / "faults/scenarios/draft-equals-a-forced-ending.json"
+    varve.run("sim", scenario, "--seeds", "1..90")
